@@ -1,0 +1,17 @@
+"""Settings shared by the tests and the docstring examples."""
+
+from pathlib import Path
+
+import jax
+import pytest
+
+# Float32 tests pass float32 tables: the core follows its input.
+jax.config.update("jax_enable_x64", True)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(__file__).parent.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the public data sets in ../shared/data")
+    return folder
