@@ -1,0 +1,1 @@
+"""Reading tables and saving solutions. Only `save` and `load` are public."""

@@ -1,0 +1,85 @@
+"""The result of reading: weighted samples of X, Y and Z, from which the joint table is built."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ibjax.io import limits
+
+# Above this size, a table that is mostly zeros is kept sparse.
+_DENSE_CELLS = 4_000_000
+_SPARSE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Cell `i` adds `weights[i]` to the table at `x[i]`, `y[i, task]`, `z[i, task]`, for every task.
+
+    `shape` is [X,Y] or [X,Y,Z], and `labels` holds the arguments of `Labels`.
+    """
+
+    shape: tuple[int, ...]
+    x: np.ndarray
+    y: np.ndarray
+    z: np.ndarray
+    weights: np.ndarray
+    labels: dict[str, tuple] = field(default_factory=dict)
+
+    @property
+    def are_samples(self) -> bool:
+        """Whether the weights are whole numbers, and so can be taken as numbers of samples."""
+        return bool(np.all(self.weights % 1 == 0) and self.weights.sum() < 2**53)
+
+    def _cells(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        tasks = self.y.shape[1]
+        return np.repeat(self.weights, tasks), (np.repeat(self.x, tasks), self.y.ravel(), self.z.ravel())
+
+    def table(self) -> Any:
+        """The table as a NumPy array, or as a SciPy COO array if it is large and mostly zeros."""
+        weights, indices = self._cells()
+        indices, size = indices[: len(self.shape)], math.prod(self.shape)
+        if size > min(limits.MAX_CELLS, max(_DENSE_CELLS, len(weights) / _SPARSE_SHARE)):
+            from scipy.sparse import coo_array
+
+            table = coo_array((weights, indices), shape=self.shape)
+            table.sum_duplicates()
+            return table
+        return np.bincount(np.ravel_multi_index(indices, self.shape), weights, size).reshape(self.shape)
+
+    def split(self, share: float, seed: int) -> tuple["Counts", "Counts"]:
+        """Set each sample aside with chance `share`. Returns the rest, and those set aside."""
+        if not self.are_samples:
+            raise ValueError(
+                "--holdout needs samples or whole-number counts, and these weights have fractions"
+            )
+        aside = np.random.default_rng(seed).binomial(self.weights.astype(np.int64), share).astype(float)
+        if not 0 < aside.sum() < self.weights.sum():
+            raise ValueError(f"{self.weights.sum():.0f} samples are too few for --holdout {share:g}")
+        return replace(self, weights=self.weights - aside), replace(self, weights=aside)
+
+    def information_and_bias(self) -> tuple[float, float]:
+        """I(X;Y|Z) in bits, and about how much of it chance alone would give (Miller and Madow)."""
+        weights, (x, y, z) = self._cells()
+        weights, x, y, z = (array[weights > 0] for array in (weights, x, y, z))
+
+        def margin(*variables: np.ndarray) -> tuple[float, np.ndarray]:
+            """The entropy of z with these variables, and how many values they take at each z."""
+            cell, examples = combinations([z, *variables])
+            p = np.bincount(cell, weights) / weights.sum()
+            return float(-p @ np.log2(p)), np.bincount(z[examples])
+
+        (h_xz, x_values), (h_yz, y_values) = margin(x), margin(y)
+        freedom = np.maximum(x_values - 1, 0) @ np.maximum(y_values - 1, 0)
+        return h_xz + h_yz - margin(x, y)[0] - margin()[0], freedom / (2 * math.log(2) * weights.sum())
+
+
+def combinations(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Number the combinations of codes in sorted order. Returns each cell's number, and a cell for each."""
+    numbers = np.zeros(len(columns[0]), dtype=np.int64)
+    for codes in columns:
+        keys = numbers * (int(codes.max()) + 1) + codes
+        _, examples, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return numbers, examples

@@ -1,0 +1,61 @@
+"""Labels as text: cleaning, comparing, ordering and showing them."""
+
+import re
+import unicodedata
+from collections.abc import Hashable, Sequence
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PADDING = " \t\x00\u200b\ufeff"
+
+
+def clean(text: str) -> str:
+    """Remove the differences that nobody can see: padding, and how an accent is stored."""
+    return unicodedata.normalize("NFC", text.strip().strip(_PADDING))
+
+
+def fold(label: str) -> str:
+    """Give the same key to labels that are probably one label typed in two ways.
+
+    >>> fold("Male."), fold("MALE"), fold("3.0"), fold("007")
+    ('male', 'male', '3', '007')
+    """
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return re.sub(r"^([+-]?\d+)[.,]0{1,2}$|(?<=\w)\.$", r"\1", key)
+
+
+def natural_order(label: str) -> tuple:
+    """A sort key that puts numbers in order of size, also inside text.
+
+    >>> sorted(["b10", "b9", "2", "-1.5", "10"], key=natural_order)
+    ['-1.5', '2', '10', 'b9', 'b10']
+    """
+    if re.fullmatch(r"[+-]?\d+([.,]\d+)?", label):
+        return (0, float(label.replace(",", ".")), label)
+    parts = re.split(r"(\d+)", label.casefold())
+    return (1, [float(part) if place % 2 else part for place, part in enumerate(parts)], label)
+
+
+def printable(label: Hashable) -> str:
+    r"""A label on one line, with control characters spelled out so that no terminal obeys them.
+
+    >>> print(printable(("1st", "a\nb")))
+    1st / a\nb
+    """
+    if isinstance(label, tuple):
+        return " / ".join(map(printable, label))
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(label))
+
+
+def quoted(text: str) -> str:
+    """Quote a user's text for a message, cut short if it is long."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(texts: Sequence[str], most: int = 30) -> str:
+    """Quote the first few of many texts for a message."""
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + rest
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,142 @@
+"""Tables with one row for each sample, or for each cell and its count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ibjax.io import doubts
+from ibjax.io.bins import BinnedColumn, equal_count_bounds, measurement_kind
+from ibjax.io.columns import LabelColumn
+from ibjax.io.counts import Counts, combinations
+from ibjax.io.labels import fold, listing, natural_order, plural, quoted
+from ibjax.io.rows import Note, Rows, distinct
+from ibjax.io.tally import Tally, count_rows
+
+
+@dataclass(frozen=True)
+class Variables:
+    """Which columns form each variable, and how their values become labels.
+
+    `bins` pairs a column with its number of bins; None stands for every column of measurements.
+    """
+
+    x: tuple[str, ...] = ()
+    y: tuple[str, ...] = ()
+    z: tuple[str, ...] = ()
+    weight: str | None = None
+    bins: tuple[tuple[str | None, int], ...] = ()
+    as_labels: tuple[str, ...] = ()
+    merge_similar: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.x, *self.y, *self.z, *([] if self.weight is None else [self.weight]))
+
+
+def count_long_form(rows: Rows, variables: Variables, note: Note) -> Counts:
+    if not (variables.x and variables.y):
+        raise ValueError(
+            f"choose the input with --x and the target with --y from the columns {listing(rows.names)}; "
+            "or add --matrix if the file is a contingency table"
+        )
+    x, y, z = (_positions(rows, getattr(variables, name), f"--{name}") for name in "xyz")
+    positions = list(dict.fromkeys([*x, *y, *z]))
+    weight = None if variables.weight is None else rows.position(variables.weight)
+    weighted = weight is not None
+    if not weighted:
+        _suggest_weight(rows, positions, note)
+    literal = {rows.position(name) for name in variables.as_labels}
+    binned = _binned_columns(rows, variables, [at for at in positions if at not in literal], weight, note)
+    columns = {position: binned.get(position) or LabelColumn(rows, position) for position in positions}
+    doubted = [column for column, at in enumerate(positions) if at not in literal and at not in binned]
+
+    def measurement_doubts(tally: Tally) -> list[str | None]:
+        return [doubts.measurement_doubt(tally, column, weighted) for column in doubted]
+
+    tally = count_rows(rows, columns, weight, measurement_doubts, note)
+    for column, position in enumerate(positions):
+        tally = tally.relabel(column, tally.labels[column], None if position in binned else natural_order)
+    for message in filter(None, measurement_doubts(tally)):
+        note(message)
+    for column in doubted:
+        tally = doubts.without_totals(tally, column, weighted, note)
+        tally = doubts.similar_labels(tally, column, variables.merge_similar, note)
+    doubts.odd_rows(tally, rows.layout.header, rows.place, note)
+    return to_counts(tally, *([positions.index(position) for position in role] for role in (x, y, z)))
+
+
+def _positions(rows: Rows, names: Sequence[str], option: str) -> list[int]:
+    positions = [rows.position(name) for name in names]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"{option} names a column twice: {listing(names)}")
+    return positions
+
+
+def _suggest_weight(rows: Rows, positions: list[int], note: Note) -> None:
+    for position, name in enumerate(rows.names):
+        if position not in positions and fold(name) in ("freq", "frequency", "count", "counts", "n", "prob"):
+            note(f"each row counts as one sample; if {quoted(name)} holds counts, add --weight {name}")
+
+
+def _binned_columns(
+    rows: Rows, variables: Variables, positions: list[int], weight: int | None, note: Note
+) -> dict[int, BinnedColumn]:
+    counts = {}
+    for name, count in sorted(variables.bins, key=lambda choice: choice[0] is not None):
+        if name is None:
+            found = _measurement_columns(rows, positions)
+            if not found:
+                note(
+                    f"no column looks like measurements, so none is binned; name one with --bins COL={count}"
+                )
+            counts.update(dict.fromkeys(found, count))
+        elif rows.position(name) in positions:
+            counts[rows.position(name)] = count
+        else:
+            raise ValueError(
+                f"--bins names {quoted(name)}, which must be in --x, --y or --z and not --as-labels"
+            )
+    columns = {}
+    for position, count in counts.items():
+        bounds = equal_count_bounds(rows, position, weight, count)
+        note(f"cut column {quoted(rows.names[position])} into {plural(len(bounds), 'bin')}")
+        columns[position] = BinnedColumn(rows, position, bounds, note)
+    return columns
+
+
+def _measurement_columns(rows: Rows, positions: list[int]) -> list[int]:
+    for frame in rows.chunks(positions):
+        return [position for position in positions if measurement_kind(distinct(frame[position])[1])]
+    return []
+
+
+def to_counts(tally: Tally, x: list[int], y: list[int], z: list[int]) -> Counts:
+    """Form the variables from columns of the tally. Several y columns are tasks, which become part of Z."""
+    # In a fixed order, the same samples give the same sums and the same split, however the rows were sorted.
+    tally = tally.select(np.lexsort(tally.codes.T))
+
+    def variable(columns: list[int]) -> tuple[np.ndarray, list[tuple]]:
+        if not columns:
+            return np.zeros(len(tally.codes), dtype=np.int64), [()]
+        index, examples = combinations([tally.codes[:, column] for column in columns])
+        parts = [[tally.labels[column][code] for code in tally.codes[examples, column]] for column in columns]
+        return index, list(zip(*parts, strict=True))
+
+    (x_index, x_labels), (z_index, z_labels) = variable(x), variable(z)
+    x_names, y_names, z_names = (tuple(tally.names[column] for column in role) for role in (x, y, z))
+    y_labels = list(dict.fromkeys(label for column in y for label in tally.labels[column]))
+    code_of = {label: code for code, label in enumerate(y_labels)}
+    y_index = [np.array([code_of[label] for label in tally.labels[at]])[tally.codes[:, at]] for at in y]
+    z_index = z_index[:, None] + len(z_labels) * np.arange(len(y))
+    if len(y) > 1:
+        z_names, z_labels = ("task", *z_names), [(task, *label) for task in y_names for label in z_labels]
+
+    def unwrapped(labels: list[tuple]) -> tuple:
+        return tuple(label[0] if len(label) == 1 else label for label in labels)
+
+    labels = {"x": unwrapped(x_labels), "y": tuple(y_labels), "x_names": x_names, "y_names": y_names}
+    if z_names:
+        labels |= {"z": unwrapped(z_labels), "z_names": z_names}
+    shape = tuple(len(labels[name]) for name in "xyz" if name in labels)
+    return Counts(shape, x_index, np.column_stack(y_index), z_index, tally.weights, labels)

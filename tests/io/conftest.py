@@ -1,0 +1,33 @@
+import pytest
+
+from ibjax.io.long_form import Variables
+from ibjax.io.reading import read_counts
+from ibjax.io.rows import Layout
+
+
+@pytest.fixture
+def notes():
+    return []
+
+
+@pytest.fixture
+def read(tmp_path, notes):
+    """Read text, bytes or a path. Column names are given as one string a variable."""
+
+    def read(content, x="", y="", z="", *, name="table.csv", **options):
+        path = content
+        if isinstance(content, str | bytes):
+            path = tmp_path / name
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        layout = Layout(**{key: options.pop(key) for key in Layout.__annotations__ if key in options})
+        columns = (tuple(names.split()) if isinstance(names, str) else names for names in (x, y, z))
+        return read_counts(path, Variables(*columns, **options), layout, notes.append)
+
+    return read
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Read 200 rows at a time."""
+    monkeypatch.setattr("ibjax.io.delimited.CHUNK_CELLS", 1)
+    monkeypatch.setattr("ibjax.io.formats.CHUNK_CELLS", 1)
