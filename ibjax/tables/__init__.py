@@ -1,0 +1,1 @@
+"""Dense, sparse and sharded tables, and the one kernel that runs on them."""
