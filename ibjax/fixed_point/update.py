@@ -1,0 +1,66 @@
+"""What the fixed-point code needs of an update T.
+
+The state is a non-negative array whose last axis lists its components. T is one step of a
+minorise-maximise scheme, so it never lowers a merit. Its Jacobian, in relative changes of the state,
+factors as J = D⁻¹ H M: D is the state as a diagonal, M is `metric` and H is `respond`. H and D M are
+symmetric and not negative, so J is self-adjoint under D M and conjugate gradients apply.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+from jax import Array
+
+
+class Point(NamedTuple):
+    """One evaluation of the update."""
+
+    state: Array
+    image: Array
+    merit: Array
+    cache: Any
+    """Whatever `respond` and `error` reuse."""
+
+
+class Update(Protocol):
+    def __call__(self, state: Array) -> Point:
+        """Any non-negative state must be accepted, normalised or not."""
+
+    def metric(self, scale: Array, change: Array, power: float = 1) -> Array:
+        """M to a power, times a relative change of a state near `scale`. M never mixes components."""
+
+    def respond(self, point: Point, push: Array) -> Array:
+        """H times the output of `metric`: the absolute change of the image."""
+
+    def error(self, point: Point, remaining: Array) -> Array:
+        """The error of the answer, given the estimated way from the image to the fixed point."""
+
+    def objective(self, point: Point) -> Array:
+        """The value to record in a history."""
+
+    @property
+    def rounding(self) -> Array:
+        """A bound on the absolute rounding error of the merit, and on the relative one of the image."""
+
+
+class Limits(NamedTuple):
+    tol: Array
+    max_steps: Array
+    tol_is_default: Array
+    """A default tolerance yields to the dtype's rounding; one that the user asked for does not."""
+
+
+class Progress(NamedTuple):
+    """What a run has spent. A step is one pass over the table."""
+
+    steps: Array
+    history: Array
+    """[n]: the objective after each of the first n steps; NaN where a step made no new iterate."""
+
+    def advanced(self, steps: Array | int) -> "Progress":
+        return self._replace(steps=self.steps + steps)
+
+    def recorded(self, objective: Array) -> "Progress":
+        """One step later. XLA drops the computation of `objective` when there is no history."""
+        if self.history.size == 0:
+            return self.advanced(1)
+        return Progress(self.steps + 1, self.history.at[self.steps].set(objective, mode="drop"))
