@@ -1,1 +1,30 @@
 """The information bottleneck with side information, in JAX."""
+
+from ibjax.bottleneck.blahut_arimoto import BlahutArimoto, step
+from ibjax.bottleneck.evaluation import Evaluation, evaluate
+from ibjax.bottleneck.gradient import GradientDescent
+from ibjax.bottleneck.labels import Labels
+from ibjax.bottleneck.problem import Problem
+from ibjax.bottleneck.search.solver import ClusterSearch
+from ibjax.bottleneck.solution import Solution
+from ibjax.bottleneck.solve import solve
+from ibjax.bottleneck.sweep import sweep
+from ibjax.bottleneck.transitions import critical_lambda, transitions
+from ibjax.numerics.status import Status
+
+__all__ = [
+    "BlahutArimoto",
+    "ClusterSearch",
+    "Evaluation",
+    "GradientDescent",
+    "Labels",
+    "Problem",
+    "Solution",
+    "Status",
+    "critical_lambda",
+    "evaluate",
+    "solve",
+    "step",
+    "sweep",
+    "transitions",
+]

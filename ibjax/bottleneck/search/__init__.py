@@ -1,0 +1,1 @@
+"""The cluster search: finds the clusters that a local optimum lacks."""

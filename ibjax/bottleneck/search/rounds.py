@@ -1,0 +1,155 @@
+"""One round of the cluster search: converge, tidy, look for better clusters, and add them."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ibjax.bottleneck.rule import DirectRule, growth_of
+from ibjax.bottleneck.search import moves
+from ibjax.bottleneck.search.probes import Landscape, nearest_cluster, search
+from ibjax.fixed_point.loop import accelerate
+from ibjax.fixed_point.update import Limits, Point, Progress
+from ibjax.numerics.noise import reseed
+from ibjax.tables import kernel
+
+COARSE = 3e-4
+"""The tolerance while the clusters are still changing."""
+TIDY_EVERY = 16
+"""Newton iterations between merges. Duplicates and dying clusters slow the iteration down."""
+PATIENCE = 2
+"""Rounds that may add clusters to no gain before the search ends."""
+
+
+class Plan(NamedTuple):
+    """What stays fixed during a search."""
+
+    rule: DirectRule
+    limits: Limits
+    seed: Array
+    limit: int
+    swap_patience: int
+
+
+class Search(NamedTuple):
+    state: Array
+    best: Array
+    best_merit: Array
+    best_is_precise: Array
+    bound: Array
+    demand: Array
+    """The slots that the next round could fill."""
+    coarse: Array
+    """Whether the next round converges only roughly."""
+    strict: Array
+    """Whether rough convergence has stopped paying."""
+    closing: Array
+    """Whether it only remains to converge `best`."""
+    stalls: Array
+    swaps: Array
+    rounds: Array
+    done: Array
+    progress: Progress
+
+
+def begin(plan: Plan, state: Array, progress: Progress) -> Search:
+    live, no, zero = moves.count_live(state), jnp.array(False), jnp.int32(0)
+    endless = jnp.asarray(jnp.inf, state.dtype)
+    full = (live >= plan.limit) & (plan.limit < plan.rule.source.rows.n_rows)
+    return Search(state, state, -endless, no, endless, live, full, no, no, zero, zero, zero, no, progress)
+
+
+class _Settled(NamedTuple):
+    state: Array
+    converged: Array
+    swapped: Array
+    progress: Progress
+    started: Array
+
+
+def _settle(plan: Plan, run: Search, tol: Array, seed: Array, daring: Array) -> _Settled:
+    """Converge to a state within the limit. Clusters past it compete first, and the weakest then go."""
+    limits = plan.limits._replace(tol=tol)
+
+    def unsettled(now: _Settled) -> Array:
+        return ~now.started | (
+            ~now.converged & (now.progress.steps < limits.max_steps) & jnp.isfinite(now.state.sum())
+        )
+
+    def advance(now: _Settled) -> _Settled:
+        end = accelerate(plan.rule, now.state, limits, now.progress, TIDY_EVERY)
+        enforce = end.converged | (end.progress.steps >= limits.max_steps)
+        limit = jnp.where(enforce, plan.limit, now.state.shape[-1])
+        state, forced = moves.tidy(end.state, plan.rule.beta, growth_of(end.point), tol, limit, seed, daring)
+        return _Settled(state, end.converged & ~forced, now.swapped | forced, end.progress, jnp.array(True))
+
+    no = jnp.array(False)
+    return lax.while_loop(unsettled, advance, _Settled(run.state, no, no, run.progress, no))
+
+
+def advance(plan: Plan, run: Search) -> Search:
+    rule, limits = plan.rule, plan.limits
+    seed = reseed(plan.seed, run.rounds)
+    tol = jnp.where(run.coarse, jnp.maximum(limits.tol, COARSE), limits.tol)
+    daring = jnp.minimum(run.stalls, 4).astype(tol.dtype)
+    now = _settle(plan, run, tol, reseed(seed, 0), daring)
+
+    merit = rule(now.state).merit
+    worse = (merit < run.best_merit - rule.rounding - tol / 10) & ~run.closing
+    improved = merit > run.best_merit + rule.rounding + jnp.where(now.swapped, tol / 10, 0)
+    state = jnp.where(worse, run.best, now.state)
+    precise = jnp.where(worse, run.best_is_precise, now.converged & (tol <= limits.tol))
+    stalls = jnp.where(improved, 0, run.stalls + 1)
+    swaps = run.swaps + now.swapped.astype(jnp.int32)
+    out_of_steps = (now.progress.steps >= limits.max_steps) | ~jnp.isfinite(merit)
+    swaps_spent = (stalls >= plan.swap_patience) | (swaps >= 3 * plan.swap_patience)
+    at_limit = (moves.count_live(state) >= plan.limit) & (plan.limit < rule.source.rows.n_rows)
+    closing = (
+        run.closing
+        | out_of_steps
+        | jnp.where(
+            at_limit,
+            swaps_spent & ~improved | (swaps >= 3 * plan.swap_patience),
+            run.strict & (stalls >= PATIENCE),
+        )
+    )
+
+    done = kernel.assign(rule.source.rows, rule.weights(state))
+    landscape = Landscape(rule, done.log_norm)
+    resolution = rule.rounding + tol / 10
+    probes, steps = search(landscape, state, reseed(seed, 1), closing, resolution)
+    # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
+    growth = growth_of(Point(state, done.joint, merit, None))[nearest_cluster(probes.shape, state)[0]]
+    worthy = probes.value > resolution + 2 * jnp.maximum(growth - 1, 0)
+
+    def by_adding() -> tuple[Array, Array, Array]:
+        return (
+            *moves.add(
+                landscape, state, probes, worthy, reseed(seed, 2), jnp.minimum(stalls, 4).astype(tol.dtype)
+            ),
+            jnp.int32(0),
+        )
+
+    def by_splitting() -> tuple[Array, Array, Array]:
+        return moves.split(rule, state, done.encoder, reseed(seed, 3), resolution)
+
+    grown, wanted, more_steps = lax.cond(worthy.any(), by_adding, by_splitting)
+    finished = closing | (wanted == 0)
+    excess = jnp.maximum(probes.value.max(), 0)
+    strict = run.strict | finished | (~improved & ~at_limit)
+    return Search(
+        state=jnp.where(finished, state, grown),
+        best=state,
+        best_merit=done.mean_log_norm,
+        best_is_precise=precise,
+        bound=done.mean_log_norm + excess,
+        demand=moves.count_live(state) + jnp.where(finished, 0, wanted),
+        coarse=~finished & (at_limit | (~strict & (excess > 0.03))),
+        strict=strict,
+        closing=closing,
+        stalls=stalls,
+        swaps=swaps,
+        rounds=run.rounds + 1,
+        done=out_of_steps | (finished & precise),
+        progress=now.progress.advanced(steps + more_steps),
+    )

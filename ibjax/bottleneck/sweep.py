@@ -1,0 +1,65 @@
+"""Solving at many trade-offs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax import lax
+
+from ibjax.bottleneck import grid
+from ibjax.bottleneck.lanes import solve_points
+from ibjax.bottleneck.options import as_limits, as_options, check_size
+from ibjax.bottleneck.problem import as_problem
+from ibjax.bottleneck.solution import Solution, attach
+from ibjax.bottleneck.solver import Solver
+from ibjax.bottleneck.tradeoff import as_tradeoff
+from ibjax.numerics.checks import as_count, is_traced
+
+
+def sweep(
+    problem: Any,
+    lam: Any = None,
+    *,
+    beta: Any = None,
+    n_clusters: int | None = None,
+    solver: Solver | None = None,
+    init: Any = None,
+    key: Any = None,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    history: int | None = None,
+    lanes: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Solution:
+    """`solve` at each of L values of `lam` or `beta`; every field gains a leading axis [L], in that order.
+
+    With neither, it picks 25 values from λ = 1/2 to λ = 1 that are spread evenly along the curve. The
+    options are those of `solve`, and:
+
+    Args:
+        lanes: how many points run side by side under `vmap`. The default suits the platform and the size.
+        progress: called as `progress(done, total)` as points finish. It is not called under `jit`.
+
+    >>> curve = sweep([[45, 5], [5, 45]], beta=[5, 1, 2])
+    >>> [round(float(rate), 4) for rate in curve.rate]
+    [0.9978, 0.0, 0.6964]
+    """
+    problem = as_problem(problem)
+    table = problem.table
+    options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
+    lanes = None if lanes is None else as_count("lanes", lanes)
+    report = progress or (lambda done, total: None)
+    before = 0
+    if lam is None and beta is None:
+        fixed = lax.stop_gradient(table) if is_traced(table) else table
+        pilot = grid.pilot_grid(fixed)
+        before = len(pilot.lam)
+        check_size(problem, options.start.state.shape[-1], before)
+        rough = options._replace(limits=as_limits(grid.PILOT_TOL, max_steps, 2000, problem.dtype))
+        drawn = solve_points(fixed, pilot, rough, lanes, lambda done: report(done, before + grid.N_POINTS))
+        tradeoff = grid.even_grid(pilot, drawn.rate, drawn.relevance)
+    else:
+        tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1)
+    total = before + len(tradeoff.lam)
+    check_size(problem, options.start.state.shape[-1], len(tradeoff.lam))
+    solution = solve_points(table, tradeoff, options, lanes, lambda done: report(before + done, total))
+    return attach(solution, table, problem.labels)
