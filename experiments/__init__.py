@@ -1,0 +1,1 @@
+"""Studies of ibjax. Run one as `python -m experiments.NAME`."""

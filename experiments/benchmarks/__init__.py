@@ -1,0 +1,1 @@
+"""Timings beside the peers. Run them all as `python -m experiments.benchmarks`."""
