@@ -77,5 +77,4 @@ def _counts(shape: tuple[int, ...], indices: tuple[np.ndarray, ...], values: np.
     if bad.any():
         cell = [int(index[bad.argmax()]) for index in indices]
         raise ValueError(f"cell {cell} is {weights[bad.argmax()]}, but counts are finite and not negative")
-    x, y, z = (*indices, np.zeros(len(weights), dtype=np.int8))[:3]
-    return Counts(tuple(map(int, shape)), x, y[:, None], z[:, None], weights)
+    return Counts.from_cells(shape, indices, weights, {})

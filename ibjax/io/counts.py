@@ -28,6 +28,20 @@ class Counts:
     weights: np.ndarray
     labels: dict[str, tuple] = field(default_factory=dict)
 
+    @classmethod
+    def from_cells(
+        cls,
+        shape: tuple[int, ...],
+        indices: tuple[np.ndarray, ...],
+        weights: np.ndarray,
+        labels: dict[str, tuple],
+    ) -> "Counts":
+        """The counts of one task, from one index array for each axis."""
+        x, y, z = (*indices, np.zeros(len(weights), dtype=np.int8))[:3]
+        return cls(
+            tuple(map(int, shape)), x, y[:, None], z[:, None], weights.astype(float, copy=False), labels
+        )
+
     @property
     def are_samples(self) -> bool:
         """Whether the weights are whole numbers, and so can be taken as numbers of samples."""

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ibjax.io.delimited import delimited_rows
 from ibjax.io.extras import require
-from ibjax.io.header import HEAD_ROWS, table_start, without_blank_rows
+from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, without_blank_rows
 from ibjax.io.labels import clean, fold, listing, quoted
 from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Rows, numbered
 
@@ -57,32 +57,43 @@ def _excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -
         with reading_as("an Excel workbook"):
             book = pd.ExcelFile(path, engine="openpyxl")
         with book:
-            sheet = _chosen_sheet(book.sheet_names, layout.sheet, note)
-            with reading_as("an Excel workbook"):
-                cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-    # pandas gives NaN for a cell that shows an error such as #DIV/0!, which is not an empty cell.
-    frame = cells.map(lambda cell: "#ERROR" if cell != cell else str(cell)).astype(object)
+            frame = _sheet_cells(book, _chosen_sheet(book, wanted, layout.sheet, note))
     frame = frame.iloc[layout.skip_rows or 0 :]
     if layout.matrix:
         frame = frame.loc[:, (frame != "").any()]
         frame.columns = range(frame.shape[1])
-    head = [[clean(cell) for cell in row] for row in frame.head(HEAD_ROWS).to_numpy()]
+    head = _head(frame)
     start = table_start(head, wanted, layout, note)
-    header = head[start] if layout.header else None
+    names = head[start] if layout.header else numbered(frame.shape[1])
     body = without_blank_rows(frame.iloc[start + layout.header :])
-    names = header or numbered(frame.shape[1])
     return Rows(names, lambda positions: iter([body]), lambda record: f"row {record + 1}", layout)
 
 
-def _chosen_sheet(sheets: list[str], asked: str | None, note: Note) -> str:
-    if asked is None:
-        if len(sheets) > 1:
-            note(f"read the sheet {quoted(sheets[0])}; --sheet chooses from {listing(sheets)}")
+def _sheet_cells(book: pd.ExcelFile, sheet: str, rows: int | None = None) -> pd.DataFrame:
+    with reading_as("an Excel workbook"):
+        cells = pd.read_excel(book, sheet, header=None, nrows=rows, dtype=object, na_filter=False)
+    # pandas gives NaN for a cell that shows an error such as #DIV/0!, which is not an empty cell.
+    return cells.map(lambda cell: "#ERROR" if cell != cell else str(cell)).astype(object)
+
+
+def _head(frame: pd.DataFrame) -> Grid:
+    return [[clean(cell) for cell in row] for row in frame.head(HEAD_ROWS).to_numpy()]
+
+
+def _chosen_sheet(book: pd.ExcelFile, wanted: Sequence[str], asked: str | None, note: Note) -> str:
+    """The sheet asked for, or else the first that has the wanted columns."""
+    sheets = book.sheet_names
+    if asked is not None:
+        for sheet in sheets:
+            if fold(sheet) == fold(asked):
+                return sheet
+        raise ValueError(f"there is no sheet {quoted(asked)}. The sheets are {listing(sheets)}.")
+    if len(sheets) == 1:
         return sheets[0]
-    for sheet in sheets:
-        if fold(sheet) == fold(asked):
-            return sheet
-    raise ValueError(f"there is no sheet {quoted(asked)}. The sheets are {listing(sheets)}.")
+    heads = ((sheet, _head(_sheet_cells(book, sheet, HEAD_ROWS))) for sheet in sheets)
+    sheet = next((sheet for sheet, head in heads if named_header(head, wanted) is not None), sheets[0])
+    note(f"read the sheet {quoted(sheet)}; --sheet chooses from {listing(sheets)}")
+    return sheet
 
 
 def _parquet_rows(path: Path, layout: Layout) -> Rows:

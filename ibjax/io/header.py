@@ -77,9 +77,10 @@ def table_start(head: Grid, wanted: Sequence[str], layout: Layout, note: Note) -
         raise ValueError("the file is empty" + (" below the rows skipped" if layout.skip_rows else ""))
     if layout.skip_rows is not None:
         return used[0]
-    start = named_header(head, wanted) if layout.header else None
-    if start is None:
-        start = first_table_row(head, layout)
+    # With one name misspelt, the others still show the header, and so the nearest name can be offered.
+    searches = [wanted, *([name] for name in wanted)] if layout.header else []
+    found = (named_header(head, names) for names in searches)
+    start = next((place for place in found if place is not None), first_table_row(head, layout))
     if above := used.index(start):
         title = " ".join(filter(None, head[used[0]]))
         note(f"skipped {plural(above, 'row')} above the table, from {quoted(title)} (see --skip-rows)")

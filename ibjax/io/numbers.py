@@ -54,12 +54,18 @@ class NumberReader:
             except ValueError:
                 pass
             else:
-                if self.mark is None and any("." in text for text in texts):
-                    self.mark = "."
+                if self.mark is None:
+                    self._settle_on_point(texts)
                 return values
         if self.mark is None:
             self.mark = self._find_mark(texts, where)
         return np.array([to_number(text, self.mark or ".") for text in texts])
+
+    def _settle_on_point(self, texts: Sequence[str]) -> None:
+        pointed = [text for text in texts if "." in text]
+        self.mark = "." if pointed else None
+        if 0 < len(pointed) < len(texts) and all(math.isfinite(to_number(text, ",")) for text in pointed):
+            self._note(f"took the point in {quoted(pointed[0])} as a decimal point (see --decimal)")
 
     def _find_mark(self, texts: Sequence[str], where: Callable[[int], str]) -> str | None:
         doubtful = []

@@ -63,7 +63,7 @@ class Rows:
             return "Put spaces between column names, not commas."
         if nearest := difflib.get_close_matches(fold(name), folded, n=1):
             return f"Did you mean {quoted(folded[nearest[0]])}? {columns}"
-        return columns + (separator if len(self.names) == 1 else "")
+        return columns + (separator if len(self.names) == 1 and self.layout.separator else "")
 
 
 def numbered(width: int) -> list[str]:

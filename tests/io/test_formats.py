@@ -12,6 +12,7 @@ TABLE = [[1.5, 0], [1.234, 2]]
 
 def test_excel_with_a_title_and_two_sheets(read, notes, tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.XLSX", engine="openpyxl") as book:
+        FRAME[["w"]].to_excel(book, sheet_name="Notes", index=False)
         FRAME.assign(w=[1, "#DIV/0!", 1, 1]).to_excel(book, sheet_name="Draft", index=False)
         FRAME.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
         book.sheets["Data"]["A1"] = "A title"
@@ -22,7 +23,7 @@ def test_excel_with_a_title_and_two_sheets(read, notes, tmp_path):
     with pytest.raises(ValueError, match="row 3, column 'w'"):
         read(path, "x", "y", weight="w")
     assert "--sheet" in notes[-1]
-    with pytest.raises(ValueError, match="The sheets are 'Draft', 'Data'"):
+    with pytest.raises(ValueError, match="The sheets are 'Notes', 'Draft', 'Data'"):
         read(path, "x", "y", sheet="Other")
 
 

@@ -49,3 +49,10 @@ def test_a_bad_weight_gives_its_line(read, small_chunks, text):
 def test_weights_must_have_a_usable_sum(read, texts, message):
     with pytest.raises(ValueError, match=message):
         read(weights(",", *texts), "x", "y", weight="w")
+
+
+def test_points_that_could_set_thousands_apart_are_noted(read, notes):
+    read(weights("\t", "1.234", "0.125"), "x", "y", weight="w")
+    assert notes == []
+    read(weights("\t", "1.234", "670"), "x", "y", weight="w")
+    assert "--decimal" in notes[0]
