@@ -10,6 +10,7 @@ from ibjax.bottleneck.solution import Solution
 from ibjax.bottleneck.solve import solve
 from ibjax.bottleneck.sweep import sweep
 from ibjax.bottleneck.transitions import critical_lambda, transitions
+from ibjax.io.saved import load, save
 from ibjax.numerics.status import Status
 
 __all__ = [
@@ -23,6 +24,8 @@ __all__ = [
     "Status",
     "critical_lambda",
     "evaluate",
+    "load",
+    "save",
     "solve",
     "step",
     "sweep",

@@ -1,14 +1,16 @@
 """Tables in NumPy's .npy and .npz files, dense or as SciPy saves sparse ones."""
 
+import math
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
 from ibjax.io import limits
+from ibjax.io.binary import reading_as, stored_shape
 from ibjax.io.counts import Counts
-from ibjax.io.formats import reading_as
 from ibjax.io.labels import listing, quoted
+from ibjax.io.saved import HEADER
 
 
 def count_array(path: Path, name: str | None) -> Counts:
@@ -19,9 +21,13 @@ def count_array(path: Path, name: str | None) -> Counts:
             array = np.lib.format.open_memmap(path, mode="r")
         return _dense(array)
     with reading_as("an .npz archive"), zipfile.ZipFile(path) as archive:
-        shapes = {member.removesuffix(".npy"): stored_shape(archive, member) for member in archive.namelist()}
+        members = [member for member in archive.namelist() if member.endswith(".npy")]
+        is_solution = HEADER in archive.namelist()
+        shapes = {member.removesuffix(".npy"): stored_shape(archive, member) for member in members}
+    if is_solution:
+        raise ValueError("this is a saved solution, not a table; `ibjax show` and `ibjax encode` read it")
     if name is None and {"format", "shape", "data"} <= shapes.keys():
-        limits.check_cells(int(np.prod(shapes["data"], dtype=object)), "the sparse table", 16)
+        limits.check_cells(math.prod(shapes["data"]), "the sparse table", 16)
         return _sparse(path)
     tables = [known for known, shape in shapes.items() if len(shape) in (2, 3)]
     if name is None and len(tables) == 1:
@@ -29,20 +35,10 @@ def count_array(path: Path, name: str | None) -> Counts:
     if name not in shapes:
         cause = "choose an array with --array" if name is None else f"there is no array {quoted(name)}"
         raise ValueError(f"{cause}; those with 2 or 3 axes are: {listing(tables) or 'none'}")
-    limits.check_cells(int(np.prod(shapes[name], dtype=object)), "the array")
+    limits.check_cells(math.prod(shapes[name]), "the array")
     with reading_as("an array of numbers in NumPy's format"), np.load(path) as arrays:
         array = arrays[name]
     return _dense(array)
-
-
-def stored_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
-    """The shape of an array in an .npz archive, from its header alone."""
-    with archive.open(member) as stream:
-        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        read = (
-            np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        )
-        return read(stream)[0]
 
 
 def _dense(array: np.ndarray) -> Counts:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ibjax.io.binary import reading_as
 from ibjax.io.delimited import delimited_rows
 from ibjax.io.extras import require
 from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, without_blank_rows
@@ -37,17 +38,6 @@ def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Not
             yield _parquet_rows(path, layout)
         else:
             yield delimited_rows(path, wanted, layout, note)
-
-
-@contextmanager
-def reading_as(kind: str) -> Iterator[None]:
-    """Turn the many errors that a library raises on a damaged file into one."""
-    try:
-        yield
-    except (MemoryError, FileNotFoundError, PermissionError, IsADirectoryError):
-        raise
-    except Exception as error:
-        raise ValueError(f"the file is damaged or is not {kind} ({error})") from error
 
 
 def _excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Rows:

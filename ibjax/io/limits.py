@@ -1,10 +1,8 @@
-"""The largest tables that are read, and the largest work that the command line starts."""
+"""The largest tables and saved solutions that are read."""
 
 MAX_LABELS = 10_000_000
 MAX_CELLS = 250_000_000
-MAX_CLUSTERS = 10_000
-MAX_POINTS = 100_000
-MAX_RESULT_BYTES = 16e9
+MAX_SAVED_NUMBERS = 4_000_000_000
 
 _LABEL_BYTES = 150
 
@@ -37,19 +35,10 @@ def check_labels(labels: int, what: str) -> None:
         )
 
 
-def check_work(shape: tuple[int, ...], clusters: int, points: int) -> None:
-    """Refuse a curve whose decoders, with one encoder, would pass MAX_RESULT_BYTES."""
-    outcomes = shape[1] * (shape[2] if len(shape) == 3 else 1)
-    needed = 8 * clusters * (shape[0] + 2 * points * outcomes)
-    for amount, limit, what in ((clusters, MAX_CLUSTERS, "clusters"), (points, MAX_POINTS, "points")):
-        if amount > limit:
-            raise ValueError(
-                f"{amount:,} {what} would need {memory(needed)} of memory; the limit is {limit:,} {what}"
-            )
-    if needed > MAX_RESULT_BYTES:
-        table = " x ".join(f"{length:,}" for length in shape)
+def check_saved(numbers: int) -> None:
+    """Refuse to write or read a solution of more than MAX_SAVED_NUMBERS numbers."""
+    if numbers > MAX_SAVED_NUMBERS:
         raise ValueError(
-            f"a {table} table with {clusters:,} clusters at {points:,} points would need {memory(needed)} of "
-            f"memory; the limit is {memory(MAX_RESULT_BYTES)}. Lower --clusters, ask for fewer points, or "
-            "check that no column is an identifier"
+            f"the solution holds {numbers:,} numbers and would need {memory(8 * numbers)} of memory to load; "
+            f"the limit is {MAX_SAVED_NUMBERS:,} numbers. Save fewer points or fewer clusters"
         )

@@ -116,12 +116,12 @@ def to_counts(tally: Tally, x: list[int], y: list[int], z: list[int]) -> Counts:
     # In a fixed order, the same samples give the same sums and the same split, however the rows were sorted.
     tally = tally.select(np.lexsort(tally.codes.T))
 
-    def variable(columns: list[int]) -> tuple[np.ndarray, list[tuple]]:
+    def variable(columns: list[int]) -> tuple[np.ndarray, list]:
         if not columns:
             return np.zeros(len(tally.codes), dtype=np.int64), [()]
         index, examples = combinations([tally.codes[:, column] for column in columns])
         parts = [[tally.labels[column][code] for code in tally.codes[examples, column]] for column in columns]
-        return index, list(zip(*parts, strict=True))
+        return index, parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
     (x_index, x_labels), (z_index, z_labels) = variable(x), variable(z)
     x_names, y_names, z_names = (tuple(tally.names[column] for column in role) for role in (x, y, z))
@@ -129,14 +129,10 @@ def to_counts(tally: Tally, x: list[int], y: list[int], z: list[int]) -> Counts:
     code_of = {label: code for code, label in enumerate(y_labels)}
     y_index = [np.array([code_of[label] for label in tally.labels[at]])[tally.codes[:, at]] for at in y]
     z_index = z_index[:, None] + len(z_labels) * np.arange(len(y))
+    labels = {"x": tuple(x_labels), "y": tuple(y_labels), "x_names": x_names, "y_names": y_names}
     if len(y) > 1:
-        z_names, z_labels = ("task", *z_names), [(task, *label) for task in y_names for label in z_labels]
-
-    def unwrapped(labels: list[tuple]) -> tuple:
-        return tuple(label[0] if len(label) == 1 else label for label in labels)
-
-    labels = {"x": unwrapped(x_labels), "y": tuple(y_labels), "x_names": x_names, "y_names": y_names}
-    if z_names:
-        labels |= {"z": unwrapped(z_labels), "z_names": z_names}
+        z_labels = [(task, side) if z else task for task in y_names for side in z_labels]
+    if z or len(y) > 1:
+        labels |= {"z": tuple(z_labels), "z_names": z_names}
     shape = tuple(len(labels[name]) for name in "xyz" if name in labels)
     return Counts(shape, x_index, np.column_stack(y_index), z_index, tally.weights, labels)

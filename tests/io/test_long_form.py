@@ -26,7 +26,7 @@ def test_counts_match_a_plain_counter_in_any_row_order(read, small_chunks, seed)
     assert (labels["x_names"], labels["y_names"], labels["z_names"]) == (
         ("a", "b"),
         ("s", "t"),
-        ("task", "z"),
+        ("z",),
     )
     assert [int(a) for a, _ in labels["x"]] == sorted(int(a) for a, _ in labels["x"])
     shuffled = read(as_csv("a,b,s,t,z", rows[::-1]), "a b", "s t", "z")

@@ -1,0 +1,88 @@
+"""The command line.
+
+A command is a module of this package with `add_arguments(parser)` and `run(arguments)`; its docstring is
+its help. It raises ValueError for bad input. Only the command that is called is imported.
+"""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import jax
+
+from ibjax.cli.output import note, tell
+
+COMMANDS = {
+    "curve": "find the best trade-off between rate and relevance for a table",
+    "show": "list the members and predictions of a saved encoder's clusters",
+    "encode": "apply a saved encoder to new rows",
+}
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command, arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        jax.config.update("jax_enable_x64", jax.default_backend() != "tpu")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            command.run(arguments)
+        sys.stdout.flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        tell("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more at exit, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ValueError, ImportError, OSError, MemoryError) as error:
+        tell(f"error: {_cause(error)}")
+        return BAD_INPUT
+    return 0
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+
+
+def _parse(argv: list[str]) -> tuple:
+    parser = argparse.ArgumentParser(
+        prog="ibjax",
+        description="The information bottleneck with side information. Everything is in bits.",
+        epilog="To start: ibjax curve --example binary",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    command = None
+    for name, summary in COMMANDS.items():
+        # An abbreviation that works today would break when a new option shares its letters.
+        subparser = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+            subparser.description = command.__doc__
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(argv)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"ibjax {version('ibjax')}")
+        parser.exit()
+    if command is None:
+        parser.print_help(sys.stderr)
+        parser.exit(BAD_INPUT)
+    return command, arguments

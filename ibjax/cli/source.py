@@ -1,0 +1,101 @@
+"""The options that say where a command's table comes from, and reading it."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from ibjax import examples
+from ibjax.bottleneck.problem import Labels, Problem
+from ibjax.cli import values
+from ibjax.cli.output import note
+from ibjax.cli.progress import with_progress
+from ibjax.io.counts import Counts
+from ibjax.io.long_form import Variables
+from ibjax.io.reading import read_counts
+from ibjax.io.rows import Layout
+
+
+def add_columns_option(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
+    parser.add_argument(flag, nargs="+", action="extend", default=[], metavar="COL", help=help)
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """Add FILE, --example, and all that `read_source` needs."""
+    table = parser.add_argument_group("the table")
+    add = table.add_argument
+    add("file", nargs="?", metavar="FILE", help="text, .xlsx, .parquet, .npy or .npz; - for standard input")
+    add("--example", choices=examples.SOURCES, help="a source generated in code, in place of FILE")
+    add_columns_option(table, "--x", "the input; several columns form one variable")
+    add_columns_option(table, "--y", "the target; several columns are tasks")
+    add_columns_option(table, "--z", "side information, which only the decoder sees")
+    add("--weight", metavar="COL", help="counts or probabilities (default: each row is one sample)")
+    add("--matrix", action="store_true", help="FILE is a contingency table, with X down and Y across")
+    add(
+        "--bins",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=values.bin_count,
+        metavar="[COL=]N",
+        help="cut COL, or every column of measurements, into N bins of equal weight",
+    )
+    add_columns_option(table, "--as-labels", "take these columns' values as they are, without doubts")
+    add("--merge-similar", action="store_true", help="merge labels that differ only in case, like No and NO")
+    add_layout_options(parser)
+
+
+def add_layout_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the file's layout").add_argument
+    add("--no-header", action="store_true", help="the file has no header; number its columns from 1")
+    add("--separator", type=values.separator, metavar="CHAR", help="one character, tab or space")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", type=values.encoding, default=Layout.encoding, metavar="NAME", help="(default: UTF-8)")
+    add("--skip-rows", type=values.whole_number(0), metavar="N", help="the table starts after N lines")
+    add("--sheet", "--array", metavar="NAME", help="the sheet of a workbook, or the array of an .npz file")
+    add("--missing", nargs="+", action="extend", default=[], metavar="TEXT", help="read these as empty cells")
+
+
+def layout_of(arguments: argparse.Namespace) -> Layout:
+    return Layout(
+        header=not arguments.no_header,
+        matrix=getattr(arguments, "matrix", False),
+        separator=arguments.separator,
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
+        skip_rows=arguments.skip_rows,
+        sheet=arguments.sheet,
+        missing=tuple(arguments.missing),
+    )
+
+
+def read_source(arguments: argparse.Namespace) -> Counts:
+    """The counts of FILE or of the example. Doubts about the file are printed as notes."""
+    variables = Variables(
+        x=tuple(arguments.x),
+        y=tuple(arguments.y),
+        z=tuple(arguments.z),
+        weight=arguments.weight,
+        bins=tuple(arguments.bins),
+        as_labels=tuple(arguments.as_labels),
+        merge_similar=arguments.merge_similar,
+    )
+    if arguments.example:
+        if arguments.file is not None or variables != Variables():
+            raise ValueError("--example is a whole table, so it takes no FILE and no columns")
+        table, labels = examples.SOURCES[arguments.example]()
+        return Counts.from_cells(table.shape, np.nonzero(table), table[table > 0], labels)
+    if arguments.file is None:
+        swallowed = [name for name in variables.columns if Path(name).is_file()]
+        raise ValueError(
+            f"put the file {swallowed[0]!r} before the options"
+            if swallowed
+            else f"give a FILE, or --example with one of: {', '.join(examples.SOURCES)}"
+        )
+    return with_progress(
+        "reading", lambda _: read_counts(arguments.file, variables, layout_of(arguments), note)
+    )
+
+
+def to_problem(counts: Counts) -> Problem:
+    return Problem.from_joint(counts.table()).with_labels(Labels(**counts.labels))

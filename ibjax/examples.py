@@ -1,0 +1,54 @@
+"""Small sources generated in code, for `ibjax curve --example`.
+
+Each function returns a table [X,Y] or [X,Y,Z], and the arguments of its `Labels`.
+"""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+Example = tuple[np.ndarray, dict[str, tuple]]
+
+
+def binary() -> Example:
+    """A fair bit, and the same bit flipped one time in ten. The curve has a closed form."""
+    table = np.array([[0.45, 0.05], [0.05, 0.45]])
+    return table, {"x": ("0", "1"), "y": ("0", "1"), "x_names": ("sent",), "y_names": ("received",)}
+
+
+def dice() -> Example:
+    """The sum of two dice, and the first of them. Clusters split one after another as λ grows."""
+    table = np.zeros((11, 6))
+    for first, second in product(range(6), repeat=2):
+        table[first + second, first] = 1 / 36
+    sums, faces = tuple(map(str, range(2, 13))), tuple(map(str, range(1, 7)))
+    return table, {"x": sums, "y": faces, "x_names": ("sum",), "y_names": ("first die",)}
+
+
+def tasks() -> Example:
+    """Three questions about a number from 0 to 15, each answered wrongly at its own rate."""
+    numbers = np.arange(16)
+    questions = {
+        "large": (numbers >= 8, 0.02),
+        "odd": (numbers % 2, 0.1),
+        "square": (numbers**0.5 % 1 == 0, 0.2),
+    }
+    yes = np.column_stack([np.where(truth, 1 - error, error) for truth, error in questions.values()])
+    labels = {"x": tuple(map(str, numbers)), "y": ("no", "yes"), "z": tuple(questions)}
+    names = {"x_names": ("number",), "y_names": tuple(questions)}
+    return np.stack([1 - yes, yes], axis=1) / yes.size, labels | names
+
+
+def survey() -> Example:
+    """600 simulated answers from 40 towns of three kinds: too few to learn each town, as --holdout shows."""
+    kinds = np.array([[0.7, 0.2, 0.1], [0.15, 0.7, 0.15], [0.1, 0.25, 0.65]])
+    truth = kinds[np.arange(40) % 3] / 40
+    table = np.random.default_rng(0).multinomial(600, truth.ravel()).reshape(truth.shape)
+    towns = tuple(f"town {number}" for number in range(1, 41))
+    return table, {"x": towns, "y": ("bike", "bus", "car"), "x_names": ("town",), "y_names": ("travels by",)}
+
+
+SOURCES: dict[str, Callable[[], Example]] = {
+    source.__name__: source for source in (binary, dice, tasks, survey)
+}

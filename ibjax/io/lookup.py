@@ -1,0 +1,79 @@
+"""Finding the rows of a new file among the labels of a saved solution."""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ibjax.io.bins import BinnedColumn, bounds_of
+from ibjax.io.labels import clean, fold, plural, quoted
+from ibjax.io.numbers import to_number
+from ibjax.io.rows import Note, Rows, distinct
+
+UNSEEN = -1
+
+
+class Lookup:
+    """Gives each row the index of its label among `labels`, or UNSEEN; and counts the unseen."""
+
+    def __init__(
+        self, labels: Sequence[Hashable], rows: Rows, positions: Sequence[int], similar: bool, note: Note
+    ) -> None:
+        width = len(labels[0]) if isinstance(labels[0], tuple) else 1
+        if len(positions) != width:
+            raise ValueError(
+                f"the saved labels are made of {plural(width, 'column')}, but {len(positions)} were named"
+            )
+        parts = [label if isinstance(label, tuple) else (label,) for label in labels]
+        self._columns = [
+            _Column(list(dict.fromkeys(known)), rows, position, similar, note)
+            for known, position in zip(zip(*parts, strict=True), positions, strict=True)
+        ]
+        self._index = {part: index for index, part in enumerate(parts)}
+        self._positions = positions
+        self.unseen, self.first_unseen = 0, ""
+
+    def indices(self, frame: pd.DataFrame) -> np.ndarray:
+        parts = zip(*(column.labels(frame) for column in self._columns), strict=True)
+        found = np.array([self._index.get(part, UNSEEN) for part in parts], dtype=np.int64)
+        missed = np.flatnonzero(found == UNSEEN)
+        if len(missed) and not self.unseen:
+            self.first_unseen = " / ".join(quoted(frame[at].iloc[missed[0]]) for at in self._positions)
+        self.unseen += len(missed)
+        return found
+
+
+class _Column:
+    """Reads one column as saved labels. Those saved from Python may be numbers, dates or intervals."""
+
+    def __init__(self, known: list, rows: Rows, position: int, similar: bool, note: Note) -> None:
+        self._position, self._layout = position, rows.layout
+        self._exact = {clean(str(label)): label for label in known}
+        self._similar = {fold(text): label for text, label in self._exact.items()} if similar else {}
+        self._numbers = {label: label for label in known if type(label) in (int, float)}
+        self._intervals = [label for label in known if isinstance(label, pd.Interval)]
+        bounds = bounds_of(list(self._exact))
+        self._bins = None if bounds is None else BinnedColumn(rows, position, bounds, note)
+
+    def labels(self, frame: pd.DataFrame) -> list:
+        codes, texts = distinct(frame[self._position])
+        if self._bins is not None and not any(text in self._exact for text in texts):
+            codes, texts = self._bins.codes(frame), [*self._bins.labels, ""]
+        found = [self._match(text) for text in texts]
+        return [found[code] for code in codes.tolist()]
+
+    def _match(self, text: str) -> Hashable:
+        """The saved label, or NaN, which equals none."""
+        if text in self._layout.missing:
+            return math.nan
+        if text in self._exact:
+            return self._exact[text]
+        if self._numbers or self._intervals:
+            value = to_number(
+                text, self._layout.decimal or ("," if "," in text and self._layout.separator == ";" else ".")
+            )
+            return self._numbers.get(
+                value, next((span for span in self._intervals if value in span), math.nan)
+            )
+        return self._similar.get(fold(text), math.nan)

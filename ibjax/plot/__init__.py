@@ -1,0 +1,9 @@
+"""Pictures of solutions. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+They need matplotlib: pip install 'ibjax[plot]'.
+"""
+
+from ibjax.plot._clusters import encoder, splitting
+from ibjax.plot._lines import convergence, curve, held_out
+
+__all__ = ["convergence", "curve", "encoder", "held_out", "splitting"]

@@ -1,0 +1,59 @@
+"""What the pictures share."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from ibjax.bottleneck.solution import Solution
+from ibjax.io.extras import require
+from ibjax.io.labels import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.9, "zorder": 1}
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text properties under which a label such as "$5 to $10" is not read as mathematics."""
+
+
+def axes(ax: "Axes | None") -> "Axes":
+    if ax is not None:
+        return ax
+    require("plot", "drawing")
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def legend(ax: "Axes", **options: Any) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        for text in ax.legend(frameon=False, **options).get_texts():
+            text.set(**PLAIN)
+
+
+def short(label: Hashable, width: int = 32) -> str:
+    text = printable(label)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def points_of(solutions: Solution) -> tuple[Any, np.ndarray]:
+    """A sweep in NumPy arrays, and the order of its finite points by rising λ."""
+    if not isinstance(solutions, Solution):
+        raise ValueError(f"expected the result of sweep, not a {type(solutions).__name__}")
+    solutions = jax.device_get(solutions)
+    if solutions.lam.ndim > 1:
+        raise ValueError(f"expected one sweep, but lam has shape {solutions.lam.shape}; index it first")
+    if not solutions.lam.ndim:
+        solutions = solutions[None]
+    order = np.lexsort((solutions.rate, solutions.beta))
+    order = order[np.isfinite(solutions.objective[order])]
+    if not len(order):
+        raise ValueError("no point has a finite result, so there is nothing to draw")
+    return solutions, order
+
+
+def given_side(solution: Solution) -> str:
+    """What stands after the variables of an information measure: "|Z" with side information."""
+    return "|Z" if solution.decoder.ndim - solution.lam.ndim == 3 else ""
