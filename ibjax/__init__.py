@@ -1,6 +1,7 @@
 """The information bottleneck with side information, in JAX."""
 
 from ibjax.bottleneck.blahut_arimoto import BlahutArimoto, step
+from ibjax.bottleneck.certificate.certify import Certificate, certify
 from ibjax.bottleneck.evaluation import Evaluation, evaluate
 from ibjax.bottleneck.gradient import GradientDescent
 from ibjax.bottleneck.labels import Labels
@@ -15,6 +16,7 @@ from ibjax.numerics.status import Status
 
 __all__ = [
     "BlahutArimoto",
+    "Certificate",
     "ClusterSearch",
     "Evaluation",
     "GradientDescent",
@@ -22,6 +24,7 @@ __all__ = [
     "Problem",
     "Solution",
     "Status",
+    "certify",
     "critical_lambda",
     "evaluate",
     "load",
