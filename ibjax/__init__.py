@@ -4,6 +4,7 @@ from ibjax.bottleneck.blahut_arimoto import BlahutArimoto, step
 from ibjax.bottleneck.certificate.certify import Certificate, certify
 from ibjax.bottleneck.evaluation import Evaluation, evaluate
 from ibjax.bottleneck.gradient import GradientDescent
+from ibjax.bottleneck.held_out import HeldOutRisk, held_out_risk
 from ibjax.bottleneck.labels import Labels
 from ibjax.bottleneck.problem import Problem
 from ibjax.bottleneck.search.solver import ClusterSearch
@@ -20,6 +21,7 @@ __all__ = [
     "ClusterSearch",
     "Evaluation",
     "GradientDescent",
+    "HeldOutRisk",
     "Labels",
     "Problem",
     "Solution",
@@ -27,6 +29,7 @@ __all__ = [
     "certify",
     "critical_lambda",
     "evaluate",
+    "held_out_risk",
     "load",
     "save",
     "solve",
