@@ -65,9 +65,8 @@ def test_several_y_columns_give_what_from_samples_gives(ibjax_command, tmp_path)
     y = (random.random((3000, 2)) < np.column_stack([x / 8, (x % 3) / 3])).astype(int)
     np.savetxt(tmp_path / "samples.txt", np.column_stack([x, y]), fmt="%d")
     (point,) = ibjax_command("curve samples.txt --no-header --x 1 --y 2 3 --lam 0.9 --format json").json
-    assert point["objective"] == pytest.approx(
-        ibjax.solve(ibjax.Problem.from_samples(x, y), 0.9).objective, abs=1e-9
-    )
+    direct = ibjax.solve(ibjax.Problem.from_samples(x, y), 0.9)
+    assert point["objective"] == pytest.approx(float(direct.objective), abs=1e-9)
 
 
 def test_a_matrix_on_standard_input_and_in_an_array(ibjax_command, monkeypatch):
