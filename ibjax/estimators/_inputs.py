@@ -1,0 +1,33 @@
+"""Checking the estimators' input, and padding it so that similar shapes share compiled code."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_non_negative, validate_data
+
+
+def as_counts(estimator: Any, counts: Any, *, reset: bool) -> Any:
+    """Non-negative counts [n, features] as a float64 `csr_array`. `reset` is true in `fit`."""
+    checked = validate_data(estimator, counts, accept_sparse="csr", dtype=np.float64, reset=reset)
+    check_non_negative(checked, f"{type(estimator).__name__} (input X)")
+    return sparse.csr_array(checked)
+
+
+def as_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def bucket(size: int, least: int = 1) -> int:
+    """The padded length of an axis. Small axes are cheap to pad, so their buckets are wider."""
+    if size <= least:
+        return least
+    step = 2 ** ((size - 1).bit_length() - (0 if size <= 16 * least else 3))
+    return -(-size // step) * step
+
+
+def padded(array: np.ndarray, *lengths: int) -> np.ndarray:
+    """With zeros after its first axes, up to these lengths."""
+    lengths = (*lengths, *array.shape[len(lengths) :])
+    return np.pad(array, [(0, length - size) for length, size in zip(lengths, array.shape, strict=True)])
