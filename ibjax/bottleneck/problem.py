@@ -106,7 +106,7 @@ class Problem:
             raise ValueError("tables is empty: give one [X, Y] table for each task")
         sparse = any(map(is_sparse, tables))
         read = cells_of if sparse else as_masses
-        parts = [read(f"tables[{task}]", table, 2) for task, table in enumerate(tables)]
+        parts: list[Any] = [read(f"tables[{task}]", table, 2) for task, table in enumerate(tables)]
         heights = [part.shape[0] for part in parts]
         if len(set(heights)) > 1:
             raise ValueError(

@@ -48,7 +48,8 @@ def cells_of(name: str, table: Any, *ranks: int) -> Cells:
         cell = tuple(int(axis[bad[0]]) for axis in stored.coords)
         raise ValueError(describe_cell(name, cell, stored.data[bad[0]], MASS_RULE))
     row, label, task = (*stored.coords, np.zeros_like(stored.coords[0]))[:3]
-    return Cells(stored.data, (row, label, task), (*stored.shape, 1)[:3], float_dtype(stored.data))
+    n_rows, n_labels, n_tasks = (*stored.shape, 1)[:3]
+    return Cells(stored.data, (row, label, task), (n_rows, n_labels, n_tasks), float_dtype(stored.data))
 
 
 def share_of_total(name: str, masses: Any, dtype: np.dtype) -> Any:

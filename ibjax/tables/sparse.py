@@ -1,89 +1,117 @@
 """A sparse table, which is never made dense."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.ops import segment_sum
 
-from ibjax.numerics.safe import entropy, safe_divide, safe_log
-from ibjax.tables.base import Combine
+from ibjax.numerics.safe import safe_divide, safe_log
+from ibjax.tables.blocks import BlockRows, are_masses
+from ibjax.tables.pieces import Pieces, cut
+
+BLOCK_ROWS = 2**14
+BLOCK_CELLS = 2**21
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class SparseRows:
-    """The whole table as its own single block."""
-
+class SparseBlock(NamedTuple):
     mass: Array
-    conditional: Array
-    row: Array
-    column: Array
-    n_rows: int = field(metadata={"static": True})
-    n_columns: int = field(metadata={"static": True})
-
-    @property
-    def index(self) -> Array:
-        return jnp.arange(self.n_rows, dtype=jnp.int32)
+    index: Array  # type: ignore[assignment]
+    entropies: tuple[Array, Array]
+    by_row: Pieces
+    row_values: Array
+    by_column: Pieces
+    column_values: Array
+    columns: Array
+    """[K, 0]: holds nothing but the number of columns."""
 
     def average(self, weights: Array) -> Array:
-        return segment_sum(self.conditional[:, None] * weights[self.column], self.row, self.n_rows)
+        return self.by_row.times(self.row_values, weights, len(self.mass))
 
     def gather(self, amounts: Array) -> Array:
-        return segment_sum(self.conditional[:, None] * amounts[self.row], self.column, self.n_columns)
+        return self.by_column.times(self.column_values, amounts, len(self.columns))
 
     def label_entropy(self, n_tasks: int) -> tuple[Array, Array]:
-        tasks = segment_sum(
-            self.conditional, self.row * n_tasks + self.column % n_tasks, self.n_rows * n_tasks
-        )
-        joint = segment_sum(-self.conditional * safe_log(self.conditional), self.row, self.n_rows)
-        return joint, entropy(tasks.reshape(self.n_rows, n_tasks), 1)
-
-    def scan(
-        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, combine: Combine = "sum"
-    ) -> tuple[Any, Any]:
-        return visit(self, *per_row)
-
-    def pad(self, array: Array) -> Array:
-        return array
-
-    def unpad(self, array: Array) -> Array:
-        return array
+        return self.entropies
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseTable:
+    """The stored cells, and two layouts of them: for products with A, and with Aᵀ."""
+
     cells: Array
     row: Array
     column: Array
+    """y·|Z| + z."""
+    pair: Array | None
+    """With several tasks, a number for each cell's (x, z)."""
+    by_row: Pieces
+    by_column: Pieces
     shape: tuple[int, int, int] = field(metadata={"static": True})
 
     @classmethod
     def from_cells(
-        cls, cells: np.ndarray, row: np.ndarray, column: np.ndarray, shape: tuple[int, int, int]
+        cls, cells: Any, row: np.ndarray, column: np.ndarray, shape: tuple[int, int, int]
     ) -> "SparseTable":
-        """From distinct cells on the host; `column` is y·|Z| + z."""
-        return cls(*jax.device_put((cells, row.astype(np.int32), column.astype(np.int32))), shape)
+        """From distinct cells, whose places are known on the host."""
+        n_rows, n_labels, n_tasks = shape
+        n_columns = n_labels * n_tasks
+        if max(n_rows, n_columns, len(row)) >= 2**31 - 1:
+            raise ValueError(
+                f"a sparse table's rows, columns and stored cells must each be under 2**31, but it has "
+                f"{n_rows:,}, {n_columns:,} and {len(row):,}"
+            )
+        row, column = row.astype(np.int64), column.astype(np.int64)
+        # Each block gives a K×U sum, so a wide table needs large blocks.
+        n_blocks = max(
+            n_rows // max(BLOCK_ROWS, 2 * n_columns), len(row) // max(BLOCK_CELLS, 64 * n_columns), 1
+        )
+        # Dealt in turn, rows sorted by length still fill the blocks evenly.
+        place, block = np.divmod(row, n_blocks)
+        by_row = cut(block, place, column, n_blocks, -(-n_rows // n_blocks))
+        by_column = cut(block, column, place, n_blocks, n_columns)
+        pair = None if n_tasks == 1 else np.unique(row * n_tasks + column % n_tasks, return_inverse=True)[1]
+        places = jax.tree.map(lambda index: index.astype(np.int32), (row, column, pair))
+        cells, (row, column, pair), by_row, by_column = jax.device_put((cells, places, by_row, by_column))
+        return cls(cells, row, column, pair, by_row, by_column, shape)  # type: ignore[arg-type]
 
     @property
     def dtype(self) -> np.dtype:
         return self.cells.dtype
 
     def is_valid(self) -> Array:
-        total = self.cells.sum()
-        return (self.cells.min() >= 0) & (total > 0) & (total < jnp.inf)
+        return are_masses(self.cells)
 
-    def rows(self) -> SparseRows:
+    def rows(self) -> BlockRows:
         n_rows, n_labels, n_tasks = self.shape
+        n_blocks = len(self.by_row.row)
+        height = -(-n_rows // n_blocks)
+
+        def row_sums(values: Array) -> Array:
+            per_piece = self.by_row.fill(values).sum(1)
+            return jax.vmap(lambda pieces, part: pieces.by_row(part, height))(self.by_row, per_piece)
+
         cells = jnp.where(self.is_valid(), self.cells, 1)
-        mass = segment_sum(cells, self.row, n_rows)
-        conditional = safe_divide(cells, mass[self.row])
-        return SparseRows(mass / mass.sum(), conditional, self.row, self.column, n_rows, n_labels * n_tasks)
+        mass = row_sums(cells)
+        conditional = safe_divide(cells, mass.T.ravel()[self.row])
+        task_entropy = jnp.zeros_like(mass)
+        if self.pair is not None:
+            task_share = jnp.zeros_like(cells).at[self.pair].add(conditional)[self.pair]
+            task_entropy = row_sums(-conditional * safe_log(task_share))
+        blocks = SparseBlock(
+            mass / mass.sum(),
+            jnp.arange(mass.size, dtype=jnp.int32).reshape(height, n_blocks).T,
+            (row_sums(-conditional * safe_log(conditional)), task_entropy),
+            self.by_row,
+            self.by_row.fill(conditional),
+            self.by_column,
+            self.by_column.fill(conditional),
+            jnp.zeros((n_blocks, n_labels * n_tasks, 0), cells.dtype),
+        )
+        return BlockRows(blocks, n_rows, dealt=True)
 
     def dense(self) -> Array:
         flat = jnp.zeros((self.shape[0], self.shape[1] * self.shape[2]), self.dtype)

@@ -1,0 +1,65 @@
+"""A sparse matrix as short pieces of its rows, all of one length.
+
+A piece's product with a dense matrix is a fixed sum of scaled rows, which XLA fuses into one vectorised
+loop. Only the pieces' results are scattered, and a scatter is what makes a cell-by-cell product slow.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+LENGTHS = (2, 4, 8, 16)
+"""Longer pieces compile more slowly and run no faster."""
+SCATTER_COST = 3
+"""Of one piece, in cells."""
+
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+class Pieces(NamedTuple):
+    """Where the cells go. In a table, each array has a leading axis over the blocks."""
+
+    cell: Array
+    """[length, pieces]: which stored cell fills each place; one past the last for padding."""
+    column: Array
+    """[length, pieces]."""
+    row: Array
+    """[pieces], rising."""
+
+    def fill(self, cells: Array) -> Array:
+        return jnp.pad(cells, (0, 1)).at[self.cell].get(**_IN_BOUNDS)
+
+    def times(self, values: Array, matrix: Array, n_rows: int) -> Array:
+        """The product of one block, which holds `values`, with a dense matrix: [n_rows, U]."""
+        # Written as a reduction, this would store every cell's product first.
+        terms = [
+            value[:, None] * matrix.at[column].get(**_IN_BOUNDS)
+            for value, column in zip(values, self.column, strict=True)
+        ]
+        return self.by_row(sum(terms[1:], terms[0]), n_rows)
+
+    def by_row(self, per_piece: Array, n_rows: int) -> Array:
+        total = jnp.zeros((n_rows, *per_piece.shape[1:]), per_piece.dtype)
+        return total.at[self.row].add(per_piece, indices_are_sorted=True, **_IN_BOUNDS)
+
+
+def cut(block: np.ndarray, row: np.ndarray, column: np.ndarray, n_blocks: int, n_rows: int) -> Pieces:
+    """Lay out cells on the host. `row` and `column` count within a block, which has `n_rows` rows."""
+    line = block * n_rows + row
+    counts = np.bincount(line, minlength=n_blocks * n_rows).reshape(n_blocks, n_rows)
+    length = min(LENGTHS, key=lambda n: (n + SCATTER_COST) * (-(-counts // n)).sum(1).max())
+    needed = -(-counts // length)
+    n_pieces = max(int(needed.sum(1).max()), 1)
+
+    order = np.argsort(line, kind="stable")
+    block, line = block[order], line[order]
+    piece, place = np.divmod(np.arange(len(line)) - (counts.cumsum() - counts.ravel())[line], length)
+    piece += (needed.cumsum(1) - needed).ravel()[line]
+
+    cells = np.full((n_blocks, length, n_pieces), len(line), np.int32)
+    columns, rows = np.zeros_like(cells), np.full((n_blocks, n_pieces), n_rows - 1, np.int32)
+    cells[block, place, piece], columns[block, place, piece] = order, column[order]
+    rows[block, piece] = row[order]
+    return Pieces(cells, columns, rows)  # type: ignore[arg-type]
