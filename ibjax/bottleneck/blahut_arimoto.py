@@ -70,18 +70,18 @@ class BlahutArimoto(Solver):
         return local_outcome(rule, state, encoder, converged, start, limits, progress)
 
 
-def step(problem: Any, encoder: Any, lam: Any, *, rule: str = "direct") -> Array:
+def step(problem: Any, encoder: Any, lam: Any, *, rule: str = "direct", alpha: Any = 1.0) -> Array:
     """One update of an encoder [X, U], by the "direct" or the "paper" rule. Neither lowers the objective.
 
     For λ ≤ 1/2 the result is the constant encoder. The paper's rule never leaves a zero. Bad traced input
-    gives NaN.
+    gives NaN. `alpha` is that of `solve`.
 
     >>> step([[45, 5], [5, 45]], [[0.9, 0.1], [0.1, 0.9]], 0.8).round(3).tolist()
     [[0.992, 0.008], [0.008, 0.992]]
     """
     _check_rule(rule)
     problem = as_problem(problem)
-    tradeoff = as_tradeoff(lam, None, problem.dtype, rank=0)
+    tradeoff = as_tradeoff(lam, None, problem.dtype, rank=0, alpha=alpha)
     return _step(problem.table, as_encoder("encoder", encoder, problem), tradeoff, rule == "paper")
 
 

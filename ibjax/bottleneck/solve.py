@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ibjax.bottleneck.generalised import solver_for
 from ibjax.bottleneck.options import Setup, as_options
 from ibjax.bottleneck.problem import as_problem
 from ibjax.bottleneck.report import Found, report
@@ -27,6 +28,7 @@ def solve(
     lam: Any = None,
     *,
     beta: Any = None,
+    alpha: Any = 1.0,
     n_clusters: int | None = None,
     solver: Solver | None = None,
     init: Any = None,
@@ -41,6 +43,8 @@ def solve(
         problem: a `Problem`, or a table [X, Y] or [X, Y, Z].
         lam: λ in [0, 1]. Give this or `beta`.
         beta: β = λ / (1 − λ), from 0 to infinity.
+        alpha: α in [0, 1]. Below 1 the rate's place is taken by H(U|Z) − α·H(U|X), which favours harder
+            encoders; 0 is the deterministic bottleneck.
         n_clusters: the most clusters U to use; min(X, 512) by default.
         solver: `ClusterSearch()` by default, `BlahutArimoto()` or `GradientDescent(optimizer)`.
         init: an encoder [X, U] to start from.
@@ -54,7 +58,8 @@ def solve(
     (0.6964, 0.4072, True)
     """
     problem = as_problem(problem)
-    tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=0)
+    tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=0, alpha=alpha)
+    solver = solver_for(solver, alpha)
     setup, start, limits = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     solution, _ = solve_point(problem.table, tradeoff, start, limits, setup)
     return attach(solution, problem.table, problem.labels)

@@ -6,12 +6,13 @@ from typing import Any
 from jax import lax
 
 from ibjax.bottleneck import grid
+from ibjax.bottleneck.generalised import solver_for
 from ibjax.bottleneck.lanes import solve_points
 from ibjax.bottleneck.options import as_limits, as_options, check_size
 from ibjax.bottleneck.problem import as_problem
 from ibjax.bottleneck.solution import Solution, attach
 from ibjax.bottleneck.solver import Solver
-from ibjax.bottleneck.tradeoff import as_tradeoff
+from ibjax.bottleneck.tradeoff import as_alpha, as_tradeoff
 from ibjax.numerics.checks import as_count, is_traced
 
 
@@ -20,6 +21,7 @@ def sweep(
     lam: Any = None,
     *,
     beta: Any = None,
+    alpha: Any = 1.0,
     n_clusters: int | None = None,
     solver: Solver | None = None,
     init: Any = None,
@@ -45,20 +47,22 @@ def sweep(
     """
     problem = as_problem(problem)
     table = problem.table
+    alpha = as_alpha(alpha)
+    solver = solver_for(solver, alpha)
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     lanes = None if lanes is None else as_count("lanes", lanes)
     report = progress or (lambda done, total: None)
     before = 0
     if lam is None and beta is None:
         fixed = lax.stop_gradient(table) if is_traced(table) else table
-        pilot = grid.pilot_grid(fixed)
+        pilot = grid.pilot_grid(fixed, alpha)
         before = len(pilot.lam)
         check_size(problem, options.start.state.shape[-1], before)
         rough = options._replace(limits=as_limits(grid.PILOT_TOL, max_steps, 2000, problem.dtype))
         drawn = solve_points(fixed, pilot, rough, lanes, lambda done: report(done, before + grid.N_POINTS))
-        tradeoff = grid.even_grid(pilot, drawn.rate, drawn.relevance)
+        tradeoff = grid.even_grid(pilot, drawn.rate, drawn.relevance, alpha)
     else:
-        tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1)
+        tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1, alpha=alpha)
     total = before + len(tradeoff.lam)
     check_size(problem, options.start.state.shape[-1], len(tradeoff.lam))
     solution = solve_points(table, tradeoff, options, lanes, lambda done: report(before + done, total))

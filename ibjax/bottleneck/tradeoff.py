@@ -75,9 +75,16 @@ def as_tradeoff(lam: Any, beta: Any, dtype: np.dtype, rank: int, alpha: Any = 1.
         beta = require(name, value, value >= 0, "β must be 0 or more") if xp is np else value
         finite = xp.where(beta == np.inf, 0, beta)
         lam = xp.where(beta == np.inf, 1, finite / (1 + finite))
-    alpha = namespace(alpha).broadcast_to(alpha, lam.shape)
+    alpha = namespace(alpha).broadcast_to(as_alpha(alpha), lam.shape)
     with np.errstate(over="ignore"):
         return Tradeoff(*(namespace(part).asarray(part, dtype) for part in (lam, beta, alpha)))
+
+
+def as_alpha(alpha: Any) -> Any:
+    value = as_numbers("alpha", alpha, 0)
+    if is_traced(value):
+        return value
+    return require("alpha", value, (value >= 0) & (value <= 1), "α must lie in [0, 1]")
 
 
 def _widest_float(value: Any, dtype: np.dtype) -> np.dtype:

@@ -1,0 +1,7 @@
+"""The default solver where α < 1."""
+
+from typing import Any
+
+
+def solver_for(solver: Any, alpha: Any) -> Any:
+    return solver
