@@ -2,65 +2,43 @@
 
 import argparse
 import functools
-import math
-from typing import Any
 
-import jax
 import numpy as np
 
 import ibjax
 from ibjax import plot
-from ibjax.bottleneck import grid, options
-from ibjax.cli import values
+from ibjax.cli import solving, values
 from ibjax.cli.output import add_format_option, note, write_rows
 from ibjax.cli.picture import add_plot_option, draw
+from ibjax.cli.point import best_point
 from ibjax.cli.progress import Report, with_progress
 from ibjax.cli.source import add_source_options, read_source, to_problem
-from ibjax.io import limits
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
 from ibjax.io.saved import Saved, write_saved
 
-_FIELDS = (
-    "lam",
-    "beta",
-    "rate",
-    "relevance",
-    "risk",
-    "objective",
-    "gap",
-    "n_active",
-    "limit_binds",
-    "converged",
-)
+Columns = dict[str, np.ndarray]
+
+_FIGURES = ("lam", "beta", "rate", "relevance", "risk", "objective", "gap")
+_FIELDS = (*_FIGURES, "n_active", "limit_binds", "converged")
 _FORMATS = {"beta": ".5g", "gap": ".0e", "proved_gap": ".1e"}
 _NOTABLE_GAP = 1e-4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_options(parser)
-    solving = parser.add_argument_group("solving (by default at points that draw the whole curve)")
-    where = functools.partial(solving.add_mutually_exclusive_group().add_argument, nargs="+", action="extend")
-    where("--lam", type=values.number(0, 1), metavar="L", help="weights of relevance, from 0 to 1")
-    where("--beta", type=values.number(0), metavar="B", help="the same as lam / (1 - lam)")
-    add = solving.add_argument
-    add("--clusters", type=values.whole_number(1), metavar="N", help="the most clusters to use")
-    add("--solver", choices=("search", "direct", "paper", "adam"), default="search", help="(default: search)")
+    solving.add_solving_options(parser)
+    add = parser.add_argument_group("checking").add_argument
     add(
-        "--tol",
+        "--holdout",
+        nargs="?",
+        const=0.2,
         type=values.number(0, 1, strict=True),
-        metavar="BITS",
-        help="the error aimed at (default: 1e-8)",
+        metavar="SHARE",
+        help="set this share of the samples aside (default: 0.2), and find the rate that predicts them best",
     )
-    add("--max-steps", type=values.whole_number(1), metavar="N", help="the most steps at each point")
-    add("--seed", type=values.whole_number(0), metavar="N", help="for random starts")
-    add(
-        "--max-memory",
-        type=values.number(0),
-        default=16,
-        metavar="GB",
-        help="refuse work that would need more (default: 16)",
-    )
+    add("--certify", action="store_true", help="prove each point within 1e-6 bits of the optimum, if small")
+    add("--budget", type=values.number(1, 1e18), metavar="OPS", help="work for each proof; 1e9 is about 1 s")
     output = parser.add_argument_group("output")
     add_format_option(output)
     add_plot_option(output, "the curve")
@@ -69,87 +47,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     values.check_distinct_files(FILE=arguments.file, **{"--plot": arguments.plot, "--save": arguments.save})
-    counts = read_source(arguments)
-    _check_memory(counts.shape, arguments)
-    _note_few_samples(counts)
+    if arguments.budget and not arguments.certify:
+        raise ValueError("--budget limits the work of --certify, so give both")
+    counts, aside = read_source(arguments), None
+    solving.check_memory(counts.shape, arguments)
+    if arguments.holdout:
+        counts, aside = counts.split(arguments.holdout, arguments.seed or 0)
+    else:
+        _note_few_samples(counts)
     problem = to_problem(counts)
-    # On the host, taking a point or a field of the result compiles nothing.
-    solutions = jax.device_get(with_progress("solving", functools.partial(_solve, problem, arguments)))
+    solutions = solving.solve(problem, arguments)
     columns = {name: getattr(solutions, name) for name in _FIELDS}
+    panels = [lambda ax: plot.curve(solutions, problem, ax=ax)]
     try:
+        if aside is not None:
+            n_labels = counts.weights.sum() * counts.y.shape[1]
+            risk = ibjax.held_out_risk(solutions, problem, to_problem(aside), n_samples=n_labels).risk
+            columns["held_out_risk"] = risk
+            panels.append(lambda ax: plot.held_out(solutions, risk, ax=ax))
         if arguments.save:
             row_mass = np.bincount(counts.x, counts.weights, counts.shape[0]) / counts.weights.sum()
-            write_saved(arguments.save, Saved(solutions, row_mass))
+            write_saved(arguments.save, Saved(solutions, row_mass, columns.get("held_out_risk")))
         if arguments.plot:
-            draw(arguments.plot, lambda ax: plot.curve(solutions, problem, ax=ax))
+            draw(arguments.plot, *panels)
+        if arguments.certify:
+            columns |= with_progress("proving", functools.partial(_proofs, problem, solutions, arguments))
     finally:
-        # The numbers are printed even if a file cannot be written, and the files kept even if a pipe closes.
+        # The numbers are printed even if a later step fails, and the files are kept even if a pipe closes.
         _print(columns, arguments.format)
     _note_outcome(columns, arguments)
+    if aside is not None:
+        _note_best_rate(columns, counts, aside)
 
 
-def _check_memory(shape: tuple[int, ...], arguments: argparse.Namespace) -> None:
-    clusters = arguments.clusters or min(shape[0], options.DEFAULT_CLUSTERS)
-    points = len(arguments.lam or arguments.beta or range(grid.N_POINTS))
-    states = math.prod(shape[1:]) * (options.WORKING_COPIES + 2 * points)
-    # Every solver but the search and the direct rule carries a whole encoder, and its derivatives.
-    encoders = shape[0] * (10 if arguments.solver in ("paper", "adam") else 1)
-    needed = 8 * clusters * (states + encoders)
-    if needed > arguments.max_memory * 1e9:
-        raise ValueError(
-            f"a {' x '.join(f'{size:,}' for size in shape)} table with {plural(clusters, 'cluster')} at "
-            f"{plural(points, 'point')} would need about {limits.memory(needed)} of memory; the limit is "
-            f"{arguments.max_memory:g} GB. Lower --clusters, check that no column is an identifier, or raise "
-            "--max-memory"
-        )
-    if arguments.save:
-        limits.check_saved(points * clusters * (shape[0] + math.prod(shape[1:])))
+def _proofs(
+    problem: ibjax.Problem, solutions: ibjax.Solution, arguments: argparse.Namespace, report: Report
+) -> Columns:
+    proofs = []
+    for done, point in enumerate(solutions):
+        report(done, len(solutions))
+        proofs.append(ibjax.certify(problem, point, budget=arguments.budget))
+    return {
+        "upper": np.array([proof.upper for proof in proofs]),
+        "proved_gap": np.array([proof.upper - proof.lower for proof in proofs]),
+        "proved": np.array([proof.proved for proof in proofs]),
+    }
+
+
+def _print(columns: Columns, form: str) -> None:
+    columns = {"point": np.arange(len(columns["lam"])), **columns}
+    if form == "table":
+        hidden = ("limit_binds", "upper", *(() if "held_out_risk" in columns else ("risk",)))
+        renamed = {"n_active": "clusters"}
+        columns = {renamed.get(name, name): column for name, column in columns.items() if name not in hidden}
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    write_rows(list(columns), rows, form, _FORMATS)
 
 
 def _note_few_samples(counts: Counts) -> None:
     if counts.are_samples:
         information, bias = counts.information_and_bias()
-        if bias > max(0.1 * information, 0.005):
+        if min(bias, information) > max(0.1 * information, 0.005):
             note(
-                f"too few samples for this table: with {counts.weights.sum():,.0f}, chance alone can give "
-                f"about {min(bias, information):.2g} of its {information:.2g} bits of relevance. "
+                f"too few samples for this table: with {counts.weights.sum():,.0f}, chance alone may give as "
+                f"much as {min(bias, information):.2g} of its {information:.2g} bits of relevance. "
                 "--holdout shows which rate predicts new samples best"
             )
 
 
-@functools.cache
-def _solver(name: str) -> Any:
-    """One object for each name, since each new optimiser compiles again."""
-    if name == "adam":
-        import optax
-
-        return ibjax.GradientDescent(optax.adam(0.1))
-    return ibjax.ClusterSearch() if name == "search" else ibjax.BlahutArimoto(rule=name)
-
-
-def _solve(problem: ibjax.Problem, arguments: argparse.Namespace, report: Report) -> ibjax.Solution:
-    settings = {
-        "n_clusters": arguments.clusters,
-        "solver": _solver(arguments.solver),
-        "key": arguments.seed,
-        "tol": arguments.tol,
-        "max_steps": arguments.max_steps,
-    }
-    return ibjax.sweep(problem, arguments.lam, beta=arguments.beta, progress=report, **settings)
-
-
-def _print(columns: dict[str, np.ndarray], form: str) -> None:
-    columns = {"point": np.arange(len(columns["lam"])), **columns}
-    if form == "table":
-        renamed = {"n_active": "clusters"}
-        columns = {renamed.get(name, name): column for name, column in columns.items()}
-        del columns["risk"], columns["limit_binds"]
-    write_rows(
-        list(columns), zip(*(column.tolist() for column in columns.values()), strict=True), form, _FORMATS
-    )
-
-
-def _note_outcome(columns: dict[str, np.ndarray], arguments: argparse.Namespace) -> None:
+def _note_outcome(columns: Columns, arguments: argparse.Namespace) -> None:
     def points(flags: np.ndarray) -> str:
         return f"{flags.sum():,} of {plural(len(flags), 'point')}"
 
@@ -159,3 +125,17 @@ def _note_outcome(columns: dict[str, np.ndarray], arguments: argparse.Namespace)
         note(f"at {points(binds)}, more clusters would do better; raise --clusters")
     if arguments.solver != "search" and (missed := (columns["gap"] > _NOTABLE_GAP) & ~binds).any():
         note(f"at {points(missed)}, the gap suggests a better optimum; try --solver search")
+    if "proved" in columns and (unproved := ~columns["proved"]).any():
+        note(
+            f"{points(unproved)} got no proof, though proved_gap still bounds the distance to the optimum; "
+            "where gap is small, a larger --budget may tighten it"
+        )
+
+
+def _note_best_rate(columns: Columns, fitted: Counts, aside: Counts) -> None:
+    best = best_point(columns["held_out_risk"], columns["rate"])
+    note(
+        f"fitted to {fitted.weights.sum():,.0f} samples. The other {aside.weights.sum():,.0f} are predicted "
+        f"best at point {best}: rate {columns['rate'][best]:.4f} bits, "
+        f"{plural(int(columns['n_active'][best]), 'cluster')}, risk {columns['held_out_risk'][best]:.4f} bits"
+    )

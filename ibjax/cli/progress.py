@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 import jax
@@ -11,41 +12,52 @@ import jax
 Result = TypeVar("Result")
 Report = Callable[[int, int], None]
 
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS = 2.0
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Report]:
+    """Show a bar on a terminal if the block takes long. It may call `report(done, total)` to move the bar."""
+    over = threading.Event()
+    state: dict = {"completed": 0, "total": None}
+
+    def report(done: int, total: int) -> None:
+        if over.is_set():
+            raise KeyboardInterrupt  # Stops work in a thread that nobody waits for any more.
+        state.update(completed=done, total=total)
+
+    painter = threading.Thread(target=_paint, args=(title, state, over), daemon=True)
+    painter.start()
+    try:
+        yield report
+    finally:
+        over.set()
+        painter.join()
 
 
 def with_progress(title: str, work: Callable[[Report], Result]) -> Result:
-    """Return `work(report)`. The work may call `report(done, total)` to move the bar.
+    """Return `work(report)`, under a progress bar.
 
     It runs in a thread, since Python cannot notice Ctrl-C while it compiles or waits for compiled code.
     """
     outcome: Future[Result] = Future()
-    abandoned = threading.Event()
-    state: dict = {"completed": 0, "total": None}
 
-    def report(done: int, total: int) -> None:
-        if abandoned.is_set():
-            raise KeyboardInterrupt
-        state.update(completed=done, total=total)
-
-    def run() -> None:
+    def run(report: Report) -> None:
         try:
             outcome.set_result(jax.block_until_ready(work(report)))
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        if not wait([outcome], _QUIET_SECONDS).done and sys.stderr.isatty():
-            _show_bar(title, state, outcome)
+    with progress_bar(title) as report:
+        threading.Thread(target=run, args=(report,), daemon=True).start()
         while not wait([outcome], 0.2).done:
             pass
-    finally:
-        abandoned.set()
     return outcome.result()
 
 
-def _show_bar(title: str, state: dict, outcome: Future) -> None:
+def _paint(title: str, state: dict, over: threading.Event) -> None:
+    if not sys.stderr.isatty() or over.wait(_QUIET_SECONDS):
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -55,5 +67,5 @@ def _show_bar(title: str, state: dict, outcome: Future) -> None:
         *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task(title, total=None)
-        while not wait([outcome], 0.1).done:
+        while not over.wait(0.1):
             bar.update(task, **state)

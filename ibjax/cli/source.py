@@ -9,7 +9,7 @@ from ibjax import examples
 from ibjax.bottleneck.problem import Labels, Problem
 from ibjax.cli import values
 from ibjax.cli.output import note
-from ibjax.cli.progress import with_progress
+from ibjax.cli.progress import progress_bar
 from ibjax.io.counts import Counts
 from ibjax.io.long_form import Variables
 from ibjax.io.reading import read_counts
@@ -92,9 +92,8 @@ def read_source(arguments: argparse.Namespace) -> Counts:
             if swallowed
             else f"give a FILE, or --example with one of: {', '.join(examples.SOURCES)}"
         )
-    return with_progress(
-        "reading", lambda _: read_counts(arguments.file, variables, layout_of(arguments), note)
-    )
+    with progress_bar("reading"):
+        return read_counts(arguments.file, variables, layout_of(arguments), note)
 
 
 def to_problem(counts: Counts) -> Problem:

@@ -83,7 +83,9 @@ def convergence(
     solution's own objective. To compare solvers, give them all the same one.
 
     >>> import ibjax.plot
-    >>> ibjax.plot.convergence(ibjax.solve([[45, 5], [5, 45]], beta=2, history=50)).get_yscale()
+    >>> plain = ibjax.BlahutArimoto(accelerate=False)
+    >>> found = ibjax.solve([[45, 5], [5, 45]], beta=2, solver=plain, history=50)
+    >>> ibjax.plot.convergence(found).get_yscale()
     'log'
     """
     sweep, order = points_of(solution)
@@ -111,7 +113,7 @@ def convergence(
 def held_out(solutions: Solution, risk: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Risk on the training samples and on held-out ones against rate, in bits, with the best rate marked.
 
-    `risk` [L] is the held-out risk of each point of the sweep, as `ibjax.held_out_risk` gives it.
+    `risk` [L] is the held-out risk of each point of the sweep, or the result of `ibjax.held_out_risk`.
 
     >>> import ibjax.plot
     >>> curve = ibjax.sweep([[45, 5], [5, 45]], beta=[1, 2, 5])
@@ -119,7 +121,7 @@ def held_out(solutions: Solution, risk: Any, *, ax: "Axes | None" = None) -> "Ax
     'risk, bits'
     """
     sweep, order = points_of(solutions)
-    risk = np.atleast_1d(np.asarray(risk, dtype=float))
+    risk = np.atleast_1d(np.asarray(getattr(risk, "risk", risk), dtype=float))
     if risk.shape != sweep.lam.shape:
         raise ValueError(f"risk needs one value for each of the {len(sweep)} points, not shape {risk.shape}")
     ax, rate, risk = axes(ax), sweep.rate[order], risk[order]

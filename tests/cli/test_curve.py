@@ -93,6 +93,30 @@ def test_few_samples_are_told(ibjax_command, tmp_path):
     assert "too few samples" in ibjax_command("curve few.csv --x x --y y --lam 1").err
 
 
+def test_holdout_prefers_the_rate_of_the_true_structure(ibjax_command, tmp_path):
+    # Eight towns of two kinds: all that is worth one bit, and the rest is noise.
+    random = np.random.default_rng(0)
+    x, z = random.integers(0, [8, 2], (400, 2)).T
+    y = (x % 2) ^ (random.random(400) < 0.15)
+    np.savetxt(tmp_path / "samples.txt", np.column_stack([x, y, z]), fmt="%d")
+    line = "curve samples.txt --no-header --x 1 --y 2 --z 3 --lam 0.5 0.9 1 --holdout 0.5 --save s.npz"
+    result = ibjax_command(line, "--format", "json", "--plot", "c.png")
+    risks = [point["held_out_risk"] for point in result.json]
+    assert risks[:2] == pytest.approx([1, h(0.15)], abs=0.12) and risks[2] > risks[1]
+    assert result.json[2]["risk"] < result.json[1]["risk"]
+    assert "best at point 1" in result.err and "too few" not in result.err
+    assert "using point 1" in ibjax_command("show s.npz").err
+
+
+def test_certify_brackets_the_closed_form_and_refuses_a_poor_point(ibjax_command):
+    line = "curve --example binary --lam 0.55 0.75 --certify --format json"
+    for point in ibjax_command(line).json:
+        assert point["proved"] and 0 <= point["upper"] - binary_optimum(point["lam"]) <= 1e-6
+    result = ibjax_command(line, "--max-steps", 1)
+    poor = result.json[1]
+    assert not poor["proved"] and poor["upper"] >= binary_optimum(0.75) and "no proof" in result.err
+
+
 @pytest.mark.parametrize(("name", "start"), [("c.png", b"\x89PNG"), ("c.SVG", b"<?xml"), ("c.pdf", b"%PDF")])
 def test_the_picture_has_the_format_of_its_name(ibjax_command, tmp_path, name, start):
     assert ibjax_command("curve --example binary --beta 1 3 --plot", name).status == 0
@@ -133,6 +157,9 @@ def test_a_table_of_identifiers_is_refused_with_its_memory(ibjax_command, tmp_pa
         (f"{SURVEY} --clusters 0", "whole number"),
         (f"{SURVEY} --clusters 100000", "of memory"),
         (f"{SURVEY} --clusters 1000000000", "of memory"),
+        (f"{SURVEY} --holdout 20", "between 0 and 1"),
+        ("curve --example binary --holdout", "whole-number counts"),
+        (f"{SURVEY} --budget 1e9", "--certify"),
         (f"{SURVEY} --bins 1", "2 or more"),
         (f"{SURVEY} --bins Town=3", "not a finite number"),
         (f"{SURVEY} --encoding hex", "no text encoding"),

@@ -15,7 +15,10 @@ ROOT = Path(__file__).parents[2]
 
 # The work says when it has begun, and then never returns to Python, like a long compiled call.
 STUCK = """
-import jax, ibjax, ibjax.__main__
+import jax, signal, ibjax, ibjax.__main__
+
+# A test run in the background inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def sweep(*args, **options):
     spin = jax.jit(lambda x: jax.lax.while_loop(lambda x: x > -1, lambda x: jax.numpy.sin(x) ** 2, x))
@@ -39,8 +42,6 @@ def test_ctrl_c_stops_compiled_code_and_the_cache_is_kept(tmp_path):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             assert process.stdout.readline() == "begun\n"

@@ -1,0 +1,85 @@
+"""The options that say where and how to solve, and solving."""
+
+import argparse
+import functools
+import math
+from typing import Any
+
+import jax
+
+import ibjax
+from ibjax.bottleneck import grid, options
+from ibjax.cli import values
+from ibjax.cli.progress import Report, with_progress
+from ibjax.io import limits
+from ibjax.io.labels import plural
+
+
+def add_solving_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("solving (by default at points that draw the whole curve)")
+    where = functools.partial(group.add_mutually_exclusive_group().add_argument, nargs="+", action="extend")
+    where("--lam", type=values.number(0, 1), metavar="L", help="weights of relevance, from 0 to 1")
+    where("--beta", type=values.number(0), metavar="B", help="the same as lam / (1 - lam)")
+    add = group.add_argument
+    add("--clusters", type=values.whole_number(1), metavar="N", help="the most clusters to use")
+    add("--solver", choices=("search", "direct", "paper", "adam"), default="search", help="(default: search)")
+    add(
+        "--tol",
+        type=values.number(0, 1, strict=True),
+        metavar="BITS",
+        help="the error aimed at (default: 1e-8)",
+    )
+    add("--max-steps", type=values.whole_number(1), metavar="N", help="the most steps at each point")
+    add("--seed", type=values.whole_number(0), metavar="N", help="for random starts and --holdout")
+    add(
+        "--max-memory",
+        type=values.number(0),
+        default=16,
+        metavar="GB",
+        help="refuse work that would need more (default: 16)",
+    )
+
+
+def check_memory(shape: tuple[int, ...], arguments: argparse.Namespace) -> None:
+    """Refuse, before the table is even built, work that would not fit."""
+    clusters = arguments.clusters or min(shape[0], options.DEFAULT_CLUSTERS)
+    points = len(arguments.lam or arguments.beta or range(grid.N_POINTS))
+    states = math.prod(shape[1:]) * (options.WORKING_COPIES + 2 * points)
+    # Every solver but the search and the direct rule carries a whole encoder, and its derivatives.
+    encoders = shape[0] * (10 if arguments.solver in ("paper", "adam") else 1)
+    needed = 8 * clusters * (states + encoders)
+    if needed > arguments.max_memory * 1e9:
+        raise ValueError(
+            f"a {' x '.join(f'{size:,}' for size in shape)} table with {plural(clusters, 'cluster')} at "
+            f"{plural(points, 'point')} would need about {limits.memory(needed)} of memory; the limit is "
+            f"{arguments.max_memory:g} GB. Lower --clusters, check that no column is an identifier, or raise "
+            "--max-memory"
+        )
+    if arguments.save:
+        limits.check_saved(points * clusters * (shape[0] + math.prod(shape[1:])))
+
+
+def solve(problem: ibjax.Problem, arguments: argparse.Namespace) -> ibjax.Solution:
+    """The sweep that was asked for, in NumPy arrays: there, taking a point or a field compiles nothing."""
+    settings = {
+        "n_clusters": arguments.clusters,
+        "solver": _solver(arguments.solver),
+        "key": arguments.seed,
+        "tol": arguments.tol,
+        "max_steps": arguments.max_steps,
+    }
+
+    def work(report: Report) -> ibjax.Solution:
+        return ibjax.sweep(problem, arguments.lam, beta=arguments.beta, progress=report, **settings)
+
+    return jax.device_get(with_progress("solving", work))
+
+
+@functools.cache
+def _solver(name: str) -> Any:
+    """One object for each name, since each new optimiser compiles again."""
+    if name == "adam":
+        import optax
+
+        return ibjax.GradientDescent(optax.adam(0.1))
+    return ibjax.ClusterSearch() if name == "search" else ibjax.BlahutArimoto(rule=name)
