@@ -4,7 +4,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
 from ibjax.bottleneck.encoder import Recipe, finish
 from ibjax.bottleneck.evaluation import Evaluation, measure
@@ -12,8 +13,9 @@ from ibjax.bottleneck.merging import pool
 from ibjax.bottleneck.rule import DirectRule
 from ibjax.bottleneck.tradeoff import Tradeoff
 from ibjax.fixed_point.implicit import implicit_state
-from ibjax.numerics.safe import normalise, safe_divide
-from ibjax.tables.base import Table
+from ibjax.numerics.safe import normalise, safe_divide, with_value
+from ibjax.tables import kernel
+from ibjax.tables.base import Block, Table
 
 
 class Found(NamedTuple):
@@ -31,15 +33,19 @@ class Report(NamedTuple):
 
 
 def _report(
-    table: Table, tradeoff: Tradeoff, found: Found, has_side: bool, explicit: bool
+    rule: DirectRule, tradeoff: Tradeoff, found: Found, has_side: bool, explicit: bool, moving: bool = False
 ) -> tuple[Report, Array]:
-    """Also returns H(U|X)."""
-    rule = DirectRule.of(table, tradeoff)
+    """Also returns H(U|X). With `moving`, a solver's own encoder takes its derivatives from the state."""
     rows = rule.source.rows
     recipe = Recipe(rule.weights(found.state), normalise(found.state.sum((0, 1))), tradeoff.is_hard)
 
-    def encode(block: Any, own: Array | None) -> Array:
-        return recipe.encode(block) if own is None else finish(block, own, recipe.prior, recipe.hard)
+    def encode(block: Block, own: Array | None) -> Array:
+        if own is None:
+            return recipe.encode(block)
+        if moving:
+            logits = block.average(kernel.flat(recipe.weights))
+            own = with_value(normalise(own * jnp.exp(logits - lax.stop_gradient(logits)), 1), own)
+        return finish(block, own, recipe.prior, recipe.hard)
 
     figures, noise, _ = measure(rule.source, encode, found.encoder, has_side=has_side)
     objective = tradeoff.lam * figures.relevance - tradeoff.cost * (
@@ -54,43 +60,40 @@ def _report(
 @partial(jax.custom_jvp, nondiff_argnums=(3, 4))
 def report(table: Table, tradeoff: Tradeoff, found: Found, has_side: bool, explicit: bool) -> Report:
     """The figures of what was found. Their derivatives are those of the fixed point that it lies at."""
-    return _report(table, tradeoff, found, has_side, explicit)[0]
+    return _report(DirectRule.of(table, tradeoff), tradeoff, found, has_side, explicit)[0]
 
 
 @report.defjvp
 def _report_jvp(has_side: bool, explicit: bool, primals: Any, tangents: Any) -> tuple[Report, Report]:
     (table, tradeoff, found), (table_change, tradeoff_change, _) = primals, tangents
+    found = lax.stop_gradient(found)
 
-    def stationary(table: Table, tradeoff: Tradeoff) -> Array:
-        return _stationary_state(DirectRule.of(table, tradeoff), found)
+    # With the checkpoint, reverse mode keeps only the state of each point of a sweep.
+    @jax.checkpoint
+    def follow(table: Table, tradeoff: Tradeoff) -> tuple[Report, Array, Array]:
+        rule = DirectRule.of(table, tradeoff)
+        state = _moving_state(rule, found)
+        return *_report(rule, tradeoff, found._replace(state=state), has_side, explicit, moving=True), state
 
-    def smooth(table: Table, tradeoff: Tradeoff) -> tuple[Report, Array]:
-        return _report(
-            table, tradeoff, Found(stationary(table, tradeoff), None, found.leader), has_side, explicit
-        )
-
-    # Reverse mode then keeps only the state of each point of a sweep.
-    (near, noise), (change, _) = jax.jvp(
-        jax.checkpoint(smooth), (table, tradeoff), (table_change, tradeoff_change)
-    )
+    (result, noise, state), (change, *_) = jax.jvp(follow, (table, tradeoff), (table_change, tradeoff_change))
 
     # The objective is stationary in the state, so its first derivative needs no linear solve.
-    state = stationary(table, tradeoff)
-
+    @jax.checkpoint
     def merit(table: Table) -> Array:
         rule = DirectRule.of(table, tradeoff)
         return rule.in_bits(rule(state).merit)
 
-    slope = near.figures.rate + (1 - tradeoff.alpha) * noise + near.figures.relevance
-    by_table = jax.jvp(jax.checkpoint(merit), (table,), (table_change,))[1]
+    slope = result.figures.rate + (1 - tradeoff.alpha) * noise + result.figures.relevance
+    by_table = jax.jvp(merit, (table,), (table_change,))[1]
     by_tradeoff = slope * tradeoff_change.lam + tradeoff.cost * noise * tradeoff_change.alpha
-    return report(table, tradeoff, found, has_side, explicit), change._replace(
-        objective=by_table + by_tradeoff
-    )
+    return result, change._replace(objective=by_table + by_tradeoff)
 
 
-def _stationary_state(rule: DirectRule, found: Found) -> Array:
-    """Duplicates make the implicit system singular, so they are solved as one and keep their shares."""
+def _moving_state(rule: DirectRule, found: Found) -> Array:
+    """The state that was found, with the derivatives of the fixed point.
+
+    Duplicates make the implicit system singular, so they are solved as one and keep their shares.
+    """
     merged = pool(found.state, found.leader)
-    share = safe_divide(found.state.sum((0, 1)), merged.sum((0, 1))[found.leader])
-    return implicit_state(rule, merged)[..., found.leader] * share[None, None, :]
+    growth = safe_divide(implicit_state(rule, merged) - merged, merged)
+    return found.state * (1 + growth[..., found.leader])

@@ -1,87 +1,70 @@
-"""Derivatives of a fixed point, of any order, by the implicit function theorem."""
+"""Derivatives of a fixed point, of any order, by the implicit function theorem.
 
-from collections.abc import Callable
+With J = D⁻¹ H M as in `update.py`, a change r of the image at a fixed state moves the fixed point by
+D M⁻¹ u, where (D M⁻¹ − H) u = r. That matrix is symmetric, so reverse mode reuses the same solver.
+"""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.fixed_point.linear import conjugate_gradients
-from ibjax.fixed_point.update import Update
-from ibjax.numerics.safe import epsilon, matmul, safe_divide
+from ibjax.fixed_point.symmetric import Operator, direct_inverse, minimal_residual
+from ibjax.fixed_point.update import Point, Update
+from ibjax.numerics.safe import epsilon
 
-DIRECT_SIZE = 256
-"""A state with at most this many entries gets a direct solve."""
-MAX_PRODUCTS = 5000
+DIRECT_SIZE = 64
+"""A state with at most this many entries gets a direct solve, which takes one product for each."""
 
 
+@jax.custom_jvp
 def implicit_state(update: Update, state: Array) -> Array:
     """`state`, a fixed point of `update`, with the derivatives it has as a function of `update`'s arrays.
 
     Nothing of the iteration is kept, so memory does not depend on its length. Directions in which the
-    fixed point is not isolated get no share of the derivative.
+    fixed point is not isolated get no share of the derivative. Second derivatives differentiate the
+    update's `metric` and `respond`.
     """
-    fixed, state = lax.stop_gradient((update, state))
-    point = fixed(state)
-    scale = jnp.maximum(state, point.image)
-    root = jnp.sqrt(scale)
-    inverse_root = safe_divide(root, scale)
+    return state
 
-    # In the coordinates v = (D M)^½ d, the matrix I − J is symmetric.
-    def relative(coordinates: Array, power: float) -> Array:
-        return fixed.metric(scale, coordinates * inverse_root, power)
+
+@implicit_state.defjvp
+def _implicit_state_jvp(primals: tuple[Update, Array], tangents: tuple[Update, Array]) -> tuple[Array, Array]:
+    (update, state), (update_change, _) = primals, tangents
+    # Through this call, a derivative of this rule follows the fixed point too.
+    state = implicit_state(update, state)
+    point, moved = jax.jvp(lambda update: update(state), (update,), (update_change,))
+    scale = jnp.maximum(state, point.image)
+
+    def change_of(push: Array) -> Array:
+        return scale * update.metric(scale, push, -1)
+
+    invert = _inverse(*lax.stop_gradient((update, point, scale)))
+    push = lax.custom_linear_solve(
+        lambda push: change_of(push) - update.respond(point, push),
+        moved.image,
+        lambda _, right_side: invert(right_side),
+        symmetric=True,
+    )
+    return state, change_of(push)
+
+
+def _inverse(update: Update, point: Point, scale: Array) -> Operator:
+    """(D M⁻¹ − H)⁻¹, found in coordinates where D M⁻¹ is the identity."""
+    # Rounding would swamp the relative change of a lighter entry, and a second derivative squares it.
+    counts = scale > epsilon(scale.dtype) ** 1.5
+    inverse_root = jnp.where(counts, lax.rsqrt(jnp.where(counts, scale, 1)), 0)
+
+    def push_of(coordinates: Array) -> Array:
+        return update.metric(scale, coordinates * inverse_root, 0.5)
 
     def coordinates_of(change: Array) -> Array:
-        return root * fixed.metric(scale, change * inverse_root * inverse_root, 0.5)
+        return scale * inverse_root * update.metric(scale, change * inverse_root**2, 0.5)
 
-    def moved(coordinates: Array) -> Array:
-        return state + scale * relative(coordinates, -0.5)
+    def operator(coordinates: Array) -> Array:
+        return coordinates - coordinates_of(update.respond(point, push_of(coordinates)))
 
-    def condition(coordinates: Array) -> Array:
-        return coordinates - coordinates_of(update(moved(coordinates)).image - point.image)
-
-    def matrix_times(coordinates: Array) -> Array:
-        return coordinates - coordinates_of(fixed.respond(point, relative(coordinates, 0.5)))
-
-    invert = (_direct_inverse if state.size <= DIRECT_SIZE else _matrix_free_inverse)(matrix_times, state)
-
-    def tangent_solve(linearised: Callable[[Array], Array], right_side: Array) -> Array:
-        # Not `symmetric=True`: the symmetry holds at this point only, and second derivatives leave it.
-        def solve(_: Callable[[Array], Array], vector: Array) -> Array:
-            return invert(vector)
-
-        return lax.custom_linear_solve(linearised, right_side, solve, transpose_solve=solve)
-
-    return moved(lax.custom_root(condition, jnp.zeros_like(state), lambda _, guess: guess, tangent_solve))
-
-
-def _flat_below(like: Array) -> float:
-    """The curvature that counts as zero."""
-    return epsilon(like.dtype) ** 0.7
-
-
-def _direct_inverse(matrix_times: Callable[[Array], Array], like: Array) -> Callable[[Array], Array]:
-    basis = jnp.eye(like.size, dtype=like.dtype).reshape(like.size, *like.shape)
-    values, vectors = jnp.linalg.eigh(jax.vmap(matrix_times)(basis).reshape(like.size, like.size))
-    flat = jnp.abs(values) < _flat_below(like)
-    inverse = matmul(vectors * jnp.where(flat, 0, 1 / jnp.where(flat, 1, values))[None, :], vectors.T)
-    return lambda vector: matmul(inverse, vector.ravel()).reshape(like.shape)
-
-
-def _matrix_free_inverse(matrix_times: Callable[[Array], Array], like: Array) -> Callable[[Array], Array]:
-    shift = _flat_below(like)
-
-    def invert(vector: Array) -> Array:
-        norm = jnp.sqrt(jnp.square(vector).sum())
-        run = conjugate_gradients(
-            lambda change, _: matrix_times(change) + shift * change,
-            lambda change: change,
-            lambda left, right: (left * right).sum(),
-            safe_divide(vector, norm),
-            epsilon(like.dtype) ** 0.6,
-            MAX_PRODUCTS,
-            1 / shift,
-        )
-        return run.solution * norm
-
-    return invert
+    is_small = scale.size <= DIRECT_SIZE
+    invert = direct_inverse(operator, scale) if is_small else partial(minimal_residual, operator)
+    return lambda change: push_of(invert(coordinates_of(change)))
