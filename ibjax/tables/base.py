@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array
 
 Combine = Literal["sum", "max"]
+Term = Callable[[Array, Array, Array], Array]
+"""Elementwise, and zero where its first argument is."""
 
 
 class Block(Protocol):
@@ -22,7 +24,7 @@ class Block(Protocol):
 
     @property
     def index(self) -> Array:
-        """[b]: each row's int32 number in the whole table."""
+        """[b]: each row's int32 number in the whole table; X or more for padding."""
 
     def average(self, weights: Array) -> Array:
         """A @ weights: [K, U] to [b, U]."""
@@ -30,12 +32,18 @@ class Block(Protocol):
     def gather(self, amounts: Array) -> Array:
         """Aᵀ @ amounts: [b, U] to [K, U]."""
 
+    def sum_cells(self, term: Term, weights: Array, own: Array) -> Array:
+        """Σ_k term(A[x,k], weights[k,u], own[x,u]): [K, U] and [b, U] to [b, U]."""
+
     def label_entropy(self, n_tasks: int) -> tuple[Array, Array]:
         """H(Y,Z|x) and H(Z|x), each [b], in nats."""
 
 
 class Rows(Protocol):
-    """A normalised table, laid out for repeated passes. Per-row arrays include the padding."""
+    """A normalised table, laid out for repeated passes. Per-row arrays include the padding.
+
+    They may be in another order than the table's rows, so only `pad` and `unpad` relate the two.
+    """
 
     @property
     def n_rows(self) -> int:

@@ -1,7 +1,7 @@
 """Rows cut into equal blocks and visited in a loop, so that no X×U array is ever formed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -9,6 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.tables.base import Combine
+
+ACCELERATOR_ROWS = 2**16
+"""The height of a block where each loop iteration costs several kernel launches."""
 
 
 @jax.tree_util.register_dataclass
@@ -30,6 +33,13 @@ class BlockRows:
         total, joined = _scan(jax.checkpoint(visit, prevent_cse=False), (self.blocks, *per_row), combine)
         return total, jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), joined)
 
+    def normalised(self, total: Array | None = None) -> "BlockRows":
+        """With the masses divided by their sum, or by the sum of a table that these rows are part of."""
+        mass = self.blocks.mass
+        return replace(
+            self, blocks=self.blocks._replace(mass=mass / (mass.sum() if total is None else total))
+        )
+
     def pad(self, array: Array) -> Array:
         array = pad_rows(array, self.blocks.mass.size)
         return _interleave(array, len(self.blocks.mass)) if self.dealt else array
@@ -40,6 +50,10 @@ class BlockRows:
 
 def pad_rows(array: Array, height: int) -> Array:
     return jnp.pad(array, [(0, height - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def are_masses(cells: Array) -> Array:

@@ -4,6 +4,7 @@ A piece's product with a dense matrix is a fixed sum of scaled rows, which XLA f
 loop. Only the pieces' results are scattered, and a scatter is what makes a cell-by-cell product slow.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -31,11 +32,11 @@ class Pieces(NamedTuple):
     def fill(self, cells: Array) -> Array:
         return jnp.pad(cells, (0, 1)).at[self.cell].get(**_IN_BOUNDS)
 
-    def times(self, values: Array, matrix: Array, n_rows: int) -> Array:
-        """The product of one block, which holds `values`, with a dense matrix: [n_rows, U]."""
+    def sum_cells(self, term: Callable[..., Array], values: Array, matrix: Array, n_rows: int) -> Array:
+        """[n_rows, U]: the sum, over each row of one block, of term(a cell's value, its row of `matrix`)."""
         # Written as a reduction, this would store every cell's product first.
         terms = [
-            value[:, None] * matrix.at[column].get(**_IN_BOUNDS)
+            term(value[:, None], matrix.at[column].get(**_IN_BOUNDS))
             for value, column in zip(values, self.column, strict=True)
         ]
         return self.by_row(sum(terms[1:], terms[0]), n_rows)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.numerics.safe import safe_divide, safe_log
+from ibjax.tables.base import Term
 from ibjax.tables.blocks import BlockRows, are_masses
 from ibjax.tables.pieces import Pieces, cut
 
@@ -28,10 +29,16 @@ class SparseBlock(NamedTuple):
     """[K, 0]: holds nothing but the number of columns."""
 
     def average(self, weights: Array) -> Array:
-        return self.by_row.times(self.row_values, weights, len(self.mass))
+        return self.by_row.sum_cells(jnp.multiply, self.row_values, weights, len(self.mass))
 
     def gather(self, amounts: Array) -> Array:
-        return self.by_column.times(self.column_values, amounts, len(self.columns))
+        return self.by_column.sum_cells(jnp.multiply, self.column_values, amounts, len(self.columns))
+
+    def sum_cells(self, term: Term, weights: Array, own: Array) -> Array:
+        own = own[self.by_row.row]
+        return self.by_row.sum_cells(
+            lambda value, weight: term(value, weight, own), self.row_values, weights, len(self.mass)
+        )
 
     def label_entropy(self, n_tasks: int) -> tuple[Array, Array]:
         return self.entropies
@@ -86,6 +93,10 @@ class SparseTable:
         return are_masses(self.cells)
 
     def rows(self) -> BlockRows:
+        return self.raw_rows(self.is_valid()).normalised()
+
+    def raw_rows(self, valid: Array) -> BlockRows:
+        """The rows with their own masses; stand-ins unless `valid`."""
         n_rows, n_labels, n_tasks = self.shape
         n_blocks = len(self.by_row.row)
         height = -(-n_rows // n_blocks)
@@ -94,7 +105,7 @@ class SparseTable:
             per_piece = self.by_row.fill(values).sum(1)
             return jax.vmap(lambda pieces, part: pieces.by_row(part, height))(self.by_row, per_piece)
 
-        cells = jnp.where(self.is_valid(), self.cells, 1)
+        cells = jnp.where(valid, self.cells, 1)
         mass = row_sums(cells)
         conditional = safe_divide(cells, mass.T.ravel()[self.row])
         task_entropy = jnp.zeros_like(mass)
@@ -102,7 +113,7 @@ class SparseTable:
             task_share = jnp.zeros_like(cells).at[self.pair].add(conditional)[self.pair]
             task_entropy = row_sums(-conditional * safe_log(task_share))
         blocks = SparseBlock(
-            mass / mass.sum(),
+            mass,
             jnp.arange(mass.size, dtype=jnp.int32).reshape(height, n_blocks).T,
             (row_sums(-conditional * safe_log(conditional)), task_entropy),
             self.by_row,

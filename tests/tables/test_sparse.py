@@ -44,7 +44,8 @@ def test_products_and_entropies_match_numpy(shape, filled, n_blocks):
     def run(table, weights, amounts):
         def visit(block, own):
             per_row = (block.mass, block.index, block.average(weights), *block.label_entropy(shape[2]))
-            return block.gather(own), per_row
+            squares = block.sum_cells(lambda cell, weight, own: cell**2 * weight * own, weights, own)
+            return block.gather(own), (*per_row, squares)
 
         rows = table.rows()
         gathered, per_row = rows.scan(visit, rows.pad(amounts))
@@ -55,6 +56,7 @@ def test_products_and_entropies_match_numpy(shape, filled, n_blocks):
     flat = conditional.reshape(shape[0], -1)
     entropies = entr(flat).sum(1), entr(conditional.sum(1)).sum(1)
     expected = (flat.T @ amounts, mass / mass.sum(), np.arange(shape[0]), flat @ weights, *entropies)
+    expected += (flat**2 @ weights * amounts,)
     assert len(table.by_row.row) == n_blocks
     for found, wanted in zip(run(table, weights, amounts), expected, strict=True):
         assert_allclose(found, wanted, atol=1e-13)
