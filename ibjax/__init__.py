@@ -11,6 +11,8 @@ from ibjax.bottleneck.search.solver import ClusterSearch
 from ibjax.bottleneck.solution import Solution
 from ibjax.bottleneck.solve import solve
 from ibjax.bottleneck.sweep import sweep
+from ibjax.bottleneck.target.efficiency import Efficiency, efficiency
+from ibjax.bottleneck.target.solve_at import solve_at_rate, solve_at_relevance
 from ibjax.bottleneck.transitions import critical_lambda, transitions
 from ibjax.io.saved import load, save
 from ibjax.numerics.status import Status
@@ -19,6 +21,7 @@ __all__ = [
     "BlahutArimoto",
     "Certificate",
     "ClusterSearch",
+    "Efficiency",
     "Evaluation",
     "GradientDescent",
     "HeldOutRisk",
@@ -28,11 +31,14 @@ __all__ = [
     "Status",
     "certify",
     "critical_lambda",
+    "efficiency",
     "evaluate",
     "held_out_risk",
     "load",
     "save",
     "solve",
+    "solve_at_rate",
+    "solve_at_relevance",
     "step",
     "sweep",
     "transitions",

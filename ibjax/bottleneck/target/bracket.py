@@ -1,0 +1,168 @@
+"""Finding the solutions on either side of a goal.
+
+The chord between two solutions lies under the curve, and the supporting line of each β lies above it. A solve
+at the chord's slope either lifts the chord or shows that the curve is straight there.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from ibjax.bottleneck.options import Options
+from ibjax.bottleneck.problem import Problem
+from ibjax.bottleneck.solution import Solution, attach
+from ibjax.bottleneck.solve import solve_point
+from ibjax.bottleneck.target.goal import Goal
+from ibjax.bottleneck.tradeoff import as_tradeoff
+from ibjax.numerics.checks import is_traced
+from ibjax.numerics.safe import epsilon
+
+LADDER = (2.0, 4.0, 10.0, 40.0, 400.0, 1e4, math.inf)
+MAX_SOLVES = 60
+
+
+class Point(NamedTuple):
+    beta: float
+    rate: float
+    relevance: float
+    solution: Solution
+    state: Any = None
+
+    @classmethod
+    def of(cls, solution: Solution, state: Any = None) -> "Point":
+        return cls(float(solution.beta), float(solution.rate), float(solution.relevance), solution, state)
+
+
+class Bracket(NamedTuple):
+    low: Point
+    high: Point
+    support: Point
+    """The point whose line bounds the goal's score most closely."""
+    chord: float
+    """The score of the mixture of `low` and `high` that meets the goal."""
+    is_tight: bool
+    """Whether no line leaves room above the chord."""
+
+
+def require_concrete(caller: str, problem: Problem, *others: Any) -> None:
+    # Under a caller's jit, even a call on concrete values returns a tracer.
+    if is_traced(problem, *others) or is_traced(valid := problem.table.is_valid()):
+        raise ValueError(f"{caller} runs on the host: call it outside jit, vmap and grad")
+    if not valid:
+        raise ValueError("the problem's table is invalid: build it outside jit to see which cell")
+
+
+class Curve:
+    """The points of one problem's curve that have been solved so far. The first is the constant encoder."""
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.problem, self.options = problem, options
+        self.tol = float(options.limits.tol)
+        self.rounding = 8 * epsilon(problem.dtype)
+        self.points: list[Point] = []
+        self.visit(1.0)
+
+    def visit(self, beta: float, neighbour: Point | None = None) -> Point:
+        for point in self.points:
+            if math.isclose(point.beta, beta, rel_tol=self.rounding):
+                return point
+        setup, start, limits = self.options
+        start = start if neighbour is None else start._replace(state=neighbour.state)
+        tradeoff = as_tradeoff(None, beta, self.problem.dtype, rank=0)
+        solution, state = solve_point(self.problem.table, tradeoff, start, limits, setup)
+        point = Point.of(attach(solution, self.problem.table, self.problem.labels), state)
+        if not math.isfinite(point.rate + point.relevance):
+            raise ValueError(f"the solver overflowed at beta = {beta:.6g}; try a smaller learning rate")
+        self.points.append(point)
+        return point
+
+    def end(self) -> Point:
+        """The least rate at the most relevance.
+
+        With side information that can take a random encoder, which λ = 1 would round to a hard one.
+        """
+        soft = self.visit(LADDER[-2])
+        hard = self.visit(math.inf)
+        most = max(point.relevance for point in self.points)
+        best = [
+            point
+            for point in (hard, soft, *self.points)
+            if point.relevance >= most - self.rounding * (1 + most)
+        ]
+        return next(point for point in best if point.rate <= min(other.rate for other in best) + self.tol)
+
+    def bracket(self, goal: Goal, near_end: bool = False) -> Bracket | None:
+        """Solves until the goal, which must be positive, is pinned down. None if the curve ends before it."""
+        ladder = iter(LADDER[-2:] if near_end else LADDER)
+        while max(map(goal.position, self.points)) <= goal.value:
+            if (beta := next(ladder, None)) is None:
+                return None
+            self.visit(beta)
+
+        trust_secant, found = True, self._best_bracket(goal)
+        for _ in range(MAX_SOLVES):
+            if found.is_tight and self.hit(goal, found):
+                break
+            aim = goal.tightened(goal.window(self.tol, found.low.beta) / 4)
+            nearest = sorted(self._moving_points(), key=lambda point: abs(aim.room(point)))
+            secant = _secant_beta(aim, nearest, found) if trust_secant else None
+            point = self.visit(secant or _chord_beta(found), found.high)
+            trust_secant = point.rate > self.rounding and (
+                not nearest or abs(aim.room(point)) < abs(aim.room(nearest[0])) / 2
+            )
+            before, found = found, self._best_bracket(goal)
+            if not (secant or trust_secant) and (found.is_tight or found.chord <= before.chord):
+                break
+        return found
+
+    def pin(self, goal: Goal) -> None:
+        """Solves the points that fix the curve at a goal, which may be 0 or past the end."""
+        margin = self.rounding * (1 + goal.value)
+        if goal.value > margin and self.bracket(goal._replace(value=goal.value + margin)) is None:
+            self.end()
+
+    def hit(self, goal: Goal, found: Bracket) -> Point | None:
+        """The end of the bracket that meets the goal, if it is as good as the chord."""
+        point = found.low if goal.on_rate else found.high
+        is_close = goal.room(point) <= goal.window(self.tol, point.beta) / 2
+        loss = found.chord - goal.score(point)
+        return point if loss <= (self.tol / 2 if is_close else self.rounding) else None
+
+    def _moving_points(self) -> list[Point]:
+        """Before the curve starts and at its end, the figures say nothing of how they change with β."""
+        return [point for point in self.points if point.rate > self.rounding and point.beta < math.inf]
+
+    def _best_bracket(self, goal: Goal) -> Bracket:
+        def chord(low: Point, high: Point) -> float:
+            weight = goal.room(low) / (goal.room(low) - goal.room(high))
+            return goal.score(low) + weight * (goal.score(high) - goal.score(low))
+
+        def line(point: Point) -> float:
+            # A local solver may have done better at this β from another one.
+            height = max(other.relevance - other.rate / point.beta for other in self.points)
+            if goal.on_rate:
+                return height + goal.value / point.beta
+            return math.inf if point.beta == math.inf else (height - goal.value) * point.beta
+
+        lows = [point for point in self.points if goal.position(point) <= goal.value]
+        highs = [point for point in self.points if goal.position(point) > goal.value]
+        low, high = max(((low, high) for low in lows for high in highs), key=lambda pair: chord(*pair))
+        support = min(self.points, key=line)
+        noise = self.rounding * (1 + high.rate) * (1 if goal.on_rate else support.beta)
+        return Bracket(
+            low, high, support, chord(low, high), line(support) - chord(low, high) <= self.tol / 2 + noise
+        )
+
+
+def _chord_beta(found: Bracket) -> float:
+    rise = found.high.relevance - found.low.relevance
+    return max(1.0, (found.high.rate - found.low.rate) / rise) if rise > 0 else math.inf
+
+
+def _secant_beta(goal: Goal, nearest: list[Point], found: Bracket) -> float | None:
+    """Extrapolates 1/β from the two points nearest to the goal; None if that leaves the bracket."""
+    if len(nearest) < 2 or goal.room(nearest[0]) == goal.room(nearest[1]):
+        return None
+    first, second = nearest[:2]
+    weight = goal.room(first) / (goal.room(first) - goal.room(second))
+    slope = (1 - weight) / first.beta + weight / second.beta
+    return 1 / slope if 1 / found.high.beta < slope < 1 / found.low.beta else None
