@@ -16,9 +16,12 @@ from ibjax.bottleneck.target.solve_at import solve_at_rate, solve_at_relevance
 from ibjax.bottleneck.transitions import critical_lambda, transitions
 from ibjax.io.saved import load, save
 from ibjax.numerics.status import Status
+from ibjax.shannon.capacity import Capacity, capacity
+from ibjax.shannon.rate_distortion import RateDistortion, rate_distortion
 
 __all__ = [
     "BlahutArimoto",
+    "Capacity",
     "Certificate",
     "ClusterSearch",
     "Efficiency",
@@ -27,14 +30,17 @@ __all__ = [
     "HeldOutRisk",
     "Labels",
     "Problem",
+    "RateDistortion",
     "Solution",
     "Status",
+    "capacity",
     "certify",
     "critical_lambda",
     "efficiency",
     "evaluate",
     "held_out_risk",
     "load",
+    "rate_distortion",
     "save",
     "solve",
     "solve_at_rate",

@@ -1,0 +1,1 @@
+"""The convex members of the family: rate-distortion and channel capacity."""

@@ -1,0 +1,109 @@
+"""The capacity of a discrete memoryless channel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ibjax.bottleneck.options import as_limits
+from ibjax.fixed_point.update import Limits
+from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
+from ibjax.numerics.safe import LN2, matmul, normalise, with_value
+from ibjax.numerics.status import Status, status_of
+from ibjax.shannon.channel import ChannelRule
+from ibjax.shannon.path import DEFAULT_MAX_STEPS, optimum
+from ibjax.shannon.results import Points, as_costs, as_targets, blanked, over_targets
+from ibjax.shannon.tilting import AT_COST, AT_SLOPE, Goal, excess_over_least, slope_in_bits
+from ibjax.tables.build import is_sparse
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class Capacity(Points):
+    """A channel's capacity and an input that reaches it. In a sweep every field has a leading axis."""
+
+    capacity: Array
+    """I(X;Y) under `input`, in bits."""
+    cost: Array
+    """The expected cost of `input`; 0 where none was given."""
+    slope: Array
+    """The derivative of capacity in the budget, in bits for each unit of cost."""
+    gap: Array
+    """The true capacity is at most this many bits higher."""
+    converged: Array
+    status: Array
+    steps: Array
+    input: Array
+    """p(x), [X]."""
+    output: Array
+    """p(y), [Y]."""
+
+
+def capacity(
+    channel: Any,
+    cost: Any = None,
+    budget: Any = None,
+    *,
+    tol: float | None = None,
+    max_steps: int | None = None,
+) -> Capacity:
+    """The most I(X;Y) that any law of the input gives. Works under `jit`, `vmap` and `grad`.
+
+    Args:
+        channel: p(y|x), [X, Y], with rows that sum to one.
+        cost: [X], the cost of each input. Entries may be negative, and +inf forbids an input.
+        budget: the most expected cost; a number, or a list to sweep over. Give it with `cost`.
+        tol: the gap to reach, in bits; 1e-8 in float64 and 1e-4 in float32.
+        max_steps: the most passes over the channel, for each budget.
+
+    >>> found = capacity([[1, 0], [0.5, 0.5]])
+    >>> round(float(found.capacity), 4), [round(float(share), 4) for share in found.input]
+    (0.3219, [0.6, 0.4])
+    """
+    if (cost is None) != (budget is None):
+        raise ValueError("give cost and budget together; budget=inf sets no limit")
+    channel = as_masses("channel", channel.toarray() if is_sparse(channel) else channel, 2)
+    dtype = float_dtype(channel)
+    channel = as_stochastic("channel", channel, dtype)
+    cost = as_costs("cost", np.zeros(len(channel)) if cost is None else cost, 1, dtype)
+    if len(cost) != len(channel):
+        raise ValueError(f"lengths differ: cost has {len(cost)}, channel has {len(channel)} rows")
+    budget = as_targets("budget", np.inf if budget is None else budget, dtype, signed=True)
+    if not is_traced(cost):
+        if cost.min() == np.inf:
+            raise ValueError("cost forbids every input")
+        if not is_traced(budget):
+            require("budget", budget, budget >= cost.min(), f"it is below the least cost, {cost.min():.10g}")
+    return _solve(channel, cost, budget, as_limits(tol, max_steps, DEFAULT_MAX_STEPS, dtype))
+
+
+@jax.jit
+def _solve(channel: Array, cost: Array, budget: Array, limits: Limits) -> Capacity:
+    valid = jnp.isfinite(channel).all() & (cost > -jnp.inf).all() & (cost.min() < jnp.inf) & (limits.tol > 0)
+    channel, cost = normalise(jnp.where(valid, channel, 1), 1), jnp.where(valid, cost, 0)[None, :]
+    allowed = cost < jnp.inf
+    least, unit, excess = excess_over_least(jnp.where(allowed, cost, 0), allowed, jnp.zeros_like(cost))
+
+    def at(budget: Array) -> Capacity:
+        usable = valid & (budget >= least[0])
+        limited = usable & (budget - least[0] < unit) & (excess.max() > 0)
+        target = jnp.where(limited, budget - least[0], 0) / unit
+        kind = jnp.where(limited, AT_COST, AT_SLOPE)
+        rule = ChannelRule.of(
+            channel, Goal(jnp.ones_like(least), excess, allowed, kind, target, jnp.ones_like(unit))
+        )
+        found = optimum(rule, limits._replace(max_steps=jnp.where(usable, limits.max_steps, 0)))
+        law = found.joint
+        bits = (law * rule.divergences(law)).sum() / LN2
+        status = status_of(usable, jnp.isfinite(bits + found.gap), found.gap <= limits.tol)
+        figures = (with_value(bits, jnp.maximum(bits, 0)), least[0] + unit * found.tilted.cost)
+        return Capacity(
+            *blanked(usable, (*figures, slope_in_bits(found.tilted, unit), found.gap)),
+            *(status == Status.SUCCESS.value, status, found.steps),
+            *blanked(usable, (law[0], matmul(law, channel)[0])),
+        )
+
+    return over_targets(at, budget)

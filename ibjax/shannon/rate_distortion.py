@@ -1,0 +1,215 @@
+"""Rate-distortion: Shannon's problem, noisy source coding, and side information at the decoder."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ibjax.bottleneck.options import as_limits
+from ibjax.bottleneck.problem import Problem, as_problem
+from ibjax.fixed_point.update import Limits
+from ibjax.numerics.checks import as_masses, as_numbers, float_dtype, is_traced, namespace, require
+from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
+from ibjax.numerics.status import Status, status_of
+from ibjax.shannon.coding import CodingRule, Losses, all_maps
+from ibjax.shannon.path import DEFAULT_MAX_STEPS, optimum
+from ibjax.shannon.results import Points, as_costs, as_targets, blanked, over_targets, rounding_of
+from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, Goal, excess_over_least, slope_in_bits
+from ibjax.tables import kernel
+from ibjax.tables.build import is_sparse, share_of_total
+from ibjax.tables.dense import DenseTable
+
+MAX_MAPS = 2**16
+MAX_CELLS = 2**26
+N_POINTS = 25
+_KINDS = {"slope": AT_SLOPE, "distortion": AT_COST, "rate": AT_RATE}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class RateDistortion(Points):
+    """A point of a rate-distortion curve. In a sweep every field but `decoder` has a leading axis."""
+
+    rate: Array
+    """I(X;U|Z) of `encoder`, in bits."""
+    distortion: Array
+    """The expected loss of `encoder`."""
+    slope: Array
+    """Minus the derivative of rate in distortion, in bits for each unit of loss."""
+    gap: Array
+    """No encoder with this distortion has a rate lower by more than this many bits."""
+    converged: Array
+    status: Array
+    steps: Array
+    encoder: Array
+    """P(u|x), [X, U]. Without side information u is the reproduction; with it, a row of `decoder`."""
+    _shape: tuple[int, int] = field(metadata={"static": True})
+
+    @property
+    def decoder(self) -> np.ndarray:
+        """[U, Z]: the reproduction, as a column of the loss, that each u stands for at each z."""
+        return all_maps(*self._shape)
+
+
+def rate_distortion(
+    p: Any,
+    loss: Any,
+    slope: Any = None,
+    *,
+    distortion: Any = None,
+    rate: Any = None,
+    tol: float | None = None,
+    max_steps: int | None = None,
+) -> RateDistortion:
+    """The best trade-off of rate I(X;U|Z) and expected loss. Works under `jit`, `vmap` and `grad`.
+
+    Give one of `slope`, `distortion` and `rate`, as a number or as a list to sweep over. With none, it
+    sweeps 25 distortions from the least to that of the lowest rate.
+
+    Args:
+        p: the source. [X] is Shannon's problem, where Y is X; [X, Y] is a Y that is seen only through X;
+            [X, Y, Z] gives Z to the decoder. Counts, probabilities or a `Problem`.
+        loss: [Y, reproductions]. Entries may be negative, and +inf forbids a pair.
+        slope: minimise rate + slope·distortion. From 0 to infinity, in bits for each unit of loss.
+        distortion: find the least rate with at most this distortion.
+        rate: find the least distortion with at most this rate, in bits.
+        tol: the gap to reach, in bits; 1e-8 in float64 and 1e-4 in float32.
+        max_steps: the most passes over the table, at each point.
+
+    >>> found = rate_distortion([0.5, 0.5], [[0, 1], [1, 0]], distortion=0.11)
+    >>> round(float(found.rate), 4), round(float(found.slope), 4)
+    (0.5001, 3.0163)
+    """
+    asked = {"slope": slope, "distortion": distortion, "rate": rate}
+    given = [name for name, value in asked.items() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"give only one of slope, distortion and rate, not {' and '.join(given)}")
+    source, loss = _as_source(p, as_costs("loss", loss, 2))
+    shape = (loss.shape[1], source.shape[2] if len(source.shape) == 3 else 1)
+    limits = as_limits(tol, max_steps, DEFAULT_MAX_STEPS, loss.dtype)
+    name = given[0] if given else "distortion"
+    value = as_targets(name, asked[name], loss.dtype, signed=name == "distortion") if given else None
+    losses, least, slack, valid = _prepare(source, loss)
+    if not is_traced(least) and least == np.inf:
+        row = np.argmax(np.asarray(losses.joint).any(1) & ~np.asarray(losses.allowed).any(1))
+        raise ValueError(f"loss forbids every reproduction of x = {row}, so no distortion is finite")
+
+    def solve(name: str, value: Any) -> RateDistortion:
+        return _solve(losses, valid, np.int32(_KINDS[name]), value, limits, shape)
+
+    if value is None:
+        ends = lax.stop_gradient((least, solve("slope", np.zeros((), loss.dtype)).distortion))
+        value = namespace(ends).linspace(*ends, N_POINTS, dtype=loss.dtype)
+    elif name == "distortion" and not is_traced(least, value):
+        rule = f"the least possible distortion is {float(least):.10g}, and none below it can be reached"
+        require(name, value, value >= float(least) - float(slack), rule)
+    found = solve(name, value)
+    if name == "rate" and not is_traced(found):
+        reached = np.asarray(found.status) != Status.BAD_INPUT
+        if not reached.all():
+            lowest = float(solve("slope", np.zeros((), loss.dtype)).rate)
+            require(name, value, reached, f"avoiding the forbidden pairs takes at least {lowest:.10g} bits")
+    return found
+
+
+def _as_source(p: Any, loss: Any) -> tuple[Any, Any]:
+    """The table, or p(x) alone, and the loss in its dtype."""
+    if not (isinstance(p, Problem) or is_sparse(p)):
+        p = as_masses("p", p, 1, 2, 3)
+    if len(p.shape) == 1:
+        source = share_of_total("p", as_numbers("p", p, 1), float_dtype(p, loss))
+        n_rows, n_labels, n_tasks = len(source), len(source), 1
+    else:
+        source = as_problem(p).table
+        n_rows, n_labels, n_tasks = source.shape
+    if len(loss) != n_labels:
+        hint = "; it looks transposed" if loss.shape[1] == n_labels else ""
+        raise ValueError(
+            f"loss needs one row for each of the {n_labels} {'x' if len(p.shape) == 1 else 'y'} of p, "
+            f"but has shape {loss.shape}{hint}"
+        )
+    n_outputs = loss.shape[1]
+    if n_tasks > 1 and n_outputs ** min(n_tasks, 64) > MAX_MAPS:
+        raise ValueError(
+            f"{n_outputs} reproductions and {n_tasks} values of z give {n_outputs}^{n_tasks} Wyner-Ziv maps; "
+            f"the limit is {MAX_MAPS:,}. Use fewer of either"
+        )
+    height = max(n_rows, n_labels * n_tasks)
+    if height * n_outputs**n_tasks > MAX_CELLS:
+        raise ValueError(
+            f"{height:,} rows by {n_outputs**n_tasks:,} reproductions or maps is over the limit of "
+            f"{MAX_CELLS:,} cells"
+        )
+    return source, as_costs("loss", loss, 2, dtype=source.dtype)
+
+
+@jax.jit
+def _prepare(source: Any, loss: Array) -> tuple[Losses, Array, Array, Array]:
+    """Also the least distortion, its rounding error, and whether the input is valid."""
+    valid = (jnp.isfinite(source).all() if isinstance(source, Array) else source.is_valid()) & (
+        loss > -jnp.inf
+    ).all()
+    losses = Losses.of(source, loss)
+    least, slack = _least(losses)
+    return losses, least, slack, valid & (least < jnp.inf)
+
+
+def _least(losses: Losses) -> tuple[Array, Array]:
+    mass = losses.joint.sum(1)
+    best = jnp.argmin(jnp.where(losses.allowed, losses.mean, jnp.inf), 1)[:, None]
+    mean, magnitude = (jnp.take_along_axis(part, best, 1)[:, 0] for part in (losses.mean, losses.magnitude))
+    possible = (losses.allowed.any(1) | (mass == 0)).all()
+    slack = rounding_of((mass * jnp.maximum(jnp.abs(mean), magnitude)).sum())
+    return jnp.where(possible, (mass * mean).sum(), jnp.inf), slack
+
+
+@jax.jit(static_argnames="shape")
+def _solve(
+    losses: Losses, valid: Array, kind: Array, value: Array, limits: Limits, shape: tuple[int, int]
+) -> RateDistortion:
+    rows = DenseTable(losses.joint[:, None, :]).rows()
+    mass = rows.scan(lambda block: (None, block.mass))[1]
+    allowed = rows.pad(losses.allowed)
+    allowed |= ~allowed.any(1, keepdims=True)
+    row_least, unit, excess = excess_over_least(rows.pad(losses.mean), allowed, rows.pad(losses.magnitude))
+    least, slack = (mass * row_least).sum(), lax.stop_gradient(_least(losses)[1])
+    # The best encoder of rate zero always sends one map.
+    flat_costs = jnp.where((allowed | (mass == 0)[:, None]).all(0), (mass[:, None] * excess).sum(0), jnp.inf)
+    flat_cost = flat_costs.min()
+    constant = jnp.broadcast_to(
+        jax.nn.one_hot(flat_costs.argmin(), len(flat_costs), dtype=unit.dtype), excess.shape
+    )
+    task_mass, eps = kernel.column_mass(rows), epsilon(unit.dtype)
+
+    def at(value: Array) -> RateDistortion:
+        by_cost, by_rate = kind == AT_COST, kind == AT_RATE
+        usable = valid & (limits.tol > 0) & (value >= jnp.where(by_cost, least - slack, 0))
+        finite = jnp.where(usable & (value < jnp.inf), value, 0)
+        target = jnp.where(by_cost, (finite - least) / unit, finite * LN2 * jnp.where(by_rate, 1, unit))
+        target = jnp.where(by_cost & (finite <= least + slack / 16), 0, target)
+        target = jnp.where(value == jnp.inf, jnp.where(kind == AT_SLOPE, jnp.inf, 1 / eps), target)
+        is_flat = (flat_cost == 0) | (flat_cost < jnp.inf) & jnp.where(
+            by_cost, target >= flat_cost * (1 - 4 * eps), target == 0
+        )
+        rule = CodingRule(rows, task_mass, Goal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
+        found = optimum(rule, limits._replace(max_steps=jnp.where(usable & ~is_flat, limits.max_steps, 0)))
+
+        encoder = jnp.where(is_flat, constant, found.tilted.encoder)
+        rate = (task_mass[:, 0] * entropy(normalise(found.joint, 1), 1)).sum()
+        rate = (rate - (mass * entropy(found.tilted.encoder, 1)).sum()) / LN2
+        rate = jnp.where(is_flat, 0, with_value(rate, jnp.maximum(rate, 0)))
+        distortion = least + unit * (mass[:, None] * encoder * excess).sum()
+        slope = jnp.where(is_flat, 0, slope_in_bits(found.tilted, unit))
+        gap = jnp.where(is_flat, 0, found.gap)
+        # Forbidden pairs can call for more than the rate that was given.
+        short = by_rate & (rate > finite + limits.tol) & (value < jnp.inf)
+        usable &= ~(by_rate & (rate - gap > value + limits.tol))
+        status = status_of(usable, jnp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
+        figures = blanked(usable, (rate, distortion, jnp.where(kind == AT_SLOPE, value, slope), gap))
+        flags = (status == Status.SUCCESS.value, status, found.steps)
+        return RateDistortion(*figures, *flags, blanked(usable, rows.unpad(encoder)), shape)
+
+    return over_targets(at, value)
