@@ -11,6 +11,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import jax
 
@@ -59,8 +60,15 @@ def _cause(error: Exception) -> str:
     return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the usage, which is long enough to bury the cause."""
+        tell(f"error: {message} (see {self.prog} --help)")
+        self.exit(BAD_INPUT)
+
+
 def _parse(argv: list[str]) -> tuple:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="ibjax",
         description="The information bottleneck with side information. Everything is in bits.",
         epilog="To start: ibjax curve --example binary",
@@ -76,7 +84,9 @@ def _parse(argv: list[str]) -> tuple:
             command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             subparser.description = command.__doc__
             command.add_arguments(subparser)
-    arguments = parser.parse_args(argv)
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if arguments.version:
         from importlib.metadata import version
 

@@ -51,6 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("--budget limits the work of --certify, so give both")
     counts, aside = read_source(arguments), None
     solving.check_memory(counts.shape, arguments)
+    if min(counts.shape[:2]) == 1:
+        note(f"the {'input' if counts.shape[0] == 1 else 'target'} takes one value only, so relevance is 0")
     if arguments.holdout:
         counts, aside = counts.split(arguments.holdout, arguments.seed or 0)
     else:

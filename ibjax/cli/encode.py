@@ -41,7 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
                 labels, rows, [rows.position(name) for name in names], arguments.merge_similar, note
             )
 
-        inputs = lookup(point.x, x_names)
+        try:
+            inputs = lookup(point.x, x_names)
+        except ValueError as error:
+            raise ValueError(f"{error} (--x names the input columns)") from error
         z_names = _side_columns(point, rows, arguments.z)
         sides = lookup(point.sides, z_names) if z_names else None
         predicts = sides is not None or not point.sides

@@ -14,6 +14,8 @@ from ibjax.cli.progress import Report, with_progress
 from ibjax.io import limits
 from ibjax.io.labels import plural
 
+_BYTES_A_ROW = 100
+
 
 def add_solving_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("solving (by default at points that draw the whole curve)")
@@ -47,7 +49,7 @@ def check_memory(shape: tuple[int, ...], arguments: argparse.Namespace) -> None:
     states = math.prod(shape[1:]) * (options.WORKING_COPIES + 2 * points)
     # Every solver but the search and the direct rule carries a whole encoder, and its derivatives.
     encoders = shape[0] * (10 if arguments.solver in ("paper", "adam") else 1)
-    needed = 8 * clusters * (states + encoders)
+    needed = 8 * clusters * (states + encoders) + _BYTES_A_ROW * shape[0]
     if needed > arguments.max_memory * 1e9:
         raise ValueError(
             f"a {' x '.join(f'{size:,}' for size in shape)} table with {plural(clusters, 'cluster')} at "

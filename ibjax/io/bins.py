@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io.columns import EMPTY, NumberColumn
-from ibjax.io.labels import quoted
+from ibjax.io.labels import quoted, says_total
 from ibjax.io.numbers import any_number, to_number
-from ibjax.io.rows import Note, Rows
+from ibjax.io.rows import Note, Rows, distinct
 
 _SAMPLE_ROWS = 500_000
 _FEW_VALUES = 20
@@ -57,10 +57,13 @@ def measurement_kind(labels: Sequence[str]) -> str | None:
 
 
 def equal_count_bounds(
-    rows: Rows, position: int, weight: int | None, count: int
+    rows: Rows, position: int, used: Sequence[int], weight: int | None, count: int
 ) -> list[tuple[float, float]]:
-    """Up to `count` bins of about equal weight that cover all numbers. Ties can leave fewer."""
-    values, weights = _sample(rows, position, weight)
+    """Up to `count` bins of about equal weight that cover all numbers. Ties can leave fewer.
+
+    A row with an empty cell or a total in one of the `used` columns has no say in the edges.
+    """
+    values, weights = _sample(rows, position, used, weight)
     if not weights.sum() > 0:
         raise ValueError(f"column {quoted(rows.names[position])} has no numbers to put in bins")
     levels, level_of = np.unique(values, return_inverse=True)
@@ -74,7 +77,9 @@ def equal_count_bounds(
     return list(pairwise([-math.inf, *edges.tolist(), math.inf]))
 
 
-def _sample(rows: Rows, position: int, weight: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _sample(
+    rows: Rows, position: int, used: Sequence[int], weight: int | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The column's values and their weights; of a long file, a seeded random sample."""
 
     def quiet(message: str) -> None:
@@ -83,7 +88,11 @@ def _sample(rows: Rows, position: int, weight: int | None) -> tuple[np.ndarray, 
     numbers, weights = NumberColumn(rows, quiet), NumberColumn(rows, quiet, weights=True)
     random = np.random.default_rng(0)
     kept = np.empty((0, 3))
-    for frame in rows.chunks([position] if weight is None else [position, weight]):
+    empty = {"", *rows.layout.missing}
+    for frame in rows.chunks(used if weight is None else [*used, weight]):
+        for other in set(used) - {position}:
+            codes, texts = distinct(frame[other])
+            frame = frame[~np.array([text in empty or says_total(text) for text in texts], bool)[codes]]
         mass = np.ones((len(frame), 1)) if weight is None else weights.values(frame[[weight]])
         chunk = np.hstack([numbers.values(frame[[position]]), mass, random.random((len(frame), 1))])
         kept = np.vstack([kept, chunk[np.isfinite(chunk[:, 0]) & (chunk[:, 1] > 0)]])

@@ -40,6 +40,9 @@ def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note
     names = numbered(usual_width(head[start:])) if header is None else header
     if layout.matrix and usual_width(head[start + 1 :]) == len(names) + 1 and head[-1][-1:] != [""]:
         names = ["", *names]
+    elif header and _has_row_names(head[start:], lines[ends[start]], separator):
+        note("the header is one name short, as R writes it, so the first column was taken as row names")
+        names = ["", *names]
     # The spare columns catch rows that are too long, which pandas would cut short in silence.
     columns = range(max(len(names), *map(len, head[start:])) + 1)
 
@@ -63,6 +66,16 @@ def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note
     return Rows(names, chunks, place, replace(layout, separator=separator))
 
 
+def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
+    """Whether R's write.table made this. Bare commas or spaces could as well be inside a value."""
+    header, *rows = (row for row in table if any(row))
+    return (
+        (header_line.startswith('"') or separator == "\t")
+        and all(len(row) == len(header) + 1 and row[-1] for row in rows)
+        and len({row[0] for row in rows}) == len(rows) > 1
+    )
+
+
 @contextmanager
 def _opened(path: Path, encoding: str, skipped: int) -> Iterator[TextIO]:
     try:
@@ -74,7 +87,10 @@ def _opened(path: Path, encoding: str, skipped: int) -> Iterator[TextIO]:
         raise ValueError(
             f"the file is not {encoding.removesuffix('-sig')} text. {_ENCODING_ADVICE}"
         ) from error
-    except (EOFError, zlib.error, lzma.LZMAError, csv.Error) as error:
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, csv.Error) as error:
+        # A decompressor's complaint is an OSError with no number.
+        if getattr(error, "errno", None):
+            raise
         raise ValueError(f"the file is damaged: {error}") from error
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ibjax.io.bins import measurement_kind
-from ibjax.io.labels import fold, listing, plural, quoted
+from ibjax.io.labels import fold, listing, plural, quoted, says_total
 from ibjax.io.rows import Note
 from ibjax.io.tally import Tally
 
-_TOTAL = re.compile(r"(grand |sub-?|row |column )?totals?:?|sum|summe|gesamt|totale|totaal")
 _ROWS_A_LABEL = 5
+_NO_VALUE = re.compile(r"\?|n/a|nan|null|#(n/a|div/0!|value!|ref!|name\?|num!|error)", re.IGNORECASE)
 
 
 def measurement_doubt(tally: Tally, column: int, weighted: bool) -> str | None:
@@ -31,6 +31,18 @@ def measurement_doubt(tally: Tally, column: int, weighted: bool) -> str | None:
     return message
 
 
+def strange_labels(tally: Tally, column: int, note: Note) -> None:
+    """Warn of labels that may be missing values, or several rows that a stray quote has joined."""
+    labels, name = tally.labels[column], quoted(tally.names[column])
+    if markers := list(filter(_NO_VALUE.fullmatch, labels)):
+        note(
+            f"counted {listing(markers)} in column {name} as a label; "
+            f"to leave such rows out, add --missing {shlex.join(markers)}"
+        )
+    if broken := [label for label in labels if "\n" in label]:
+        note(f"the label {quoted(broken[0])} in column {name} spans lines; look for a stray quote")
+
+
 def similar_labels(tally: Tally, column: int, merge: bool, note: Note) -> Tally:
     """Warn of labels such as "Male" and "male", or merge them under their commonest spelling."""
     labels = tally.labels[column]
@@ -43,7 +55,7 @@ def similar_labels(tally: Tally, column: int, merge: bool, note: Note) -> Tally:
     only_case = all(len({label.casefold() for label in group}) == 1 for group in groups)
     found = (
         f"labels in column {quoted(tally.names[column])} that differ only in "
-        f"{'case' if only_case else 'case, spacing, width or a final . or .0'}: "
+        f"{'case' if only_case else 'case, spacing, typography or a final . or .0'}: "
         + "; ".join(listing(group, 4) for group in groups[:3])
         + (f"; and {len(groups) - 3:,} more" if len(groups) > 3 else "")
     )
@@ -59,7 +71,7 @@ def without_totals(tally: Tally, column: int, weighted: bool, note: Note) -> Tal
     labels, name = tally.labels[column], quoted(tally.names[column])
     weights = tally.per_label(column, tally.weights)
     for code, label in enumerate(labels):
-        is_named_total = _TOTAL.fullmatch(label.casefold())
+        is_named_total = says_total(label)
         # "All" is what pandas calls its margins, but is also an ordinary answer.
         if not (is_named_total or (label == "All" and len(labels) > 2)):
             continue

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
@@ -62,8 +63,14 @@ def _excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -
 def _sheet_cells(book: pd.ExcelFile, sheet: str, rows: int | None = None) -> pd.DataFrame:
     with reading_as("an Excel workbook"):
         cells = pd.read_excel(book, sheet, header=None, nrows=rows, dtype=object, na_filter=False)
+    return cells.map(_cell_text).astype(object)
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, datetime):
+        return str(cell).removesuffix(" 00:00:00")
     # pandas gives NaN for a cell that shows an error such as #DIV/0!, which is not an empty cell.
-    return cells.map(lambda cell: "#ERROR" if cell != cell else str(cell)).astype(object)
+    return "#ERROR" if cell != cell else str(cell)
 
 
 def _head(frame: pd.DataFrame) -> Grid:

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Sequence
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PADDING = " \t\x00\u200b\ufeff"
+_TYPED = str.maketrans("‘’ʼ“”„‐–—−", "'''" + '"""' + "----")
+_TOTAL = re.compile(r"(grand |sub-?|row |column )?totals?:?|sum|summe|gesamt|totale|totaal")
 
 
 def clean(text: str) -> str:
@@ -19,8 +21,12 @@ def fold(label: str) -> str:
     >>> fold("Male."), fold("MALE"), fold("3.0"), fold("007")
     ('male', 'male', '3', '007')
     """
-    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", label).translate(_TYPED).casefold().split())
     return re.sub(r"^([+-]?\d+)[.,]0{1,2}$|(?<=\w)\.$", r"\1", key)
+
+
+def says_total(label: str) -> bool:
+    return bool(_TOTAL.fullmatch(label.casefold()))
 
 
 def natural_order(label: str) -> tuple:

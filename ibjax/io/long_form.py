@@ -47,7 +47,7 @@ def count_long_form(rows: Rows, variables: Variables, note: Note) -> Counts:
     if not weighted:
         _suggest_weight(rows, positions, note)
     literal = {rows.position(name) for name in variables.as_labels}
-    binned = _binned_columns(rows, variables, [at for at in positions if at not in literal], weight, note)
+    binned = _binned_columns(rows, variables, positions, literal, weight, note)
     columns = {position: binned.get(position) or LabelColumn(rows, position) for position in positions}
     doubted = [column for column, at in enumerate(positions) if at not in literal and at not in binned]
 
@@ -60,6 +60,7 @@ def count_long_form(rows: Rows, variables: Variables, note: Note) -> Counts:
     for message in filter(None, measurement_doubts(tally)):
         note(message)
     for column in doubted:
+        doubts.strange_labels(tally, column, note)
         tally = doubts.without_totals(tally, column, weighted, note)
         tally = doubts.similar_labels(tally, column, variables.merge_similar, note)
     doubts.odd_rows(tally, rows.layout.header, rows.place, note)
@@ -80,9 +81,9 @@ def _suggest_weight(rows: Rows, positions: list[int], note: Note) -> None:
 
 
 def _binned_columns(
-    rows: Rows, variables: Variables, positions: list[int], weight: int | None, note: Note
+    rows: Rows, variables: Variables, used: list[int], literal: set[int], weight: int | None, note: Note
 ) -> dict[int, BinnedColumn]:
-    counts = {}
+    counts, positions = {}, [position for position in used if position not in literal]
     for name, count in sorted(variables.bins, key=lambda choice: choice[0] is not None):
         if name is None:
             found = _measurement_columns(rows, positions)
@@ -99,7 +100,7 @@ def _binned_columns(
             )
     columns = {}
     for position, count in counts.items():
-        bounds = equal_count_bounds(rows, position, weight, count)
+        bounds = equal_count_bounds(rows, position, used, weight, count)
         note(f"cut column {quoted(rows.names[position])} into {plural(len(bounds), 'bin')}")
         columns[position] = BinnedColumn(rows, position, bounds, note)
     return columns

@@ -24,7 +24,10 @@ def count_matrix(rows: Rows, variables: Variables, note: Note) -> Counts:
         first = [clean(cell) for cell in frame[0]]
         if labelled is None:
             labelled = _has_row_labels(rows, first, note)
-        blocks.append(numbers.values(frame.iloc[:, int(labelled) : len(rows.names)]))
+        try:
+            blocks.append(numbers.values(frame.iloc[:, int(labelled) : len(rows.names)]))
+        except ValueError as error:
+            raise ValueError(f"{error}. A matrix has labels in its first row and column only") from error
         x_labels += first
         records += list(frame.index)
         limits.check_cells(len(records) * len(rows.names), "the part of the matrix read so far")
@@ -50,9 +53,11 @@ def count_matrix(rows: Rows, variables: Variables, note: Note) -> Counts:
         np.array(records)[x],
     )
     for axis, what in enumerate(("row", "column")):
-        labels, before = tally.labels[axis], len(np.unique(tally.codes[:, axis]))
-        tally = tally.relabel(axis, labels)
-        if repeats := before - len(tally.labels[axis]):
+        labels, used = tally.labels[axis], np.unique(tally.codes[:, axis])
+        if nameless := sum(not labels[code] for code in used):
+            note(f"numbered {plural(nameless, what)} with no label")
+        tally = tally.relabel(axis, [label or f"{what} {at}" for at, label in enumerate(labels, 1)])
+        if repeats := len(used) - len(tally.labels[axis]):
             note(f"added {plural(repeats, what)} to an earlier {what} with the same label")
         if names[axis].casefold() not in map(str.casefold, variables.as_labels):
             tally = doubts.without_totals(tally, axis, True, note)

@@ -20,14 +20,16 @@ _FORMS = {
 def to_number(text: str, mark: str) -> float:
     """Read a number that has this decimal mark; NaN if it is not one.
 
-    >>> to_number("1.234,5", ","), to_number("1.234,5", ".")
-    (1234.5, nan)
+    >>> to_number("1.234,5", ","), to_number("1.234,5", "."), to_number("12,5 %", ",")
+    (1234.5, nan, 0.125)
     """
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
-    if not _FORMS[mark].fullmatch(text):
+    digits = text.removesuffix("%").rstrip()
+    if not _FORMS[mark].fullmatch(digits):
         return math.nan
     try:
-        return float(re.sub(f"[{_GROUPING[mark]}]", "", text).replace(mark, "."))
+        value = float(re.sub(f"[{_GROUPING[mark]}]", "", digits).replace(mark, "."))
+        return value / 100 if text.endswith("%") else value
     except ValueError:
         return math.nan
 

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.stats import entropy
 
@@ -135,6 +136,12 @@ def test_a_table_of_identifiers_is_refused_with_its_memory(ibjax_command, tmp_pa
     assert result.status == 2 and "50,000 x 50,000" in result.err and "GB of memory" in result.err
 
 
+def test_a_billion_empty_rows_are_refused(ibjax_command):
+    sparse.save_npz("tall.npz", sparse.coo_array(([1, 2], ([0, 5], [0, 1])), shape=(10**9, 2)))
+    result = ibjax_command("curve tall.npz --clusters 1 --lam 1")
+    assert result.status == 2 and "GB of memory" in result.err
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -160,6 +167,7 @@ def test_a_table_of_identifiers_is_refused_with_its_memory(ibjax_command, tmp_pa
         (f"{SURVEY} --holdout 20", "between 0 and 1"),
         ("curve --example binary --holdout", "whole-number counts"),
         (f"{SURVEY} --budget 1e9", "--certify"),
+        (f"{SURVEY} --lamda 1", "--lamda 1 (see ibjax curve --help)"),
         (f"{SURVEY} --bins 1", "2 or more"),
         (f"{SURVEY} --bins Town=3", "not a finite number"),
         (f"{SURVEY} --encoding hex", "no text encoding"),

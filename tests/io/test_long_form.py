@@ -80,6 +80,29 @@ def test_a_doubtful_first_row_is_named(read, notes, top, x, y, header, message):
     assert len(notes) == 1 and message in notes[0]
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("?,p\n", "--missing '?'"), ("#N/A,p\n", "--missing '#N/A'"), ('"5 ft,p\nb,q\n"c,p\n', "stray quote")],
+)
+def test_a_strange_label_is_counted_and_named(read, notes, rows, message):
+    assert read(f"x,y\n{rows}NA,q\nNone,q\n", "x", "y").shape == (3, 2)
+    assert len(notes) == 1 and message in notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x" "y" "w"\n"1" "a b" "p" 25\n"2" "c" "q" 75\n',
+        "x\ty\tw\nr1\ta b\tp\t1\nr2\tc\tq\t3\n",
+        "x;y;w\na b;p;12,5 %\nc;q;37,5%\n",
+    ],
+)
+def test_row_names_from_r_and_percentages(read, text):
+    counts = read(text, "x", "y", weight="w")
+    assert counts.labels["x"] == ("a b", "c")
+    np.testing.assert_allclose(counts.table() / counts.table().sum(), [[0.25, 0], [0, 0.75]])
+
+
 def test_a_forgotten_weight_is_suggested(read, notes):
     read("x,y,Freq\na,p,3\nb,q,4\n", "x", "y")
     assert "--weight Freq" in notes[0]
@@ -104,6 +127,16 @@ def test_bins_follow_the_weights_and_survive_ties(read):
     np.testing.assert_array_equal(
         read(text, "x", "y", weight="w", bins=(("x", 3),)).table(), [[90, 0], [0, 10]]
     )
+
+
+@pytest.mark.parametrize("last", ["6,,4", "6,Total,4"])
+def test_a_row_of_totals_does_not_move_the_bins(read, last):
+    text = as_csv("x,y,w", [(n, "ab"[n // 2], 1) for n in range(4)]) + last
+    np.testing.assert_array_equal(read(text, "x", "y", weight="w", bins=(("x", 2),)).table(), 2 * np.eye(2))
+
+
+def test_curly_and_straight_punctuation_are_similar(read):
+    assert read("x,y\nO'Hare 1-2,p\nO’Hare 1–2,q\n", "x", "y", merge_similar=True).shape == (1, 2)
 
 
 def test_whole_numbers_that_seldom_repeat_only_warn(read, notes):

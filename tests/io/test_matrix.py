@@ -28,6 +28,12 @@ def test_a_matrix_without_a_header(read, text):
     np.testing.assert_array_equal(read(text, matrix=True, header=False).table(), TABLE)
 
 
+def test_rows_and_columns_with_no_label_stay_apart(read, notes):
+    counts = read("hair,z,,\n,1,2,7\n,30,0,5\n", matrix=True, skip_rows=0)
+    np.testing.assert_array_equal(counts.table(), TABLE)
+    assert counts.labels["x"] == ("row 1", "row 2") and len(notes) == 2
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_a_crosstab_with_margins_as_pandas_writes_it(read, tmp_path, suffix):
     frame = pd.DataFrame([[1, 2, 3], [3, 5, 8], [4, 7, 11]], ["a", "b", "All"], ["p", "q", "All"])
@@ -53,6 +59,7 @@ def test_doubts_are_told(read, notes, text, message):
     [
         ("1,2\n3,4\n", "--no-header"),
         (",p,q\na,1,2\nb,3,-4\n", "line 3, column 'q': the weight '-4' is negative"),
+        ("x,y,w\na,p,1\n", "labels in its first row and column only"),
         (",p,q\n", "no numbers"),
     ],
 )
