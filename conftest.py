@@ -9,6 +9,12 @@ import pytest
 jax.config.update("jax_enable_x64", True)
 
 
+def pytest_configure(config):
+    # Most of the tests' time is compilation, which the workers can share.
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(config.rootpath / ".pytest_cache" / "jax"))
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     folder = Path(__file__).parent.parent / "shared" / "data"

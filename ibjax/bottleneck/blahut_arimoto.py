@@ -140,7 +140,7 @@ def _run_direct(
 
 
 def describe_encoder(rule: DirectRule, log_encoder: Array, carry: Any) -> Iterate:
-    """An iterate that is a whole encoder. Its residual is the direct rule's, however short its own steps are."""
+    """An iterate that is a whole encoder. Its residual is the direct rule's, whatever its own steps."""
     figures, noise, state = measure(rule.source, lambda _, own: jnp.exp(own), log_encoder)
     weights = kernel.flat(rule.weights(state))
 

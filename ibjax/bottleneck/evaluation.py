@@ -11,7 +11,7 @@ from jax import Array
 from ibjax.bottleneck.problem import Problem, as_problem
 from ibjax.bottleneck.rule import Source
 from ibjax.numerics.checks import as_stochastic
-from ibjax.numerics.safe import LN2, entropy, normalise, safe_divide, with_value
+from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, with_value
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
 
@@ -89,8 +89,8 @@ def measure(
     risk = (share * entropy(decoder, 0)).sum(1) / LN2
     prior_risk = jnp.where(share.sum(1) > 0, entropy(source.label_prior, 0)[:, 0], 0) / LN2
     rate = (entropy(share, 1) - safe_divide(noise.sum((0, 2)), task_mass)) / LN2
-    # Rounding must not break 0 ≤ relevance ≤ rate.
-    rate = with_value(rate, jnp.maximum(rate, 0))
+    # Rounding must not break 0 ≤ relevance ≤ rate, or give the constant encoder a rate.
+    rate = with_value(rate, jnp.where(rate < 2 * epsilon(rate.dtype), 0, rate))
     relevance = with_value(prior_risk - risk, jnp.clip(prior_risk - risk, 0, rate))
     means = ((task_mass * figure).sum() for figure in (rate, relevance, risk))
     figures = Evaluation(*means, decoder.transpose(2, 1, 0), by_task.sum(0), rate, relevance, risk)  # type: ignore[call-arg]

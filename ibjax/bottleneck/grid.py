@@ -16,7 +16,7 @@ PILOT_TOL = 1e-3
 _PAST_CRITICAL = np.concatenate(
     [[0.0, 0.6, 0.85, 1.0], 1 + np.geomspace(0.02, 3, 12), np.geomspace(6, 3e4, 8)]
 )
-"""The pilot's β − 1, in units of its critical value. The curve can start before it, and is steepest just after."""
+"""The pilot's β − 1, in units of its critical value. The curve can start earlier, and is steepest just after."""
 
 
 def _tradeoff(beta: Array, alpha: ArrayLike) -> Tradeoff:

@@ -115,7 +115,7 @@ def _from_host(
     shapes, layout = jax.tree.flatten(program.out_info[0])
     results = [np.empty((n_points + 1, *shape.shape[lanes > 1 :]), shape.dtype) for shape in shapes]
     finished, stop = [0] * groups, threading.Event()
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.config.values["jax_enable_x64"]
 
     def run_group(group: int) -> None:
         state = start.state
@@ -140,4 +140,4 @@ def _from_host(
         stop.set()
         pool.shutdown(wait=False)
     report(n_points)
-    return layout.unflatten(jax.device_put([result[:n_points] for result in results]))
+    return jax.tree.unflatten(layout, jax.device_put([result[:n_points] for result in results]))

@@ -76,9 +76,9 @@ def check_size(problem: Problem, n_clusters: int, n_points: int = 1) -> None:
     needed = cells * problem.dtype.itemsize
     if n_clusters > MAX_CLUSTERS or needed > MAX_BYTES:
         raise ValueError(
-            f"n_clusters = {n_clusters:,} with {n_labels * n_tasks:,} columns and {n_points:,} values of λ needs "
-            f"about {needed / 2**30:,.1f} GiB of memory; the limits are {MAX_CLUSTERS:,} clusters and "
-            f"{MAX_BYTES // 2**30} GiB. Lower n_clusters."
+            f"n_clusters = {n_clusters:,} with {n_labels * n_tasks:,} columns and {n_points:,} values of λ "
+            f"needs about {needed / 2**30:,.1f} GiB of memory; the limits are {MAX_CLUSTERS:,} clusters "
+            f"and {MAX_BYTES // 2**30} GiB. Lower n_clusters."
         )
 
 

@@ -50,7 +50,7 @@ class Solution(Evaluation):
     limit_binds: Array
     """Whether every cluster is in use and one more would help."""
     history: Array | None
-    """With `history=n`, [n]: the objective after each of the first n steps, and the last value from then on."""
+    """With `history=n`, [n]: the objective after each of the first n steps; the last value repeats."""
     _encoder: Array | LazyEncoder
     labels: Labels = field(default=Labels(), metadata={"static": True})
 

@@ -78,7 +78,7 @@ def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, co
 def softmax_over_rows(
     rows: Rows, scores: Callable[..., Array], reduce: Callable[[Block, Array], Array], *per_row: Array
 ) -> tuple[Array, Array]:
-    """With t(x, s) ∝ exp(scores(block, *per_row)) normalised over x: Σ reduce(block, t), and the log norm [S].
+    """With t(x, s) ∝ exp(scores(block, *per_row)) over x: Σ reduce(block, t), and the log norm [S].
 
     `reduce` must be linear in t.
     """

@@ -1,0 +1,40 @@
+"""Answers worked out in plain NumPy, with none of ibjax's code."""
+
+import numpy as np
+
+SMALL = (4, 3, 2)
+"""Tables are padded to this shape where they fit, so that the tests share one compiled solve."""
+
+
+def seeded(seed, shape=SMALL, concentration=0.5):
+    return np.random.default_rng(seed).dirichlet(np.full(np.prod(shape), concentration)).reshape(shape)
+
+
+def padded(table, shape=SMALL):
+    table = np.atleast_3d(np.asarray(table, float))
+    return np.pad(table, [(0, want - have) for want, have in zip(shape, table.shape, strict=True)])
+
+
+def entropy(p):
+    p = np.asarray(p, float)
+    return -(p[p > 0] * np.log2(p[p > 0])).sum()
+
+
+def binary_entropy(chance):
+    return entropy([chance, 1 - chance])
+
+
+def rate_and_relevance(table, encoder):
+    """I(X;U|Z) and I(Y;U|Z), from the whole joint p(x,y,z,u)."""
+    table = np.atleast_3d(np.asarray(table, float))
+    joint = (table / table.sum())[..., None] * np.asarray(encoder, float)[:, None, None, :]
+
+    def given_z(abz):
+        return entropy(abz.sum(0)) + entropy(abz.sum(2)) - entropy(abz) - entropy(abz.sum((0, 2)))
+
+    return given_z(joint.sum(1)), given_z(joint.sum(0))
+
+
+def objective(table, encoder, lam):
+    rate, relevance = rate_and_relevance(table, encoder)
+    return lam * relevance - (1 - lam) * rate
