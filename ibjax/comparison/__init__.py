@@ -1,0 +1,1 @@
+"""Racing solvers from the same starts."""
