@@ -13,7 +13,10 @@ from ibjax.bottleneck.solve import solve
 from ibjax.bottleneck.sweep import sweep
 from ibjax.bottleneck.target.efficiency import Efficiency, efficiency
 from ibjax.bottleneck.target.solve_at import solve_at_rate, solve_at_relevance
+from ibjax.bottleneck.training import TrainedEncoder, train_encoder
 from ibjax.bottleneck.transitions import critical_lambda, transitions
+from ibjax.comparison.race import compare
+from ibjax.comparison.result import Comparison
 from ibjax.io.saved import load, save
 from ibjax.numerics.status import Status
 from ibjax.shannon.capacity import Capacity, capacity
@@ -24,6 +27,7 @@ __all__ = [
     "Capacity",
     "Certificate",
     "ClusterSearch",
+    "Comparison",
     "Efficiency",
     "Evaluation",
     "GradientDescent",
@@ -33,8 +37,10 @@ __all__ = [
     "RateDistortion",
     "Solution",
     "Status",
+    "TrainedEncoder",
     "capacity",
     "certify",
+    "compare",
     "critical_lambda",
     "efficiency",
     "evaluate",
@@ -47,5 +53,6 @@ __all__ = [
     "solve_at_relevance",
     "step",
     "sweep",
+    "train_encoder",
     "transitions",
 ]

@@ -21,6 +21,7 @@ COMMANDS = {
     "curve": "find the best trade-off between rate and relevance for a table",
     "show": "list the members and predictions of a saved encoder's clusters",
     "encode": "apply a saved encoder to new rows",
+    "compare": "race fixed-point iteration against gradient descent on a table",
 }
 
 BAD_INPUT = 2

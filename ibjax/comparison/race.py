@@ -106,7 +106,7 @@ def _check_size(shape: tuple[int, int, int, int], n_rows: int, n_clusters: int) 
         )
     if n_rows * n_clusters > MAX_ENCODER_CELLS:
         raise ValueError(
-            f"a comparison holds whole encoders, here of {n_rows:,} rows × {n_clusters:,} clusters; the limit "
+            f"a comparison holds whole encoders, of {n_rows:,} rows × {n_clusters:,} clusters; the limit "
             f"is {MAX_ENCODER_CELLS:,} cells. Use fewer clusters."
         )
 
