@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.fixed_point.newton import MAX_PRODUCTS, newton_step
+from ibjax.fixed_point.newton import MAX_PRODUCTS, NewtonStep, newton_step
 from ibjax.fixed_point.update import Limits, Point, Progress, Update
 
 MAX_RADIUS = 1.0
@@ -38,7 +38,12 @@ class _Accelerated(NamedTuple):
 
 
 def accelerate(
-    update: Update, state: Array, limits: Limits, progress: Progress, max_iterations: int = 2**31 - 1
+    update: Update,
+    state: Array,
+    limits: Limits,
+    progress: Progress,
+    max_iterations: int = 2**31 - 1,
+    newton: Callable[..., NewtonStep] = newton_step,
 ) -> Ended:
     """Iterate with trust-region Newton steps. One that lowers the merit gives way to a plain step."""
 
@@ -58,7 +63,7 @@ def accelerate(
         # One step is kept back, to evaluate the proposal.
         steps_left = limits.max_steps - progress.steps - 1
         wanted = accepted & (run.iterations + 1 < max_iterations)
-        step = newton_step(update, point, radius, limits.tol, jnp.where(wanted, steps_left, 0))
+        step = newton(update, point, radius, limits.tol, jnp.where(wanted, steps_left, 0))
         error = jnp.where(accepted, step.error, jnp.inf)
         idle = jnp.where(error < 0.9 * run.least_error, 0, run.idle + 1)
         at_rounding = limits.tol_is_default & (idle >= PATIENCE) & (error <= update.rounding)

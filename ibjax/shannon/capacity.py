@@ -14,7 +14,7 @@ from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_trac
 from ibjax.numerics.safe import LN2, matmul, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.channel import ChannelRule
-from ibjax.shannon.path import DEFAULT_MAX_STEPS, optimum
+from ibjax.shannon.path import default_max_steps, optimum
 from ibjax.shannon.results import Points, as_costs, as_targets, blanked, over_targets
 from ibjax.shannon.tilting import AT_COST, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
@@ -77,7 +77,7 @@ def capacity(
             raise ValueError("cost forbids every input")
         if not is_traced(budget):
             require("budget", budget, budget >= cost.min(), f"it is below the least cost, {cost.min():.10g}")
-    return _solve(channel, cost, budget, as_limits(tol, max_steps, DEFAULT_MAX_STEPS, dtype))
+    return _solve(channel, cost, budget, as_limits(tol, max_steps, default_max_steps(len(channel)), dtype))
 
 
 @jax.jit

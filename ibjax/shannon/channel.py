@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -40,8 +41,8 @@ class ChannelRule(NamedTuple):
         tilted = self.goal.tilt(jnp.log(share) + self.divergences(share))
         return tilted.encoder, tilted
 
-    def symmetric_at(self, share: Array) -> "ChannelRule":
-        return self._replace(onto_budget=self.step(share)[1].binds.astype(share.dtype))
+    def symmetric_at(self, binds: Array) -> "ChannelRule":
+        return self._replace(onto_budget=binds.astype(self.channel.dtype))
 
     def respond(self, tilted: Tilted, push: Array) -> Array:
         law = tilted.encoder
@@ -53,3 +54,7 @@ class ChannelRule(NamedTuple):
         change = centred(push)
         output_change = safe_divide(matmul(law * change, self.channel), matmul(law, self.channel))
         return law * centred(change - matmul(output_change, self.channel.T))
+
+    def response_matrix(self, tilted: Tilted) -> Array:
+        basis = jnp.eye(len(self.channel), dtype=self.channel.dtype)
+        return jax.vmap(lambda push: self.respond(tilted, push[None, :])[0])(basis)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ibjax.numerics.safe import matmul
 from ibjax.shannon.tilting import Goal, Tilted
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
@@ -71,7 +72,7 @@ class CodingRule(NamedTuple):
         tilted = self.goal.tilt(self.rows.scan(visit)[1])
         return self.joint_of(tilted.encoder), tilted
 
-    def symmetric_at(self, share: Array) -> "CodingRule":
+    def symmetric_at(self, binds: Array) -> "CodingRule":
         return self
 
     def respond(self, tilted: Tilted, push: Array) -> Array:
@@ -79,3 +80,16 @@ class CodingRule(NamedTuple):
         # Given the encoder, the kernel has no use for the weights.
         free = kernel.respond(self.rows, push, tilted.encoder, push)
         return free - by_slope * tilted.held((by_slope * push).sum())
+
+    def response_matrix(self, tilted: Tilted) -> Array:
+        n_tasks, width = len(self.task_mass), tilted.encoder.shape[1]
+
+        def visit(block: Block, encoder: Array) -> tuple[Any, None]:
+            side = block.average(jnp.eye(n_tasks, dtype=encoder.dtype))
+            members = (side[:, :, None] * encoder[:, None, :]).reshape(len(side), -1)
+            return (kernel.joint_of(block, members), matmul(members.T * block.mass[None, :], members)), None
+
+        (own, shared), _ = self.rows.scan(visit, tilted.encoder)
+        same_map = jnp.tile(jnp.eye(width, dtype=own.dtype), (n_tasks, n_tasks))
+        by_slope = self.joint_of(tilted.encoder * tilted.deviation).ravel()
+        return jnp.repeat(own, width, 0) * same_map - shared - jnp.outer(by_slope, tilted.held(by_slope))

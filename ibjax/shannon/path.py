@@ -6,21 +6,22 @@ entry that a Newton step removed too early, so a shrinking barrier keeps every e
 
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.fixed_point.implicit import implicit_state
 from ibjax.fixed_point.loop import accelerate
-from ibjax.fixed_point.newton import residual_of
+from ibjax.fixed_point.newton import newton_step, residual_of
 from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_divide
-from ibjax.shannon.tilting import Goal, Tilted
+from ibjax.shannon import direct
+from ibjax.shannon.tilting import AT_RATE, Goal, Tilted
 
-DEFAULT_MAX_STEPS = 100_000
 FIRST_WEIGHT = 0.03
 SHRINK = 0.03
 STAGE_ITERATIONS = 12
+RATE_ROOM = 3
+"""A given rate is held at this many times the weight or more: under the weight, steps are very short."""
 SPARE_STAGES = 2
 """Spent on the state once the gap is closed. Where the optimum is not unique it never settles."""
 
@@ -40,10 +41,18 @@ class Rule(Protocol):
     def respond(self, tilted: Tilted, push: Array) -> Array:
         """The change of the next state, given a relative change of the present one."""
 
-    def symmetric_at(self, share: Array) -> "Rule":
+    def response_matrix(self, tilted: Tilted) -> Array:
+        """`respond` as a matrix, [ZU, ZU]."""
+
+    def symmetric_at(self, binds: Array) -> "Rule":
         """A rule with the same fixed points, whose Jacobian at this one is exactly `respond`."""
 
     def _replace(self, **fields: Any) -> Any: ...
+
+
+def default_max_steps(state_size: int) -> int:
+    """A direct Newton step counts as one; conjugate gradients count each product."""
+    return 2000 if state_size <= direct.MAX_SIZE else 200_000
 
 
 def share_of(state: Array) -> Array:
@@ -71,6 +80,9 @@ class Barrier(NamedTuple):
     def respond(self, point: Point, push: Array) -> Array:
         return self.rule.respond(point.cache[0], push) / (1 + self.weight)
 
+    def response_matrix(self, point: Point) -> Array:
+        return self.rule.response_matrix(point.cache[0]) / (1 + self.weight)
+
     def error(self, point: Point, remaining: Array) -> Array:
         return jnp.maximum(jnp.abs(remaining).sum() + residual_of(point), point.cache[1] - self.weight / LN2)
 
@@ -85,28 +97,34 @@ class Barrier(NamedTuple):
 class _Stage(NamedTuple):
     state: Array
     guess: Array
+    binds: Array
     weight: Array
     spare: Array
     done: Array
     progress: Progress
 
 
-def _with_guess(rule: Rule, guess: Array) -> Rule:
-    return rule._replace(goal=rule.goal._replace(guess=guess))
+def _with_goal(rule: Rule, **fields: Array) -> Rule:
+    return rule._replace(goal=rule.goal._replace(**fields))
 
 
-def _last_weight(limits: Limits) -> Array:
+def _last_weight(goal: Goal, limits: Limits) -> Array:
     # At a phase transition the state is off by the root of the weight.
-    return jnp.maximum(jnp.square(limits.tol), epsilon(limits.tol.dtype))
+    weight = jnp.minimum(jnp.square(limits.tol), jnp.where(goal.kind == AT_RATE, goal.value / RATE_ROOM, 1))
+    return lax.stop_gradient(jnp.maximum(weight, epsilon(weight.dtype)))
 
 
 def _follow(rule: Rule, limits: Limits) -> _Stage:
-    last = _last_weight(limits)
+    last, width = _last_weight(rule.goal, limits), rule.goal.excess.shape[1]
+    newton = direct.direct_step if len(rule.task_mass) * width <= direct.MAX_SIZE else newton_step
 
     def advance(stage: _Stage) -> _Stage:
-        update = Barrier(_with_guess(rule, stage.guess), stage.weight)
+        value = jnp.maximum(
+            rule.goal.value, jnp.where(rule.goal.kind == AT_RATE, RATE_ROOM * stage.weight, 0)
+        )
+        update = Barrier(_with_goal(rule, value=value, guess=stage.guess), stage.weight)
         aim = Limits(jnp.maximum(limits.tol / 2, stage.weight), limits.max_steps, jnp.array(False))
-        end = accelerate(update, stage.state, aim, stage.progress, STAGE_ITERATIONS)
+        end = accelerate(update, stage.state, aim, stage.progress, STAGE_ITERATIONS, newton)
         tilted, gap = update(end.state).cache
         on_path = gap <= jnp.maximum(limits.tol, 3 * stage.weight)
         closed = (stage.weight <= last) & (gap <= limits.tol)
@@ -116,16 +134,17 @@ def _follow(rule: Rule, limits: Limits) -> _Stage:
         return _Stage(
             end.state,
             tilted.slope,
+            tilted.binds,
             jnp.where(on_path, jnp.maximum(shrunk, last), stage.weight),
             stage.spare - closed,
             done | jnp.isnan(gap),
             end.progress,
         )
 
-    width = rule.goal.excess.shape[1]
     first = _Stage(
         jnp.repeat(rule.task_mass / width, width, 1),
         rule.goal.guess,
+        jnp.array(False),
         jnp.maximum(last, FIRST_WEIGHT),
         jnp.int32(SPARE_STAGES),
         jnp.array(False),
@@ -149,23 +168,7 @@ def optimum(rule: Rule, limits: Limits) -> Optimum:
     """The last step towards the optimum, with implicit derivatives."""
     limits = lax.stop_gradient(limits)
     end = _follow(lax.stop_gradient(rule), limits)
-    rule = _with_guess(rule, end.guess)
-    state = _stationary(Barrier(rule, _last_weight(limits)), end.state)
+    rule = _with_goal(rule, guess=end.guess, found=end.guess)
+    state = implicit_state(Barrier(rule.symmetric_at(end.binds), _last_weight(rule.goal, limits)), end.state)
     _, joint, _, (tilted, gap) = Barrier(rule, jnp.zeros_like(limits.tol))(state)
     return Optimum(joint, tilted, lax.stop_gradient(gap), end.progress.steps)
-
-
-@jax.custom_jvp
-def _stationary(update: Barrier, state: Array) -> Array:
-    """A call that takes no derivative then traces none of the linear algebra."""
-    return state
-
-
-@_stationary.defjvp
-def _stationary_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    update, state = primals
-
-    def smooth(update: Barrier) -> Array:
-        return implicit_state(update._replace(rule=update.rule.symmetric_at(share_of(state))), state)
-
-    return jax.jvp(smooth, (update,), (tangents[0],))

@@ -15,7 +15,7 @@ from ibjax.numerics.checks import as_masses, as_numbers, float_dtype, is_traced,
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
-from ibjax.shannon.path import DEFAULT_MAX_STEPS, optimum
+from ibjax.shannon.path import default_max_steps, optimum
 from ibjax.shannon.results import Points, as_costs, as_targets, blanked, over_targets, rounding_of
 from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
@@ -89,7 +89,7 @@ def rate_distortion(
         raise ValueError(f"give only one of slope, distortion and rate, not {' and '.join(given)}")
     source, loss = _as_source(p, as_costs("loss", loss, 2))
     shape = (loss.shape[1], source.shape[2] if len(source.shape) == 3 else 1)
-    limits = as_limits(tol, max_steps, DEFAULT_MAX_STEPS, loss.dtype)
+    limits = as_limits(tol, max_steps, default_max_steps(shape[0] ** shape[1] * shape[1]), loss.dtype)
     name = given[0] if given else "distortion"
     value = as_targets(name, asked[name], loss.dtype, signed=name == "distortion") if given else None
     losses, least, slack, valid = _prepare(source, loss)
@@ -192,7 +192,7 @@ def _solve(
         target = jnp.where(by_cost & (finite <= least + slack / 16), 0, target)
         target = jnp.where(value == jnp.inf, jnp.where(kind == AT_SLOPE, jnp.inf, 1 / eps), target)
         is_flat = (flat_cost == 0) | (flat_cost < jnp.inf) & jnp.where(
-            by_cost, target >= flat_cost * (1 - 4 * eps), target == 0
+            by_cost, target >= flat_cost * (1 - 4 * eps), target <= jnp.where(by_rate, 4 * eps, 0)
         )
         rule = CodingRule(rows, task_mass, Goal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
         found = optimum(rule, limits._replace(max_steps=jnp.where(usable & ~is_flat, limits.max_steps, 0)))

@@ -58,10 +58,13 @@ class Goal(NamedTuple):
     """The slope, the most mean excess, or the most rate."""
     guess: Array
     """A slope near the one that is sought."""
+    found: Array | None = None
+    """The slope itself, once it is known. A second search would differ from the first by rounding."""
 
     def tilt(self, logits: Array) -> Tilted:
         lowest, highest = slope_range(logits.dtype)
-        found = lax.stop_gradient(self)._search(lax.stop_gradient(logits))
+        fixed, fixed_logits = lax.stop_gradient((self, logits))
+        found = fixed._search(fixed_logits) if fixed.found is None else fixed.found
         binds = (self.kind != AT_SLOPE) & (found > 2 * lowest) & (found < highest / 2)
         # In units of the slope that was found, the derivative of the miss is of moderate size.
         factor = lax.custom_root(
@@ -75,7 +78,7 @@ class Goal(NamedTuple):
         return self._at(logits, slope)._replace(binds=binds)
 
     def merit(self, tilted: Tilted) -> Array:
-        """The dual function, which a step never lowers: minus the objective, or the cost that it stands for."""
+        """The dual function, which a step never lowers: minus the least objective, cost or rate."""
         by_rate = self.kind == AT_RATE
         scaled = (tilted.mean_log_norm + self.value) * self.guess / jnp.where(by_rate, tilted.slope, 1)
         return jnp.where(
@@ -131,7 +134,7 @@ def _divide(linear: Callable[[Array], Array], value: Array) -> Array:
 
 
 def excess_over_least(cost: Array, allowed: Array, magnitude: Array) -> tuple[Array, Array, Array]:
-    """`cost` [rows, U] as least [rows] + unit·excess. `magnitude` is that of the terms that each cost sums."""
+    """`cost` [rows, U] as least [rows] + unit·excess. `magnitude` is that of the terms in each cost."""
     least = lax.stop_gradient(jnp.where(allowed, cost, jnp.inf).min(1))
     excess = jnp.where(allowed, cost - least[:, None], 0)
     # A tie must stay one, however steep the slope.
