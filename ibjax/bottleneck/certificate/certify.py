@@ -1,13 +1,13 @@
 """The public face of the proof: checks of the input, the lower bound, and sweeps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from ibjax.bottleneck.certificate.table import Table, objective
-from ibjax.bottleneck.certificate.upper_bound import upper_bound
 from ibjax.bottleneck.problem import Problem, as_problem
 from ibjax.bottleneck.solution import Solution
 from ibjax.numerics.checks import as_numbers, is_traced, require
@@ -30,7 +30,12 @@ class Certificate:
 
 
 def certify(
-    problem: Any, solution: Solution, *, tol: float = 1e-6, budget: float | None = None
+    problem: Any,
+    solution: Solution,
+    *,
+    tol: float = 1e-6,
+    budget: float | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Certificate:
     """Prove how far `solution` can be below the global optimum, by branch and bound.
 
@@ -44,6 +49,7 @@ def certify(
         tol: the gap to prove, in bits.
         budget: the most work for each point, in operations of about a nanosecond. By default 3e10, or 1e12
             for tables with at most 4 rows or pairs.
+        progress: called as `progress(done, total)` as points finish.
 
     >>> import ibjax
     >>> table = [[45, 5], [5, 45]]
@@ -51,7 +57,11 @@ def certify(
     >>> round(proof.lower, 5), round(proof.upper, 5), proof.proved
     (0.27587, 0.27587, True)
     """
-    if not hasattr(solution, "lam"):
+    # Imported here because SciPy's linear algebra would slow every start of the package.
+    from ibjax.bottleneck.certificate.table import Table, objective
+    from ibjax.bottleneck.certificate.upper_bound import upper_bound
+
+    if not isinstance(solution, Solution):
         raise ValueError(f"solution must be a result of solve or sweep, not {type(solution).__name__}")
     if is_traced(problem, solution, tol, budget):
         raise ValueError("certify runs on the host: call it outside jit, vmap and grad")
@@ -62,9 +72,7 @@ def certify(
     joint = _float64_joint(problem)
     table, row_of = Table.reduced(joint)
 
-    def bounds(point: Solution) -> Any:
-        if np.ndim(point.lam):
-            return [bounds(inner) for inner in point]
+    def bounds(point: Solution) -> tuple[float, float]:
         lam, encoder = float(point.lam), np.asarray(point.encoder, float)
         if len(encoder) != len(joint):
             raise ValueError(
@@ -78,7 +86,12 @@ def certify(
         np.add.at(members, row_of, joint.sum(axis=(1, 2))[:, None] * encoder)
         return lower, upper_bound(table, lam, members.T @ table.rows, lower, tol, budget)
 
-    lower, upper = np.moveaxis(np.array(bounds(solution)), -1, 0)
+    shape = np.shape(solution.lam)
+    lower, upper = np.empty(shape), np.empty(shape)
+    for done, index in enumerate(np.ndindex(shape), 1):
+        lower[index], upper[index] = bounds(reduce(Solution.__getitem__, index, solution))
+        if progress:
+            progress(done, lower.size)
     fields = lower, upper, upper - lower <= tol
     return Certificate(*(field if field.ndim else field.item() for field in fields))
 

@@ -5,16 +5,23 @@ at the chord's slope either lifts the chord or shows that the curve is straight 
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
 
 from ibjax.bottleneck.options import Options
 from ibjax.bottleneck.problem import Problem
+from ibjax.bottleneck.rule import Source
 from ibjax.bottleneck.solution import Solution, attach
 from ibjax.bottleneck.solve import solve_point
 from ibjax.bottleneck.target.goal import Goal
 from ibjax.bottleneck.tradeoff import as_tradeoff
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.safe import epsilon
+from ibjax.tables.base import Table
 
 LADDER = (2.0, 4.0, 10.0, 40.0, 400.0, 1e4, math.inf)
 MAX_SOLVES = 60
@@ -51,6 +58,11 @@ def require_concrete(caller: str, problem: Problem, *others: Any) -> None:
         raise ValueError("the problem's table is invalid: build it outside jit to see which cell")
 
 
+@jax.jit
+def _information(table: Table) -> Array:
+    return Source.of(table).information()
+
+
 class Curve:
     """The points of one problem's curve that have been solved so far. The first is the constant encoder."""
 
@@ -59,7 +71,18 @@ class Curve:
         self.tol = float(options.limits.tol)
         self.rounding = 8 * epsilon(problem.dtype)
         self.points: list[Point] = []
+        self.steps = 0
         self.visit(1.0)
+
+    @cached_property
+    def information(self) -> float:
+        """I(X;Y|Z), the most relevance there is."""
+        return max(float(_information(self.problem.table)), 0)
+
+    @property
+    def allowance(self) -> float:
+        """How far past the curve's end a relevance still counts as the end."""
+        return min(self.tol, 1e-8) + 8 * self.rounding * (1 + self.information)
 
     def visit(self, beta: float, neighbour: Point | None = None) -> Point:
         for point in self.points:
@@ -73,6 +96,7 @@ class Curve:
         if not math.isfinite(point.rate + point.relevance):
             raise ValueError(f"the solver overflowed at beta = {beta:.6g}; try a smaller learning rate")
         self.points.append(point)
+        self.steps += int(solution.steps)
         return point
 
     def end(self) -> Point:
@@ -132,25 +156,19 @@ class Curve:
         return [point for point in self.points if point.rate > self.rounding and point.beta < math.inf]
 
     def _best_bracket(self, goal: Goal) -> Bracket:
-        def chord(low: Point, high: Point) -> float:
-            weight = goal.room(low) / (goal.room(low) - goal.room(high))
-            return goal.score(low) + weight * (goal.score(high) - goal.score(low))
+        points: Any = Point._make([*np.array([point[:3] for point in self.points]).T, None, None])
+        past, score = np.asarray(goal.position(points) - goal.value), np.asarray(goal.score(points))
+        lows, highs = np.flatnonzero(past <= 0)[:, None], np.flatnonzero(past > 0)
+        chords = score[lows] + past[lows] / (past[lows] - past[highs]) * (score[highs] - score[lows])
+        row, column = np.unravel_index(chords.argmax(), chords.shape)
+        low, high, chord = self.points[lows[row, 0]], self.points[highs[column]], float(chords.max())
 
-        def line(point: Point) -> float:
-            # A local solver may have done better at this β from another one.
-            height = max(other.relevance - other.rate / point.beta for other in self.points)
-            if goal.on_rate:
-                return height + goal.value / point.beta
-            return math.inf if point.beta == math.inf else (height - goal.value) * point.beta
-
-        lows = [point for point in self.points if goal.position(point) <= goal.value]
-        highs = [point for point in self.points if goal.position(point) > goal.value]
-        low, high = max(((low, high) for low in lows for high in highs), key=lambda pair: chord(*pair))
-        support = min(self.points, key=line)
+        # A local solver may have done better at one point's β from another.
+        heights = (points.relevance - np.outer(1 / points.beta, points.rate)).max(1)
+        lines = heights + goal.value / points.beta if goal.on_rate else (heights - goal.value) * points.beta
+        support = self.points[lines.argmin()]
         noise = self.rounding * (1 + high.rate) * (1 if goal.on_rate else support.beta)
-        return Bracket(
-            low, high, support, chord(low, high), line(support) - chord(low, high) <= self.tol / 2 + noise
-        )
+        return Bracket(low, high, support, chord, bool(lines.min() - chord <= self.tol / 2 + noise))
 
 
 def _chord_beta(found: Bracket) -> float:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from jax import Array
 
 from ibjax.bottleneck.encoder import LazyEncoder
 from ibjax.bottleneck.evaluation import evaluate
@@ -19,12 +18,41 @@ from ibjax.bottleneck.target.mixing import independent, mixtures
 from ibjax.numerics.status import Status
 
 
-def solution_between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int) -> Solution:
+def best_solution(curve: Curve, goal: Goal, limit: int) -> Solution:
+    """The solution with `limit` clusters that meets the goal best."""
+    before = curve.steps
+    solution = _meet(curve, goal, limit)
+    return replace(solution, steps=jax.device_put(np.int32(min(curve.steps - before, 2**31 - 1))))
+
+
+def _meet(curve: Curve, goal: Goal, limit: int) -> Solution:
+    most = math.log2(min(limit, curve.problem.shape[0])) if goal.on_rate else curve.information
+    # The figures are computed once more from the finished encoder, and must still meet the goal then.
+    margin = curve.rounding * (1 + min(goal.value, most))
+    while goal.value > (margin if goal.on_rate else 0):
+        aim = goal.tightened(margin)
+        found = curve.bracket(aim, near_end=goal.value >= most - curve.allowance)
+        if found is None:
+            end = curve.end()
+            if goal.room(end) < -curve.allowance:
+                raise ValueError(
+                    f"relevance is {goal.value:.10g} bits, but the best encoder found with n_clusters = "
+                    f"{limit} keeps {end.relevance:.10g} of {most:.10g}; raise n_clusters"
+                )
+            return _widened(curve, end, limit)
+        solution = _between(curve, found, aim, margin, limit)
+        if goal.room(Point.of(solution)) >= 0:
+            return solution
+        margin *= 4
+    return _widened(curve, curve.points[0], limit)
+
+
+def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int) -> Solution:
     """The best encoder with `limit` clusters that misses the goal by less than `margin`."""
     table, hit = curve.problem.table, curve.hit(goal, found)
     # A tall table's encoder is best left to be computed on demand.
     if hit and (isinstance(hit.solution._encoder, LazyEncoder) or hit.beta == math.inf):
-        return solution_at(curve, hit, limit)
+        return _widened(curve, hit, limit)
     low, high = (Clusters.of(table, np.asarray(end.solution.encoder)).live() for end in found[:2])
     converged = found.is_tight and _is_settled(curve, found.support)
 
@@ -48,8 +76,9 @@ def solution_between(curve: Curve, found: Bracket, goal: Goal, margin: float, li
     ]
     search = ConstrainedSearch(table, goal, curve.tol, low.row_mass, low.state.sum(-1, keepdims=True))
     run = search.best(starts, limit, found.support.beta, int(curve.options.start.seed))
+    curve.steps += run.steps
     best = min([run.clusters, *allowed], key=shortfall)
-    solution = _solution(curve, found.support, best, limit, converged and run.converged, run.steps)
+    solution = _solution(curve, found.support, best, limit, converged and run.converged)
     return replace(solution, limit_binds=solution.limit_binds | (shortfall(best) > curve.tol))
 
 
@@ -65,18 +94,15 @@ def _is_settled(curve: Curve, point: Point) -> bool:
     return bool(point.solution.converged) or float(point.solution.gap) <= curve.tol
 
 
-def solution_at(curve: Curve, point: Point, limit: int) -> Solution:
+def _widened(curve: Curve, point: Point, limit: int) -> Solution:
     """A point's own solution, with `limit` clusters."""
     solution = point.solution
-    if len(solution.cluster_mass) < limit:
-        encoder = np.asarray(solution.encoder)
-        solution = _with_encoder(curve.problem, solution, encoder, limit)
-    return replace(solution, steps=_steps(curve))
+    if len(solution.cluster_mass) == limit:
+        return solution
+    return _with_encoder(curve.problem, solution, np.asarray(solution.encoder), limit)
 
 
-def _solution(
-    curve: Curve, support: Point, clusters: Clusters, limit: int, converged: bool, steps: int = 0
-) -> Solution:
+def _solution(curve: Curve, support: Point, clusters: Clusters, limit: int, converged: bool) -> Solution:
     mass = clusters.mass
     order = np.argsort(-mass, kind="stable")
     encoder = np.where(clusters.row_mass[:, None] > 0, clusters.encoder, mass)[:, order]
@@ -87,7 +113,7 @@ def _solution(
         "status": np.int32(status),
         "n_active": np.int32(np.count_nonzero(mass > curve.rounding)),
     }
-    return replace(solution, **jax.device_put(facts), steps=_steps(curve, steps))
+    return replace(solution, **jax.device_put(facts))
 
 
 def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, limit: int) -> Solution:
@@ -100,8 +126,3 @@ def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, lim
     floats = {"objective": objective, "gap": gap, "_encoder": encoder}
     floats = {name: jax.device_put(np.asarray(value, problem.dtype)) for name, value in floats.items()}
     return replace(solution, **vars(figures), **floats)
-
-
-def _steps(curve: Curve, more: int = 0) -> Array:
-    steps = more + sum(int(point.solution.steps) for point in curve.points)
-    return jax.device_put(np.int32(min(steps, 2**31 - 1)))

@@ -1,21 +1,19 @@
 """`solve_at_rate` and `solve_at_relevance`."""
 
-import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
-from jax import Array
+import numpy as np
 
 from ibjax.bottleneck.options import DEFAULT_CLUSTERS, as_options, check_size
 from ibjax.bottleneck.problem import as_problem
-from ibjax.bottleneck.rule import Source
 from ibjax.bottleneck.solution import Solution
 from ibjax.bottleneck.solver import Solver
-from ibjax.bottleneck.target.bracket import Curve, Point, require_concrete
+from ibjax.bottleneck.target.bracket import Curve, require_concrete
 from ibjax.bottleneck.target.goal import Goal
-from ibjax.bottleneck.target.result import solution_at, solution_between
 from ibjax.numerics.checks import as_count, as_numbers, require
-from ibjax.tables.base import Table
 
 
 def solve_at_rate(
@@ -28,6 +26,7 @@ def solve_at_rate(
     key: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Solution:
     """The encoder with the most relevance among those whose rate is at most `rate` bits.
 
@@ -36,11 +35,13 @@ def solve_at_rate(
     end. `lam` and `beta` are the curve's slope at the result. The other options are those of `solve`, and
     apply to each of about ten solves. The search runs on the host, so it cannot be traced.
 
+    A list of rates gives every field a leading axis, as `sweep` does, and calls `progress(done, total)`.
+
     >>> found = solve_at_rate([[45, 5], [5, 45]], 0.5)
     >>> round(float(found.rate), 6), round(float(found.relevance), 6), round(float(found.beta), 3)
     (0.5, 0.302684, 1.786)
     """
-    return _solve_at(problem, "rate", rate, n_clusters, solver, init, key, tol, max_steps)
+    return _solve_at(problem, "rate", rate, progress, n_clusters, solver, init, key, tol, max_steps)
 
 
 def solve_at_relevance(
@@ -53,6 +54,7 @@ def solve_at_relevance(
     key: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Solution:
     """The encoder with the least rate among those whose relevance is at least `relevance` bits.
 
@@ -62,47 +64,36 @@ def solve_at_relevance(
     >>> round(float(solve_at_relevance([[45, 5], [5, 45]], 0.302684).rate), 5)
     0.5
     """
-    return _solve_at(problem, "relevance", relevance, n_clusters, solver, init, key, tol, max_steps)
-
-
-@jax.jit
-def _information(table: Table) -> Array:
-    return Source.of(table).information()
+    return _solve_at(problem, "relevance", relevance, progress, n_clusters, solver, init, key, tol, max_steps)
 
 
 def _solve_at(
-    problem: Any, name: str, value: Any, n_clusters: Any, solver: Any, init: Any, *rest: Any
+    problem: Any, name: str, values: Any, progress: Any, n_clusters: Any, solver: Any, init: Any, *rest: Any
 ) -> Solution:
+    # Imported here because SciPy's solvers would slow every start of the package.
+    from ibjax.bottleneck.target.result import best_solution
+
     problem = as_problem(problem)
-    require_concrete(f"solve_at_{name}", problem, value, init, *rest)
-    value = as_numbers(name, value, 0)
-    goal = Goal(name == "rate", float(require(name, value, value >= 0, "it must be 0 or more bits")))
+    require_concrete(f"solve_at_{name}", problem, values, init, *rest)
+    values = as_numbers(name, values, 0, 1)
+    require(name, values, values >= 0, "it must be 0 or more bits")
     n_rows = problem.shape[0]
     limit = min(n_rows, DEFAULT_CLUSTERS) + 1 if n_clusters is None else as_count("n_clusters", n_clusters)
-    check_size(problem, limit)
+    check_size(problem, limit, values.size)
     # One β never needs more clusters than rows, and with that many the compiled program is `solve`'s own.
     width = min(limit, n_rows) if init is None else limit
     curve = Curve(problem, as_options(problem, width, solver, init, *rest, None))
-
-    most = math.log2(width) if goal.on_rate else max(float(_information(problem.table)), 0)
-    allowance = min(curve.tol, 1e-8) + 8 * curve.rounding * (1 + most)
-    if not goal.on_rate and goal.value > most + allowance:
-        raise ValueError(f"relevance is {goal.value:.10g} bits, but no encoder keeps more than {most:.10g}")
-    # The figures are computed once more from the finished encoder, and must still meet the goal then.
-    margin = curve.rounding * (1 + min(goal.value, most))
-    while goal.value > (margin if goal.on_rate else 0):
-        aim = goal.tightened(margin)
-        found = curve.bracket(aim, near_end=goal.value >= most - allowance)
-        if found is None:
-            end = curve.end()
-            if goal.room(end) < -allowance:
-                raise ValueError(
-                    f"relevance is {goal.value:.10g} bits, but the best encoder found with n_clusters = "
-                    f"{limit} keeps {end.relevance:.10g} of {most:.10g}; raise n_clusters"
-                )
-            return solution_at(curve, end, limit)
-        solution = solution_between(curve, found, aim, margin, limit)
-        if goal.room(Point.of(solution)) >= 0:
-            return solution
-        margin *= 4
-    return solution_at(curve, curve.points[0], limit)
+    goals = [Goal(name == "rate", float(value)) for value in values.ravel()]
+    if name == "relevance" and values.max() > curve.information + curve.allowance:
+        raise ValueError(
+            f"relevance is {values.max():.10g} bits, but no encoder keeps more than {curve.information:.10g}"
+        )
+    if not values.ndim:
+        return best_solution(curve, goals[0], limit)
+    solutions = []
+    for goal in goals:
+        solution = best_solution(curve, goal, limit)
+        solutions.append(replace(solution, _encoder=solution.encoder))
+        if progress:
+            progress(len(solutions), len(goals))
+    return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *solutions)

@@ -100,6 +100,18 @@ def test_the_ends_of_the_curve(binary):
         np.testing.assert_allclose([found.rate, found.relevance], [1, most], atol=1e-8)
 
 
+def test_a_list_of_goals_keeps_its_order(binary):
+    rates, calls = [0.7, 0, 2, 0.2, 0.7], []
+    found = ibjax.solve_at_rate(binary.table, rates, progress=lambda *counts: calls.append(counts))
+    expected = [binary.where(0, np.clip(rate, 1e-12, 1 - 1e-12))[1] for rate in rates]
+    np.testing.assert_allclose(found.relevance, expected, atol=1e-8)
+    for point in found:
+        check_figures(binary.table, point)
+    assert calls == [(done, 5) for done in range(1, 6)]
+    assert ibjax.certify(binary.table, found, progress=lambda *counts: calls.append(counts)).proved.all()
+    assert calls[5:] == calls[:5]
+
+
 def test_an_independent_label_spends_no_rate():
     table = [[6, 24], [14, 56]]
     assert ibjax.solve_at_rate(table, 0.5).rate == pytest.approx(0, abs=1e-12)
@@ -197,7 +209,14 @@ def test_running_out_of_steps_is_reported():
 
 @pytest.mark.parametrize(
     ("value", "message"),
-    [(-0.1, "negative"), (np.nan, "NaN"), ([0.1, 0.2], "rank 0"), ("half", "numbers"), (None, "NaN")],
+    [
+        (-0.1, "negative"),
+        (np.nan, "NaN"),
+        ([[0.1, 0.2]], "rank 0 or 1"),
+        ([], "empty"),
+        ("half", "numbers"),
+        (None, "NaN"),
+    ],
 )
 @pytest.mark.parametrize("solve", [ibjax.solve_at_rate, ibjax.solve_at_relevance])
 def test_a_bad_goal_is_refused(binary, solve, value, message):
