@@ -41,12 +41,13 @@ def tasks() -> Example:
 
 
 def survey() -> Example:
-    """600 simulated answers from 40 towns of three kinds: too few to learn each town, as --holdout shows."""
-    kinds = np.array([[0.7, 0.2, 0.1], [0.15, 0.7, 0.15], [0.1, 0.25, 0.65]])
+    """1,000 simulated answers from 40 towns of three kinds: too few to learn each, as --holdout shows."""
+    ways = ("bike", "foot", "bus", "tram", "car", "train")
+    kinds = np.array([[45, 25, 10, 5, 10, 5], [10, 10, 35, 30, 10, 5], [5, 5, 10, 5, 50, 25]]) / 100
     truth = kinds[np.arange(40) % 3] / 40
-    table = np.random.default_rng(0).multinomial(600, truth.ravel()).reshape(truth.shape)
+    table = np.random.default_rng(0).multinomial(1000, truth.ravel()).reshape(truth.shape)
     towns = tuple(f"town {number}" for number in range(1, 41))
-    return table, {"x": towns, "y": ("bike", "bus", "car"), "x_names": ("town",), "y_names": ("travels by",)}
+    return table, {"x": towns, "y": ways, "x_names": ("town",), "y_names": ("travels by",)}
 
 
 SOURCES: dict[str, Callable[[], Example]] = {

@@ -49,6 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
     values.check_distinct_files(FILE=arguments.file, **{"--plot": arguments.plot, "--save": arguments.save})
     if arguments.budget and not arguments.certify:
         raise ValueError("--budget limits the work of --certify, so give both")
+    if arguments.alpha < 1 and (arguments.certify or arguments.rate or arguments.relevance):
+        raise ValueError("--certify, --rate and --relevance need --alpha 1")
     counts, aside = read_source(arguments), None
     solving.check_memory(counts.shape, arguments)
     if min(counts.shape[:2]) == 1:
@@ -125,7 +127,8 @@ def _note_outcome(columns: Columns, arguments: argparse.Namespace) -> None:
         note(f"{points(failed)} did not converge; raise --max-steps or --tol")
     if (binds := columns["limit_binds"]).any():
         note(f"at {points(binds)}, more clusters would do better; raise --clusters")
-    if arguments.solver != "search" and (missed := (columns["gap"] > _NOTABLE_GAP) & ~binds).any():
+    missed = np.isfinite(columns["gap"]) & (columns["gap"] > _NOTABLE_GAP) & ~binds
+    if arguments.solver != "search" and missed.any():
         note(f"at {points(missed)}, the gap suggests a better optimum; try --solver search")
     if "proved" in columns and (unproved := ~columns["proved"]).any():
         note(

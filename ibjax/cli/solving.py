@@ -3,9 +3,11 @@
 import argparse
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import jax
+import numpy as np
 
 import ibjax
 from ibjax.bottleneck import grid, options
@@ -22,7 +24,16 @@ def add_solving_options(parser: argparse.ArgumentParser) -> None:
     where = functools.partial(group.add_mutually_exclusive_group().add_argument, nargs="+", action="extend")
     where("--lam", type=values.number(0, 1), metavar="L", help="weights of relevance, from 0 to 1")
     where("--beta", type=values.number(0), metavar="B", help="the same as lam / (1 - lam)")
+    where("--rate", type=values.number(0), metavar="R", help="the best encoder of at most R bits")
+    where("--relevance", type=values.number(0), metavar="R", help="the least rate that keeps R bits")
     add = group.add_argument
+    add(
+        "--alpha",
+        type=values.number(0, 1),
+        default=1.0,
+        metavar="A",
+        help="0 gives hard clusters (default: 1)",
+    )
     add("--clusters", type=values.whole_number(1), metavar="N", help="the most clusters to use")
     add("--solver", choices=("search", "direct", "paper", "adam"), default="search", help="(default: search)")
     add(
@@ -45,10 +56,11 @@ def add_solving_options(parser: argparse.ArgumentParser) -> None:
 def check_memory(shape: tuple[int, ...], arguments: argparse.Namespace) -> None:
     """Refuse, before the table is even built, work that would not fit."""
     clusters = arguments.clusters or min(shape[0], options.DEFAULT_CLUSTERS)
-    points = len(arguments.lam or arguments.beta or range(grid.N_POINTS))
+    goals = arguments.rate or arguments.relevance or ()
+    points = len(arguments.lam or arguments.beta or goals or range(grid.N_POINTS))
     states = math.prod(shape[1:]) * (options.WORKING_COPIES + 2 * points)
     # Every solver but the search and the direct rule carries a whole encoder, and its derivatives.
-    encoders = shape[0] * (10 if arguments.solver in ("paper", "adam") else 1)
+    encoders = shape[0] * (10 if arguments.solver in ("paper", "adam") else 1) + 2 * shape[0] * len(goals)
     needed = 8 * clusters * (states + encoders) + _BYTES_A_ROW * shape[0]
     if needed > arguments.max_memory * 1e9:
         raise ValueError(
@@ -72,7 +84,15 @@ def solve(problem: ibjax.Problem, arguments: argparse.Namespace) -> ibjax.Soluti
     }
 
     def work(report: Report) -> ibjax.Solution:
-        return ibjax.sweep(problem, arguments.lam, beta=arguments.beta, progress=report, **settings)
+        if not (goals := arguments.rate or arguments.relevance):
+            where = {"lam": arguments.lam, "beta": arguments.beta, "alpha": arguments.alpha}
+            return ibjax.sweep(problem, progress=report, **where, **settings)
+        solve_at, points = ibjax.solve_at_rate if arguments.rate else ibjax.solve_at_relevance, []
+        for done, goal in enumerate(goals):
+            report(done, len(goals))
+            point = solve_at(problem, goal, **settings)
+            points.append(replace(point, _encoder=point.encoder))
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *points)
 
     return jax.device_get(with_progress("solving", work))
 
@@ -84,4 +104,4 @@ def _solver(name: str) -> Any:
         import optax
 
         return ibjax.GradientDescent(optax.adam(0.1))
-    return ibjax.ClusterSearch() if name == "search" else ibjax.BlahutArimoto(rule=name)
+    return None if name == "search" else ibjax.BlahutArimoto(rule=name)

@@ -79,7 +79,7 @@ def splitting(solutions: Solution, *, ax: "Axes | None" = None) -> "Axes":
     ax.autoscale_view()
     _name_rows(ax, solutions, rows[ranked])
     ax.yaxis.set(ticks_position="right", label_position="right")
-    ticks = _evenly(len(order), 7)
+    ticks = _evenly(len(order), 5)
     ax.set_xticks(ticks, [f"{lam:.4g}" for lam in solutions.lam[order[ticks]]])
     ax.set(xlabel="λ", ylim=(len(rows) - 0.5, -0.5))
     return ax

@@ -69,7 +69,7 @@ def _spread(rate: np.ndarray, relevance: np.ndarray, places: np.ndarray) -> list
     points = np.column_stack([figure / max(np.nanmax(figure), 1e-12) for figure in (rate, relevance)])
     kept: list[int] = []
     for place in places:
-        if not kept or np.linalg.norm(points[place] - points[kept[-1]]) > 0.04:
+        if not kept or np.linalg.norm(points[place] - points[kept[-1]]) > 0.06:
             kept.append(place)
     return kept
 

@@ -109,6 +109,16 @@ def test_holdout_prefers_the_rate_of_the_true_structure(ibjax_command, tmp_path)
     assert "using point 1" in ibjax_command("show s.npz").err
 
 
+def test_rates_and_relevances_lie_on_the_closed_form(ibjax_command):
+    rates, relevances = zip(*((1 - h(d), 1 - h(0.1 + 0.8 * d)) for d in (0.05, 0.5, 0.2)), strict=True)
+    for option, goals in (("--rate", rates), ("--relevance", relevances)):
+        points = ibjax_command("curve --example binary --save s.npz --format json", option, *goals).json
+        assert [point["rate"] for point in points] == pytest.approx(rates, abs=1e-6)
+        assert [point["relevance"] for point in points] == pytest.approx(relevances, abs=1e-6)
+        saved = ibjax.load("s.npz")[2]
+        assert saved.labels.x == ("0", "1") and float(saved.encoder.max()) == pytest.approx(0.8, abs=1e-5)
+
+
 def test_certify_brackets_the_closed_form_and_refuses_a_poor_point(ibjax_command):
     line = "curve --example binary --lam 0.55 0.75 --certify --format json"
     for point in ibjax_command(line).json:
@@ -168,6 +178,8 @@ def test_a_billion_empty_rows_are_refused(ibjax_command):
         ("curve --example binary --holdout", "whole-number counts"),
         (f"{SURVEY} --budget 1e9", "--certify"),
         (f"{SURVEY} --lamda 1", "--lamda 1 (see ibjax curve --help)"),
+        (f"{SURVEY} --rate 1 --alpha 0", "need --alpha 1"),
+        ("curve --example binary --relevance 0.6", "more than 0.531"),
         (f"{SURVEY} --bins 1", "2 or more"),
         (f"{SURVEY} --bins Town=3", "not a finite number"),
         (f"{SURVEY} --encoding hex", "no text encoding"),
