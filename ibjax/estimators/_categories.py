@@ -1,0 +1,55 @@
+"""Categorical columns, alone or in groups, as integer codes."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ibjax.estimators._labels import code_values
+
+
+def column_groups(groups: Any, names: Sequence[str], n_columns: int) -> list[tuple[int, ...]]:
+    """The named groups as positions, then every other column alone."""
+    position: dict[Any, int] = {name: index for index, name in enumerate(names)}
+    found = []
+    for group in () if groups is None else groups:
+        if np.ndim(group) != 1 or not len(group):
+            raise ValueError(f"groups must be a list of lists of columns, but it holds {group!r}")
+        for column in group:
+            if column not in position and not (isinstance(column, Integral) and 0 <= int(column) < n_columns):
+                raise ValueError(f"groups names the column {column!r}, which X does not have")
+        found.append(tuple(int(position.get(column, column)) for column in group))
+    grouped = [column for group in found for column in group]
+    if len(set(grouped)) < len(grouped):
+        raise ValueError("groups names a column twice, so its evidence would count twice")
+    return found + [(column,) for column in range(n_columns) if column not in grouped]
+
+
+def code_group(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Hashable]]:
+    """Each row's code, and the values they stand for: tuples for several columns, None for a missing one."""
+    joined, values = np.zeros(len(columns[0]), int), [()]
+    for column in columns:
+        codes, labels = code_values(column)
+        labels = (*labels, None)
+        seen, joined = np.unique(joined * len(labels) + codes % len(labels), return_inverse=True)
+        values = [(*values[key // len(labels)], labels[key % len(labels)]) for key in seen.tolist()]  # type: ignore[misc]
+    return joined, [value if len(columns) > 1 else value[0] for value in values]  # type: ignore[misc]
+
+
+def look_up(columns: Sequence[np.ndarray], categories: Sequence[Hashable], name: str) -> np.ndarray:
+    """Each row's index in `categories`, or −1."""
+    codes, values = code_group(columns)
+    index = {category: position for position, category in enumerate(categories)}
+    unseen = {_as_text(value) for value in values if value not in index}
+    if unseen and (retyped := unseen & set(map(_as_text, categories))):
+        warnings.warn(
+            f"{name} holds {min(retyped)} as another type than in fit (text or number), so it is unseen",
+            stacklevel=2,
+        )
+    return np.array([index.get(value, -1) for value in values])[codes]
+
+
+def _as_text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
