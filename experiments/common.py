@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -54,3 +56,11 @@ def save_figure(figure: "Figure", folder: Path | None, name: str) -> None:
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
         figure.savefig(folder / f"{name}.png", dpi=90)
+
+
+def plot_band(ax: Any, x: Any, repeats: Any, **style: Any) -> np.ndarray:
+    """Draw the mean of `repeats` [repeats, len(x)] with a band of one standard deviation, and return it."""
+    mean, spread = np.mean(repeats, 0), np.std(repeats, 0)
+    (line,) = ax.plot(x, mean, **style)
+    ax.fill_between(x, mean - spread, mean + spread, color=line.get_color(), alpha=0.2, linewidth=0)
+    return mean

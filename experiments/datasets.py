@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import xlogy
 
 
 class Documents(NamedTuple):
@@ -24,6 +25,13 @@ class Corpus(NamedTuple):
     words: np.ndarray
 
 
+def narrowed(train: Documents, test: Documents, words: np.ndarray) -> Corpus:
+    """With only the words of the training documents."""
+    used = np.flatnonzero(train.counts.sum(0))
+    train, test = (Documents(counts[:, used], labels) for counts, labels in (train, test))
+    return Corpus(train, test, words[used])
+
+
 def newsgroups(folder: Path) -> Corpus:
     """20 Newsgroups, split by date, in six parent classes."""
     folder = folder / "20newsgroups"
@@ -35,9 +43,8 @@ def newsgroups(folder: Path) -> Corpus:
         return Documents(sparse.csr_array(sparse.load_npz(path)), labels)
 
     train, test = read("train"), read("test")
-    used = np.flatnonzero(train.counts.sum(0))
     words = np.array((folder / "vocabulary.txt").read_text(encoding="utf-8").split())
-    return Corpus(*(Documents(counts[:, used], labels) for counts, labels in (train, test)), words[used])  # type: ignore[call-arg]
+    return narrowed(train, test, words)
 
 
 def _parent_of(group: str) -> str:
@@ -130,6 +137,22 @@ def related_tasks(
     return (1 - quirk) * kinds + quirk * random_source(2 * seed + 1, shape)
 
 
+def least_risk(source: np.ndarray) -> float:
+    """H(Y|X,Z) in bits."""
+    return float(-xlogy(source, source / source.sum(1, keepdims=True)).sum() / np.log(2))
+
+
 def draw_counts(source: np.ndarray, n_samples: int, rng: np.random.Generator) -> np.ndarray:
     """The table of counts of independent samples from a source."""
     return rng.multinomial(n_samples, source.ravel() / source.sum()).reshape(source.shape)
+
+
+def synthetic_corpus(seed: int, n_documents: int = 600, n_words: int = 120) -> Corpus:
+    """Six classes in two families. A document mixes common words, its family's and its class's."""
+    rng = np.random.default_rng(seed)
+    common, family, own = (rng.dirichlet(np.full(n_words, 0.3), size) for size in (1, 2, 6))
+    child = np.arange(n_documents) % 6
+    laws = 0.5 * common + 0.3 * family[child // 3] + 0.2 * own[child]
+    labels = np.array([(f"family {index // 3}", f"class {index}") for index in child])
+    train, test = (Documents(sparse.csr_array(rng.multinomial(30, laws)), labels) for _ in range(2))
+    return Corpus(train, test, np.array([f"word{index}" for index in range(n_words)]))

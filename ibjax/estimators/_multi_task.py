@@ -17,7 +17,7 @@ from ibjax.numerics.checks import as_count, as_masses, as_numbers, require
 
 BETAS = np.array([1, 1.5, 2, 3, 4.5, 7, 10, 15, 25, 50, 150])
 LAMS = np.append(BETAS / (1 + BETAS), 1)
-SMOOTHINGS = np.array([1, 0.3, 3, 0.1, 10, 0.01])
+SMOOTHINGS = np.array([1, 0.3, 3, 0.1, 10, 0.01, 30, 100])
 """In order of preference, should they tie."""
 
 
@@ -25,7 +25,8 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Predicts several labels from categorical columns, merging the values that the data cannot tell apart.
 
     Each column gets an encoder that all tasks share, and naive Bayes combines the columns. At λ = 1 this is
-    `CategoricalNB`; at λ = 1/2 it predicts the classes' frequencies. Cross-validation picks λ by log-loss.
+    `CategoricalNB`, with values merged only if their labels' frequencies are equal; at λ = 1/2 it predicts
+    the classes' frequencies. Cross-validation picks λ by log-loss.
 
     Args:
         lam: λ in [0, 1], a list of values to choose from, or "auto".
@@ -94,7 +95,8 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         n_values = sum(map(len, categories))
         check_size(n_values, samples.task, held // n_values)
 
-        loss = self._cross_validate(samples, lams, smoothings, seed)
+        splits = self._splits(tasks[0].codes, seed) if len(lams) * len(smoothings) > 1 else ()
+        loss = bayes.cross_validate(samples, splits, lams, smoothings, n_clusters, seed)
         self.cv_results_ = {"lam": lams, "smoothing": smoothings, "log_loss": loss}
         best = (
             (lams.argmax(), 0)
@@ -170,30 +172,11 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"task_weights needs one weight for each of the {n_tasks} tasks, not all zero")
         return weights / weights.sum()
 
-    def _splits(self, n_samples: int, seed: int) -> Any:
+    def _splits(self, first_task: np.ndarray, seed: int) -> Any:
         if not isinstance(self.cv, Integral):
-            return check_cv(self.cv).split(np.zeros(n_samples))
-        n_folds = min(as_count("cv", self.cv, 2), n_samples)
-        return (
-            KFold(n_folds, shuffle=True, random_state=seed).split(np.zeros(n_samples)) if n_folds > 1 else ()
-        )
-
-    def _cross_validate(
-        self, samples: bayes.Samples, lams: np.ndarray, smoothings: np.ndarray, seed: int
-    ) -> np.ndarray:
-        """[L, S]: the weighted mean over tasks of the held-out log-loss."""
-        losses, counts = (
-            np.zeros((len(lams), len(smoothings), len(samples.task))),
-            np.zeros(len(samples.task)),
-        )
-        for rows in self._splits(samples.labels.shape[0], seed) if len(lams) * len(smoothings) > 1 else ():
-            train, held_out = map(samples.take, rows)
-            if train.labels.sum(0) @ train.label_weights() > 0:
-                encoders = bayes.fit_encoders(train, lams, self.n_clusters, seed)
-                loss, count = bayes.held_out_losses(train, held_out, encoders, smoothings)
-                losses, counts = losses + loss, counts + count
-        weights = (samples.task_weights / np.maximum(np.bincount(samples.task, counts), 1))[samples.task]
-        return losses @ weights / (counts @ weights or np.nan)
+            return check_cv(self.cv).split(first_task, first_task)
+        n_folds = min(as_count("cv", self.cv, 2), len(first_task))
+        return KFold(n_folds, shuffle=True, random_state=seed).split(first_task) if n_folds > 1 else ()
 
     def _keep(self, samples: bayes.Samples, sweeps: list[Any], point: int) -> None:
         tallies, weights = samples.tallies(), samples.label_weights()

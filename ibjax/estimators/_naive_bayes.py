@@ -78,7 +78,22 @@ def log_probabilities(prior: np.ndarray, total_evidence: np.ndarray, task: np.nd
     return np.concatenate([log_softmax(part, axis=-1) for part in tasks], axis=-1)
 
 
-def held_out_losses(
+def cross_validate(
+    samples: Samples, splits: Any, lams: np.ndarray, smoothings: np.ndarray, n_clusters: int, seed: int
+) -> np.ndarray:
+    """[L, S]: the weighted mean over tasks of the held-out log-loss in bits; NaN if nothing is held out."""
+    losses, counts = np.zeros((len(lams), len(smoothings), len(samples.task))), np.zeros(len(samples.task))
+    for rows in splits:
+        train, held_out = map(samples.take, rows)
+        if train.labels.sum(0) @ train.label_weights() > 0:
+            encoders = fit_encoders(train, lams, n_clusters, seed)
+            loss, count = _held_out_losses(train, held_out, encoders, smoothings)
+            losses, counts = losses + loss, counts + count
+    weights = (samples.task_weights / np.maximum(np.bincount(samples.task, counts), 1))[samples.task]
+    return losses @ weights / (counts @ weights or np.nan)
+
+
+def _held_out_losses(
     train: Samples, held_out: Samples, encoders: Sequence[Encoders], smoothings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The summed log-loss [L, S, K] of each class's held-out labels in bits, and how many there are [K]."""
