@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ibjax.bottleneck.derivatives import Solved
 from ibjax.bottleneck.options import Options, Setup
-from ibjax.bottleneck.solution import Solution
 from ibjax.bottleneck.solve import solve_point
 from ibjax.bottleneck.solver import Start
 from ibjax.bottleneck.tradeoff import Tradeoff
@@ -32,7 +32,7 @@ ACCELERATOR_CELLS = 2**27
 
 def solve_points(
     table: Table, tradeoff: Tradeoff, options: Options, lanes: int | None, report: Callable[[int], None]
-) -> Solution:
+) -> Solved:
     n_points, n_clusters = len(tradeoff.lam), options.start.state.shape[-1]
     on_cpu = jax.default_backend() == "cpu"
     if lanes is None:
@@ -62,7 +62,7 @@ def _deal(tradeoff: Tradeoff, groups: int, lanes: int) -> tuple[Tradeoff, Any]:
 @jax.jit(static_argnames="setup")
 def _solve_lanes(
     table: Table, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup
-) -> tuple[Solution, Array]:
+) -> tuple[Solved, Array]:
     """One point for each lane; `tradeoff` and `start.state` have the lanes' axis."""
     return jax.vmap(
         lambda point, state: solve_point(table, point, start._replace(state=state), limits, setup)
@@ -71,7 +71,7 @@ def _solve_lanes(
 
 def _turn(
     table: Table, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup
-) -> tuple[Solution, Array]:
+) -> tuple[Solved, Array]:
     """One lane has no axis, so it shares its compiled code with `solve`."""
     if len(tradeoff.lam) == 1:
         return solve_point(table, Tradeoff(*(part[0] for part in tradeoff)), start, limits, setup)
@@ -85,10 +85,10 @@ def _first_state(start: Start, lanes: int) -> Any:
 @jax.jit(static_argnames=("setup", "groups", "lanes"))
 def _traced(
     table: Table, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup, groups: int, lanes: int
-) -> Solution:
+) -> Solved:
     dealt, order = _deal(tradeoff, groups, lanes)
 
-    def turn(state: Array, points: Tradeoff) -> tuple[Array, Solution]:
+    def turn(state: Array, points: Tradeoff) -> tuple[Array, Solved]:
         solution, state = _turn(table, points, start._replace(state=state), limits, setup)
         return state, solution
 
@@ -99,7 +99,7 @@ def _traced(
 
 def _from_host(
     table: Table, tradeoff: Tradeoff, options: Options, groups: int, lanes: int, report: Callable[[int], None]
-) -> Solution:
+) -> Solved:
     """One compiled call for each turn, so that progress shows and Ctrl-C is heard between them."""
     n_points = len(tradeoff.lam)
     dealt, order = _deal(tradeoff, groups, lanes)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ibjax.bottleneck.derivatives import Solved, held, with_derivatives
 from ibjax.bottleneck.generalised import solver_for
 from ibjax.bottleneck.options import Setup, as_options
 from ibjax.bottleneck.problem import as_problem
@@ -61,14 +62,15 @@ def solve(
     tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=0, alpha=alpha)
     solver = solver_for(solver, alpha)
     setup, start, limits = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
-    solution, _ = solve_point(problem.table, tradeoff, start, limits, setup)
+    solved, _ = solve_point(*held((problem.table, tradeoff, start, limits)), setup)
+    solution = with_derivatives(solved, problem.table, tradeoff, problem.has_side)
     return attach(solution, problem.table, problem.labels)
 
 
 @jax.jit(static_argnames="setup")
 def solve_point(
     table: Table, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup
-) -> tuple[Solution, Array]:
+) -> tuple[Solved, Array]:
     """The compiled solve. It also returns the state from which a sweep's next point starts."""
     valid = table.is_valid() & tradeoff.is_valid & (limits.tol > 0)
     if start.encoder is not None:
@@ -111,7 +113,7 @@ def solve_point(
         & (n_clusters < n_rows),
     )
     usable = setup.solver.continues & (status != Status.NON_FINITE.value)
-    return solution, jnp.where(usable, outcome.found.state, 0)
+    return Solved(solution, outcome.found), jnp.where(usable, outcome.found.state, 0)
 
 
 def _run(rule: DirectRule, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup) -> Outcome:

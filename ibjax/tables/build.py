@@ -57,9 +57,9 @@ def share_of_total(name: str, masses: Any, dtype: np.dtype) -> Any:
     if is_traced(masses):
         masses = masses.astype(dtype)
         top = jax.lax.stop_gradient(masses.max())
-        usable = (top > 0) & (top < jnp.inf)
-        scaled = jnp.where(usable, masses, 1) / jnp.where(usable, top, 1)
-        return jnp.where(usable, scaled / scaled.sum(), jnp.nan)
+        # A zero or infinite top makes every share NaN, and every derivative.
+        scaled = masses / top
+        return scaled / scaled.sum()
     top = float(masses.max(initial=0))
     if top == 0:
         raise ValueError(f"{name} is all zero")

@@ -91,7 +91,7 @@ class Curve:
         setup, start, limits = self.options
         start = start if neighbour is None else start._replace(state=neighbour.state)
         tradeoff = as_tradeoff(None, beta, self.problem.dtype, rank=0)
-        solution, state = solve_point(self.problem.table, tradeoff, start, limits, setup)
+        (solution, _), state = solve_point(self.problem.table, tradeoff, start, limits, setup)
         point = Point.of(attach(solution, self.problem.table, self.problem.labels), state)
         if not math.isfinite(point.rate + point.relevance):
             raise ValueError(f"the solver overflowed at beta = {beta:.6g}; try a smaller learning rate")
