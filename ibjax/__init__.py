@@ -4,6 +4,7 @@ from ibjax.bottleneck.blahut_arimoto import BlahutArimoto, step
 from ibjax.bottleneck.certificate.certify import Certificate, certify
 from ibjax.bottleneck.evaluation import Evaluation, evaluate
 from ibjax.bottleneck.gradient import GradientDescent
+from ibjax.bottleneck.hard.quantize import quantize
 from ibjax.bottleneck.held_out import HeldOutRisk, held_out_risk
 from ibjax.bottleneck.labels import Labels
 from ibjax.bottleneck.problem import Problem
@@ -46,6 +47,7 @@ __all__ = [
     "evaluate",
     "held_out_risk",
     "load",
+    "quantize",
     "rate_distortion",
     "save",
     "solve",

@@ -1,0 +1,1 @@
+"""Hard encoders: the quantiser, and the deterministic bottleneck."""

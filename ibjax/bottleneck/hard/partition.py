@@ -1,0 +1,152 @@
+"""The worth of a partition of the rows, and the local moves that raise it.
+
+A partition is one int32 label for each row. Its objective, over β and in nats, is a constant plus the sum
+of its clusters' worths.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ibjax.bottleneck.merging import pool
+from ibjax.bottleneck.rule import DirectRule, is_live
+from ibjax.fixed_point.update import Limits
+from ibjax.numerics.noise import reseed, uniform
+from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_log
+from ibjax.tables import kernel
+from ibjax.tables.base import Block
+
+LEAST_SHARE = 1e-3
+"""Of the rows that gain by moving. Below it, only the best one moves."""
+
+
+class Partition(NamedTuple):
+    labels: Array
+    state: Array
+
+    @classmethod
+    def of(cls, rule: DirectRule, labels: Array, width: int) -> "Partition":
+        def visit(block: Block, labels: Array) -> tuple[Array, None]:
+            return kernel.joint_of(block, jax.nn.one_hot(labels, width, dtype=block.mass.dtype)), None
+
+        joint, _ = rule.source.rows.scan(visit, labels)
+        return cls(labels, joint.reshape(*rule.source.marginal.shape[:2], width))
+
+    @classmethod
+    def nearest(cls, rule: DirectRule, state: Array) -> "Partition":
+        """Each row goes to the cluster of `state` that scores it highest."""
+        weights = kernel.flat(rule.weights(state))
+        _, labels = rule.source.rows.scan(
+            lambda block: (None, block.average(weights).argmax(1).astype(jnp.int32))
+        )
+        return cls.of(rule, labels, state.shape[-1])
+
+
+def chosen(first_is: Array, first: Partition, second: Partition) -> Partition:
+    return Partition(*(jnp.where(first_is, one, other) for one, other in zip(first, second, strict=True)))
+
+
+def _worth_terms(state: Array, beta: Array) -> Array:
+    return state * (safe_log(normalise(state, 0)) + safe_log(state.sum(0, keepdims=True)) / beta)
+
+
+def worth(state: Array, beta: Array) -> Array:
+    """Each cluster's share of −H(Y|U,Z) − H(U,Z) / β. The clusters are on the axes after Y and Z."""
+    return _worth_terms(state, beta).sum((0, 1))
+
+
+def gain_of(new: Array, old: Array, beta: Array) -> Array:
+    """The rise in worth between two states. Cells that did not change add no rounding error."""
+    return (_worth_terms(new, beta) - _worth_terms(old, beta)).sum()
+
+
+def _past_linear(share: Array, held: Array, signed_mass: Array) -> Array:
+    """How much q·log q grows when a cell's mass is added or taken, less the part that is linear in it."""
+    change = share * signed_mass
+    return (held + change) * jnp.log1p(jnp.maximum(change / held, epsilon(held.dtype) - 1))
+
+
+def best_moves(rule: DirectRule, now: Partition) -> tuple[Array, Array]:
+    """For each row, the best other cluster and the exact gain of moving there alone; 0 if within rounding."""
+    n_labels, n_tasks, width = now.state.shape
+    dtype, task_weight = now.state.dtype, 1 - 1 / rule.beta
+    cells, by_task = (at_least(part, floor(dtype)) for part in (now.state, now.state.sum(0, keepdims=True)))
+    weights = kernel.flat(jnp.log(cells) - task_weight * jnp.log(by_task))
+
+    def visit(block: Block, labels: Array) -> tuple[None, tuple[Array, Array]]:
+        own = labels[:, None] == jnp.arange(width)[None, :]
+        signed = jnp.where(own, -1, 1) * block.mass[:, None]
+        side = (
+            jnp.ones((1, 1), dtype)
+            if n_tasks == 1
+            else block.average(jnp.tile(jnp.eye(n_tasks, dtype=dtype), (n_labels, 1)))
+        )
+        change = signed * block.average(weights) + block.sum_cells(_past_linear, kernel.flat(cells), signed)
+        change -= task_weight * _past_linear(side[:, :, None], by_task, signed[:, None, :]).sum(1)
+        gains = jnp.where(own, -jnp.inf, change + jnp.where(own, change, 0).sum(1, keepdims=True))
+        gain = gains.max(1)
+        return None, (
+            gains.argmax(1).astype(jnp.int32),
+            jnp.where(gain > 64 * epsilon(dtype) * block.mass, gain, 0),
+        )
+
+    return rule.source.rows.scan(visit, now.labels)[1]
+
+
+def merged(rule: DirectRule, now: Partition) -> tuple[Partition, Array]:
+    """Join the pairs of clusters that gain most from each other; also returns whether there were any."""
+    state, own = now.state, jnp.arange(now.state.shape[-1], dtype=jnp.int32)
+    alone, live = worth(state, rule.beta), is_live(state).ravel()
+    together = lax.map(
+        lambda cluster: worth(state + cluster[..., None], rule.beta), jnp.moveaxis(state, -1, 0)
+    )
+    apart = alone[:, None] + alone[None, :]
+    gains = (together + together.T) / 2 - apart - 8 * epsilon(state.dtype) * jnp.abs(apart)
+    gains = jnp.where(live[:, None] & live[None, :] & (own[:, None] != own[None, :]), gains, -jnp.inf)
+    partner = gains.argmax(1).astype(jnp.int32)
+    joins = (gains.max(1) > 0) & (partner[partner] == own) & (partner < own)
+    target = jnp.where(joins, partner, own)
+    return Partition(target[now.labels], pool(state, target)), joins.any()
+
+
+class Climb(NamedTuple):
+    partition: Partition
+    share: Array
+    done: Array
+    steps: Array
+
+
+def climb(rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed: Array) -> Climb:
+    """Move rows and join clusters until no single move or join gains."""
+    width = start.state.shape[-1]
+    _, index = rule.source.rows.scan(lambda block: (None, block.index))
+
+    def advance(run: Climb) -> Climb:
+        now = run.partition
+        target, gain = best_moves(rule, now)
+        draw = uniform(reseed(seed, run.steps), index, gain.dtype)
+        draw = jnp.where(gain > 0, draw.at[gain.argmax()].set(-1), 2)
+
+        # Moves made together can undo each other. The best one alone cannot fail, but for rounding.
+        def attempt(trial: Climb) -> Climb:
+            share = jnp.where(trial.share < LEAST_SHARE, 0, trial.share)
+            moved = Partition.of(rule, jnp.where(draw < share, target, now.labels), width)
+            rose = gain_of(moved.state, now.state, rule.beta) > 0
+            share = jnp.where(rose, jnp.clip(2 * share, 0.25, 1), jnp.where(share > 0, share / 3, -1))
+            return Climb(chosen(rose, moved, now), share, rose, trial.steps + 1)
+
+        worthwhile = gain.sum() > limits.tol * jnp.where(limits.tol_is_default, 0.01, 1) * LN2
+        trial = lax.while_loop(
+            lambda trial: worthwhile & ~trial.done & (trial.share >= 0),
+            attempt,
+            run._replace(steps=run.steps + 1),
+        )
+        partition, changed = lax.cond(
+            trial.done, lambda: (trial.partition, trial.done), lambda: merged(rule, now)
+        )
+        return Climb(partition, jnp.where(trial.done, trial.share, 1), ~changed, trial.steps)
+
+    first = Climb(start, jnp.ones((), start.state.dtype), jnp.array(False), steps)
+    return lax.while_loop(lambda run: ~run.done & (run.steps < limits.max_steps), advance, first)
