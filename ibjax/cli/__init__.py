@@ -52,6 +52,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, ImportError, OSError, MemoryError) as error:
         tell(f"error: {_cause(error)}")
         return BAD_INPUT
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        tell(f"error: out of memory; lower --clusters. {error}")
+        return BAD_INPUT
     return 0
 
 

@@ -1,7 +1,6 @@
 """Find the best trade-off between rate I(X;U|Z) and relevance I(Y;U|Z), in bits, at each value of lam."""
 
 import argparse
-import functools
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ibjax.cli import solving, values
 from ibjax.cli.output import add_format_option, note, write_rows
 from ibjax.cli.picture import add_plot_option, draw
 from ibjax.cli.point import best_point
-from ibjax.cli.progress import Report, with_progress
+from ibjax.cli.progress import progress_bar
 from ibjax.cli.source import add_source_options, read_source, to_problem
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
@@ -75,27 +74,15 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.plot:
             draw(arguments.plot, *panels)
         if arguments.certify:
-            columns |= with_progress("proving", functools.partial(_proofs, problem, solutions, arguments))
+            with progress_bar("proving") as report:
+                proof = ibjax.certify(problem, solutions, budget=arguments.budget, progress=report)
+            columns |= {"upper": proof.upper, "proved_gap": proof.upper - proof.lower, "proved": proof.proved}
     finally:
         # The numbers are printed even if a later step fails, and the files are kept even if a pipe closes.
         _print(columns, arguments.format)
     _note_outcome(columns, arguments)
     if aside is not None:
         _note_best_rate(columns, counts, aside)
-
-
-def _proofs(
-    problem: ibjax.Problem, solutions: ibjax.Solution, arguments: argparse.Namespace, report: Report
-) -> Columns:
-    proofs = []
-    for done, point in enumerate(solutions):
-        report(done, len(solutions))
-        proofs.append(ibjax.certify(problem, point, budget=arguments.budget))
-    return {
-        "upper": np.array([proof.upper for proof in proofs]),
-        "proved_gap": np.array([proof.upper - proof.lower for proof in proofs]),
-        "proved": np.array([proof.proved for proof in proofs]),
-    }
 
 
 def _print(columns: Columns, form: str) -> None:

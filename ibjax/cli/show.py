@@ -59,8 +59,8 @@ def _clusters(point: Point, top: int | None) -> Iterator[dict]:
     for cluster in np.flatnonzero(masses > 0).tolist():
         chances = encoder[:, cluster]
         rows = np.flatnonzero(((chances >= _LEAST_SHOWN) | (likeliest == cluster)) & (row_mass > 0))
-        # First those that are most at home here; among them, the commonest.
-        rows = rows[np.lexsort((-chances[rows] * row_mass[rows], likeliest[rows] != cluster))][:top]
+        # First those that are surest to be here; among equals, the commonest.
+        rows = rows[np.lexsort((-row_mass[rows], -chances[rows].round(2)))][:top]
         members = [{"label": as_text(point.x[row]), "probability": float(chances[row])} for row in rows]
         contexts = product(*([*map(as_text, labels)] or no_label for labels in (point.tasks, point.sides)))
         predictions = [

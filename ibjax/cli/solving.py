@@ -3,11 +3,9 @@
 import argparse
 import functools
 import math
-from dataclasses import replace
 from typing import Any
 
 import jax
-import numpy as np
 
 import ibjax
 from ibjax.bottleneck import grid, options
@@ -84,15 +82,12 @@ def solve(problem: ibjax.Problem, arguments: argparse.Namespace) -> ibjax.Soluti
     }
 
     def work(report: Report) -> ibjax.Solution:
-        if not (goals := arguments.rate or arguments.relevance):
-            where = {"lam": arguments.lam, "beta": arguments.beta, "alpha": arguments.alpha}
-            return ibjax.sweep(problem, progress=report, **where, **settings)
-        solve_at, points = ibjax.solve_at_rate if arguments.rate else ibjax.solve_at_relevance, []
-        for done, goal in enumerate(goals):
-            report(done, len(goals))
-            point = solve_at(problem, goal, **settings)
-            points.append(replace(point, _encoder=point.encoder))
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *points)
+        if arguments.rate:
+            return ibjax.solve_at_rate(problem, arguments.rate, progress=report, **settings)
+        if arguments.relevance:
+            return ibjax.solve_at_relevance(problem, arguments.relevance, progress=report, **settings)
+        where = {"lam": arguments.lam, "beta": arguments.beta, "alpha": arguments.alpha}
+        return ibjax.sweep(problem, progress=report, **where, **settings)
 
     return jax.device_get(with_progress("solving", work))
 
