@@ -7,6 +7,7 @@ from ibjax.bottleneck.gradient import GradientDescent
 from ibjax.bottleneck.hard.quantize import quantize
 from ibjax.bottleneck.held_out import HeldOutRisk, held_out_risk
 from ibjax.bottleneck.labels import Labels
+from ibjax.bottleneck.local_encoder import local_encoder
 from ibjax.bottleneck.problem import Problem
 from ibjax.bottleneck.search.solver import ClusterSearch
 from ibjax.bottleneck.solution import Solution
@@ -47,6 +48,7 @@ __all__ = [
     "evaluate",
     "held_out_risk",
     "load",
+    "local_encoder",
     "quantize",
     "rate_distortion",
     "save",

@@ -14,6 +14,8 @@ from ibjax.bottleneck.samples import code_samples
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
 from ibjax.tables.base import Table
 from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, sum_by, table_of_cells
+from ibjax.tables.sparse import SparseTable
+from ibjax.tables.spread import shard_table, table_of_process_rows
 
 
 @jax.tree_util.register_dataclass
@@ -126,6 +128,50 @@ class Problem:
         row, label, task = map(np.concatenate, zip(*places, strict=True))
         cells = Cells(xp.concatenate(masses), (row, label, task), shape, dtype)
         return cls(table_of_cells("tables", cells, sparse=True), True)
+
+    @classmethod
+    def from_process_rows(cls, rows: Any, *, lam_shards: int = 1) -> "Problem":
+        """From this process's own rows of a table, in a `jax.distributed` run. Every process must call it.
+
+        `rows` is [own rows, Y] or [own rows, Y, Z], dense or sparse, on a scale that all processes share: do
+        not normalise it. The table is process 0's rows, then process 1's, and so on; each process's rows stay
+        on its own devices. `lam_shards` is as in `shard`, and must divide each process's number of devices.
+
+        >>> Problem.from_process_rows([[45, 5], [5, 45]])
+        Problem(X=2, Y=2)
+        """
+        table, rank = table_of_process_rows("rows", rows, lam_shards)
+        return cls(table, rank == 3)
+
+    def shard(self, devices: Sequence[Any] | None = None, *, lam_shards: int = 1) -> "Problem":
+        """The same problem with its rows split over `devices`, by default all of `jax.devices()`.
+
+        With `lam_shards=n` the devices form n groups. Each holds the whole table, split by rows, and takes
+        its share of a sweep's values of λ. Over several processes, each must have the same whole table.
+
+        >>> Problem.from_joint([[45, 5], [5, 45]]).shard()
+        Problem(X=2, Y=2)
+        """
+        return replace(self, table=shard_table(self.table, devices, lam_shards))
+
+    def with_cells(self, values: Any) -> "Problem":
+        """A sparse problem with other counts [stored cells] in the same places. They may be traced.
+
+        The order is by row, then y, then z: that of `.data` in a CSR matrix after `sum_duplicates()`.
+
+        >>> from scipy.sparse import csr_array
+        >>> Problem.from_joint(csr_array([[1, 0], [1, 1]])).with_cells([2, 1, 1]).joint.tolist()
+        [[0.5, 0.0], [0.25, 0.25]]
+        """
+        if not isinstance(self.table, SparseTable):
+            raise ValueError("with_cells needs a sparse problem that is not yet sharded; use from_joint")
+        values = as_masses("values", values, 1)
+        if len(values) != len(self.table.cells):
+            raise ValueError(
+                f"lengths differ: values has {len(values)}, the table stores {len(self.table.cells)}"
+            )
+        cells = jax.device_put(share_of_total("values", values, float_dtype(values)))
+        return replace(self, table=replace(self.table, cells=cells))
 
     @property
     def shape(self) -> tuple[int, ...]:

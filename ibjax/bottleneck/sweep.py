@@ -7,12 +7,14 @@ from ibjax.bottleneck import grid
 from ibjax.bottleneck.derivatives import held, with_derivatives
 from ibjax.bottleneck.generalised import solver_for
 from ibjax.bottleneck.lanes import solve_points
+from ibjax.bottleneck.mesh_sweep import solve_points_on_mesh
 from ibjax.bottleneck.options import as_limits, as_options, check_size
 from ibjax.bottleneck.problem import as_problem
 from ibjax.bottleneck.solution import Solution, attach
 from ibjax.bottleneck.solver import Solver
 from ibjax.bottleneck.tradeoff import as_alpha, as_tradeoff
 from ibjax.numerics.checks import as_count
+from ibjax.tables.sharded import ShardedTable
 
 
 def sweep(
@@ -52,18 +54,19 @@ def sweep(
     lanes = None if lanes is None else as_count("lanes", lanes)
     report = progress or (lambda done, total: None)
     fixed, options = held(table), options._replace(start=held(options.start))
+    run: Callable[..., Any] = solve_points_on_mesh if isinstance(table, ShardedTable) else solve_points
     before = 0
     if lam is None and beta is None:
         pilot = grid.pilot_grid(fixed, alpha)
         before = len(pilot.lam)
         check_size(problem, options.start.state.shape[-1], before)
         rough = options._replace(limits=as_limits(grid.PILOT_TOL, max_steps, 2000, problem.dtype))
-        drawn = solve_points(fixed, pilot, rough, lanes, lambda done: report(done, before + grid.N_POINTS))
+        drawn = run(fixed, pilot, rough, lanes, lambda done: report(done, before + grid.N_POINTS))
         tradeoff = grid.even_grid(pilot, drawn.solution.rate, drawn.solution.relevance, alpha)
     else:
         tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1, alpha=alpha)
     total = before + len(tradeoff.lam)
     check_size(problem, options.start.state.shape[-1], len(tradeoff.lam))
-    solved = solve_points(fixed, held(tradeoff), options, lanes, lambda done: report(before + done, total))
+    solved = run(fixed, held(tradeoff), options, lanes, lambda done: report(before + done, total))
     solution = with_derivatives(solved, table, tradeoff, problem.has_side)
     return attach(solution, table, problem.labels)

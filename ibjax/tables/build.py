@@ -11,7 +11,7 @@ import numpy as np
 from ibjax.numerics.checks import MASS_RULE, as_masses, describe_cell, float_dtype, is_traced
 from ibjax.tables.base import Table
 from ibjax.tables.dense import DenseTable
-from ibjax.tables.sparse import SparseTable
+from ibjax.tables.sparse import lay_out
 
 DENSE_CELLS = 2**22
 SPARSE_BELOW = 0.02
@@ -79,15 +79,23 @@ def dense_table(name: str, masses: Any, dtype: np.dtype) -> DenseTable:
     return DenseTable(jax.device_put(share_of_total(name, masses, dtype).reshape(*masses.shape[:2], -1)))
 
 
+def distinct_cells(cells: Cells) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The mass, row and column of each distinct cell, in order."""
+    distinct, group = np.unique(np.ravel_multi_index(cells.cell, cells.shape), return_inverse=True)
+    row, column = np.divmod(distinct, math.prod(cells.shape[1:]))
+    return sum_by(group, cells.mass, len(distinct)), row, column
+
+
 def table_of_cells(name: str, cells: Cells, sparse: bool | None) -> Table:
     """With `sparse=None`, whichever storage suits the table."""
     size = math.prod(cells.shape)
-    position = np.ravel_multi_index(cells.cell, cells.shape)
     if sparse is None:
-        sparse = size > DENSE_CELLS and len(position) < SPARSE_BELOW * size
+        sparse = size > DENSE_CELLS and len(cells.mass) < SPARSE_BELOW * size
     if not sparse:
-        return dense_table(name, sum_by(position, cells.mass, size).reshape(cells.shape), cells.dtype)
-    distinct, group = np.unique(position, return_inverse=True)
-    mass = share_of_total(name, sum_by(group, cells.mass, len(distinct)), cells.dtype)
-    row, column = np.divmod(distinct, size // cells.shape[0])
-    return SparseTable.from_cells(mass, row, column, cells.shape)
+        masses = sum_by(np.ravel_multi_index(cells.cell, cells.shape), cells.mass, size)
+        return dense_table(name, masses.reshape(cells.shape), cells.dtype)
+    mass, row, column = distinct_cells(cells)
+    table = lay_out(share_of_total(name, mass, cells.dtype), row, column, cells.shape, len(row))
+    # The places stay concrete under a caller's jit, so that the table can still be sharded.
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(table)

@@ -7,6 +7,7 @@ loop. Only the pieces' results are scattered, and a scatter is what makes a cell
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -23,17 +24,28 @@ class Pieces(NamedTuple):
     """Where the cells go. In a table, each array has a leading axis over the blocks."""
 
     cell: Array
-    """[length, pieces]: which stored cell fills each place; one past the last for padding."""
+    """[length, pieces]: which stored cell fills each place, counting from 1; 0 for padding."""
     column: Array
     """[length, pieces]."""
     row: Array
     """[pieces], rising."""
 
+    @property
+    def n_pieces(self) -> int:
+        return self.row.shape[-1]
+
+    def padded(self, n_pieces: int) -> "Pieces":
+        """On the host. The empty pieces go first, in row 0, so that the rows still rise."""
+        extra = (n_pieces - self.n_pieces, 0)
+        return jax.tree.map(lambda part: np.pad(part, [(0, 0)] * (part.ndim - 1) + [extra]), self)
+
     def fill(self, cells: Array) -> Array:
-        return jnp.pad(cells, (0, 1)).at[self.cell].get(**_IN_BOUNDS)
+        return jnp.pad(cells, (1, 0)).at[self.cell].get(**_IN_BOUNDS)
 
     def sum_cells(self, term: Callable[..., Array], values: Array, matrix: Array, n_rows: int) -> Array:
         """[n_rows, U]: the sum, over each row of one block, of term(a cell's value, its row of `matrix`)."""
+        # JAX cannot index an array that a `shard_map` closes over, but it can index a copy.
+        matrix = jnp.array(matrix)
         # Written as a reduction, this would store every cell's product first.
         terms = [
             term(value[:, None], matrix.at[column].get(**_IN_BOUNDS))
@@ -46,11 +58,16 @@ class Pieces(NamedTuple):
         return total.at[self.row].add(per_piece, indices_are_sorted=True, **_IN_BOUNDS)
 
 
-def cut(block: np.ndarray, row: np.ndarray, column: np.ndarray, n_blocks: int, n_rows: int) -> Pieces:
-    """Lay out cells on the host. `row` and `column` count within a block, which has `n_rows` rows."""
+def cut(block: np.ndarray, row: np.ndarray, column: np.ndarray, shape: tuple[int, int], room: int) -> Pieces:
+    """Lay out cells on the host, in `shape` = (blocks, their rows); `row` and `column` count in a block.
+
+    The pieces' length suits `room` cells, so the parts of a sharded table can all have the same.
+    """
+    n_blocks, n_rows = shape
     line = block * n_rows + row
-    counts = np.bincount(line, minlength=n_blocks * n_rows).reshape(n_blocks, n_rows)
-    length = min(LENGTHS, key=lambda n: (n + SCATTER_COST) * (-(-counts // n)).sum(1).max())
+    counts = np.bincount(line, minlength=n_blocks * n_rows).reshape(shape)
+    mean = max(room / counts.size, 1)
+    length = min(LENGTHS, key=lambda n: (n + SCATTER_COST) * max(mean / n + 0.5, 1))
     needed = -(-counts // length)
     n_pieces = max(int(needed.sum(1).max()), 1)
 
@@ -59,8 +76,8 @@ def cut(block: np.ndarray, row: np.ndarray, column: np.ndarray, n_blocks: int, n
     piece, place = np.divmod(np.arange(len(line)) - (counts.cumsum() - counts.ravel())[line], length)
     piece += (needed.cumsum(1) - needed).ravel()[line]
 
-    cells = np.full((n_blocks, length, n_pieces), len(line), np.int32)
+    cells = np.zeros((n_blocks, length, n_pieces), np.int32)
     columns, rows = np.zeros_like(cells), np.full((n_blocks, n_pieces), n_rows - 1, np.int32)
-    cells[block, place, piece], columns[block, place, piece] = order, column[order]
+    cells[block, place, piece], columns[block, place, piece] = order + 1, column[order]
     rows[block, piece] = row[order]
     return Pieces(cells, columns, rows)  # type: ignore[arg-type]

@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ibjax.numerics.checks import namespace
 from ibjax.numerics.safe import safe_divide, safe_log
 from ibjax.tables.base import Term
-from ibjax.tables.blocks import BlockRows, are_masses
+from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, are_masses, on_cpu
 from ibjax.tables.pieces import Pieces, cut
 
 BLOCK_ROWS = 2**14
-BLOCK_CELLS = 2**21
+ROW_CELLS = 128
+"""Where rows store more cells than this, a block has fewer of them."""
 
 
 class SparseBlock(NamedTuple):
@@ -50,6 +52,7 @@ class SparseTable:
     """The stored cells, and two layouts of them: for products with A, and with Aᵀ."""
 
     cells: Array
+    """In the order of their rows and columns."""
     row: Array
     column: Array
     """y·|Z| + z."""
@@ -58,32 +61,6 @@ class SparseTable:
     by_row: Pieces
     by_column: Pieces
     shape: tuple[int, int, int] = field(metadata={"static": True})
-
-    @classmethod
-    def from_cells(
-        cls, cells: Any, row: np.ndarray, column: np.ndarray, shape: tuple[int, int, int]
-    ) -> "SparseTable":
-        """From distinct cells, whose places are known on the host."""
-        n_rows, n_labels, n_tasks = shape
-        n_columns = n_labels * n_tasks
-        if max(n_rows, n_columns, len(row)) >= 2**31 - 1:
-            raise ValueError(
-                f"a sparse table's rows, columns and stored cells must each be under 2**31, but it has "
-                f"{n_rows:,}, {n_columns:,} and {len(row):,}"
-            )
-        row, column = row.astype(np.int64), column.astype(np.int64)
-        # Each block gives a K×U sum, so a wide table needs large blocks.
-        n_blocks = max(
-            n_rows // max(BLOCK_ROWS, 2 * n_columns), len(row) // max(BLOCK_CELLS, 64 * n_columns), 1
-        )
-        # Dealt in turn, rows sorted by length still fill the blocks evenly.
-        place, block = np.divmod(row, n_blocks)
-        by_row = cut(block, place, column, n_blocks, -(-n_rows // n_blocks))
-        by_column = cut(block, column, place, n_blocks, n_columns)
-        pair = None if n_tasks == 1 else np.unique(row * n_tasks + column % n_tasks, return_inverse=True)[1]
-        places = jax.tree.map(lambda index: index.astype(np.int32), (row, column, pair))
-        cells, (row, column, pair), by_row, by_column = jax.device_put((cells, places, by_row, by_column))
-        return cls(cells, row, column, pair, by_row, by_column, shape)  # type: ignore[arg-type]
 
     @property
     def dtype(self) -> np.dtype:
@@ -127,3 +104,30 @@ class SparseTable:
     def dense(self) -> Array:
         flat = jnp.zeros((self.shape[0], self.shape[1] * self.shape[2]), self.dtype)
         return flat.at[self.row, self.column].add(self.cells).reshape(self.shape)
+
+
+def lay_out(
+    cells: Any, row: np.ndarray, column: np.ndarray, shape: tuple[int, int, int], room: int
+) -> SparseTable:
+    """A table on the host, from distinct cells in order. It is padded to `room` stored cells."""
+    n_rows, n_labels, n_tasks = shape
+    n_columns = n_labels * n_tasks
+    if max(n_rows, n_columns, room) >= 2**31 - 1:
+        raise ValueError(
+            f"a sparse table's rows, columns and stored cells must each be under 2**31, but it has "
+            f"{n_rows:,}, {n_columns:,} and {room:,}"
+        )
+    row, column = row.astype(np.int64), column.astype(np.int64)
+    # Each block gives a K×U sum, so a wide table needs large blocks.
+    height = max(BLOCK_ROWS if on_cpu() else ACCELERATOR_ROWS, 2 * n_columns)
+    n_blocks = max(n_rows // height, room // (ROW_CELLS * height), 1)
+    # Dealt in turn, rows sorted by length still fill the blocks evenly.
+    place, block = np.divmod(row, n_blocks)
+    by_row = cut(block, place, column, (n_blocks, -(-n_rows // n_blocks)), room)
+    by_column = cut(block, column, place, (n_blocks, n_columns), room)
+    pair = None if n_tasks == 1 else np.unique(row * n_tasks + column % n_tasks, return_inverse=True)[1]
+    unused = (0, room - len(row))
+    row, column, pair = jax.tree.map(
+        lambda index: np.pad(index.astype(np.int32), unused), (row, column, pair)
+    )
+    return SparseTable(namespace(cells).pad(cells, unused), row, column, pair, by_row, by_column, shape)  # type: ignore[arg-type]

@@ -1,9 +1,6 @@
 """A sparse table gives the dense table's answers."""
 
-from dataclasses import replace
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -26,7 +23,6 @@ def counts_of(shape, seed=0, filled=0.6):
 
 def in_blocks(counts, rows):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sparse, "BLOCK_CELLS", 1)
         patch.setattr(sparse, "BLOCK_ROWS", rows)
         return Problem.from_joint(coo_array(counts))
 
@@ -100,12 +96,11 @@ def test_evaluate_step_and_critical_lambda_agree_across_blocks():
 
 
 def test_the_gradient_in_the_stored_cells_matches_finite_differences():
-    problem = Problem.from_joint(coo_array(counts_of((8, 3, 2))))
-    cells = np.asarray(problem.table.cells)
+    counts = counts_of((8, 3, 2))
+    problem, cells = Problem.from_joint(coo_array(counts)), counts[counts > 0]
 
     def rate(cells):
-        moved = replace(problem, table=replace(problem.table, cells=jnp.asarray(cells)))
-        return ibjax.solve(moved, beta=6, solver=ibjax.BlahutArimoto(), tol=1e-12).rate
+        return ibjax.solve(problem.with_cells(cells), beta=6, solver=ibjax.BlahutArimoto(), tol=1e-12).rate
 
     direction = cells * np.random.default_rng(3).normal(size=len(cells))
     slope = (rate(cells + 1e-5 * direction) - rate(cells - 1e-5 * direction)) / 2e-5
