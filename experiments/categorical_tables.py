@@ -11,7 +11,8 @@ from sklearn.naive_bayes import CategoricalNB
 from experiments import common, datasets
 from ibjax.estimators import MultiTaskClassifier
 
-METHODS = ("CategoricalNB", "MultiTaskClassifier", "λ = 1", "λ = 1/2")
+METHODS = ("CategoricalNB", "MultiTaskClassifier", "No compression", "Class frequencies")
+SETTINGS: tuple[dict[str, Any], ...] = ({}, {"lam": 1, "n_clusters": 32}, {"lam": 0.5, "n_clusters": 1})
 
 
 def log_loss(models: Sequence[Any], inputs: Any, labels: pd.DataFrame, n_train: int) -> float:
@@ -39,7 +40,7 @@ def compare(inputs: pd.DataFrame, labels: pd.DataFrame, n_train: int, repeats: i
     for train, test in ShuffleSplit(repeats, train_size=n_train, random_state=seed).split(codes):
         x, y = codes[train], labels.iloc[train]
         plain = [CategoricalNB(min_categories=codes.max(0) + 1).fit(x, task) for _, task in y.items()]
-        ours = [[MultiTaskClassifier(lam, random_state=seed).fit(x, y)] for lam in ("auto", 1, 0.5)]
+        ours = [[MultiTaskClassifier(**settings, random_state=seed).fit(x, y)] for settings in SETTINGS]
         losses.append(
             [log_loss(models, codes[test], labels.iloc[test], n_train) for models in (plain, *ours)]
         )

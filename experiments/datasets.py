@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import xlogy
+from scipy.special import softmax, xlogy
 
 
 class Documents(NamedTuple):
@@ -135,6 +135,16 @@ def related_tasks(
     """p(x,y,z) in which all tasks depend on one hidden kind of x, but for a share `quirk` of their own."""
     kinds = random_source(2 * seed, (n_kinds, *shape[1:]))[np.arange(shape[0]) % n_kinds] * n_kinds / shape[0]
     return (1 - quirk) * kinds + quirk * random_source(2 * seed + 1, shape)
+
+
+def nested_source(seed: int, shape: tuple[int, int, int] = (128, 4, 2), decay: float = 0.6) -> np.ndarray:
+    """p(x,y,z) with x on the leaves of a binary tree. Each level adds smaller random logits than the last."""
+    rng, leaves = np.random.default_rng(seed), np.arange(shape[0])
+    levels = (shape[0] - 1).bit_length()
+    logits = sum(
+        decay**level * rng.standard_normal(shape)[leaves >> (levels - 1 - level)] for level in range(levels)
+    )
+    return softmax(logits, axis=1) / (shape[0] * shape[2])
 
 
 def least_risk(source: np.ndarray) -> float:

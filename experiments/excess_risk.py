@@ -1,7 +1,7 @@
 """Excess risk against rate, for several training sizes, and the rate that held-out samples choose."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,11 @@ import ibjax
 from experiments import common, datasets
 
 HELD_OUT_SHARE = 0.25
-"""As many more samples are drawn to choose the rate."""
+"""This share of the training size is drawn besides, to choose the rate."""
+HEADER = (
+    *("Samples", "Best rate", "Chosen rate", "Excess at rate 0", "at the best", "at full rate"),
+    *("Cost of choosing", "Minimum inside"),
+)
 
 
 class Trial(NamedTuple):
@@ -43,31 +47,27 @@ def summarise(trials: Sequence[Trial]) -> list[str]:
     return [*rates, *(f"{mean:.4f}" for mean in figures.mean(0)[2:]), f"{inside} of {len(trials)}"]
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    options = common.parser(__doc__).parse_args(argv)
-    rng = np.random.default_rng(options.seed)
-    sizes, repeats = ((1000, 16_000), 1) if options.quick else ((1000, 2000, 4000, 8000, 16_000), 20)
-    source = datasets.random_source(options.seed)
-    figure, (ax,) = common.new_figure()
-    rows = []
+def study(source: np.ndarray, sizes: Sequence[int], repeats: int, rng: np.random.Generator, ax: Any) -> Iterator[list[str]]:
+    """Draws a band, and yields a row of the table, for each training size."""
     for size in sizes:
         trials = [run_trial(source, size, rng) for _ in range(repeats)]
-        rows.append([f"{size:,}", *summarise(trials)])
         grid = np.linspace(0, min(trial.rate.max() for trial in trials), 100)
         curves = [np.interp(grid, np.maximum.accumulate(trial.rate), trial.excess) for trial in trials]
         mean = common.plot_band(ax, grid, curves, label=f"{size:,} samples")
         ax.plot(grid[mean.argmin()], mean.min(), "k.")
-    ax.set(xlabel="rate, bits", ylabel="excess risk, bits", yscale="log")
-    ax.legend(fontsize="small")
-    header = [
-        "Best rate",
-        "Chosen rate",
-        "Excess at rate 0",
-        "at the best",
-        "at full rate",
-        "Cost of choosing",
-    ]
-    common.print_table(["Samples", *header, "Minimum inside"], rows)
+        yield [f"{size:,}", *summarise(trials)]
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = common.parser(__doc__).parse_args(argv)
+    rng = np.random.default_rng(options.seed)
+    sizes, repeats = ((2000, 16_000), 1) if options.quick else ((1000, 2000, 4000, 8000, 16_000), 20)
+    sources = {"Nested source": datasets.nested_source, "Unstructured source": datasets.random_source}
+    figure, axes = common.new_figure(len(sources))
+    for ax, (name, source) in zip(axes, sources.items(), strict=True):
+        common.print_table(HEADER, study(source(options.seed), sizes, repeats, rng, ax), name)
+        ax.set(title=name, xlabel="rate, bits", ylabel="excess risk, bits", ylim=(0, None))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(sizes))
     common.save_figure(figure, options.out, "excess-risk")
 
 

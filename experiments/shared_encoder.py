@@ -41,7 +41,7 @@ def compare(split: Split, seed: int) -> list[float]:
     x, y, x_test, y_test = split
     new = partial(MultiTaskClassifier, random_state=seed)
     separate = [new().fit(x, task) for _, task in y.items()]
-    uncompressed = [new(1, n_clusters=x.iloc[:, 0].nunique()).fit(x, task) for _, task in y.items()]
+    uncompressed = [new(1, n_clusters=len(x)).fit(x, task) for _, task in y.items()]
     return [
         log_loss(models, x_test, y_test, len(x)) for models in ([new().fit(x, y)], separate, uncompressed)
     ]

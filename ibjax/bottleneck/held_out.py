@@ -68,6 +68,7 @@ def held_out_risk(
         if len(encoder) != fitted.shape[0]:
             raise ValueError(f"solutions have {len(encoder)} values of x, but train has {fitted.shape[0]}")
         joint, row_mass = _joint_on_host(fitted, encoder)
+        _check_fitted(point, joint)
         seen = (x >= 0) & (row_mass[x] > 0)
         new_joint, _ = _joint_on_host(new, np.where(seen[:, None], encoder[x], joint.sum((0, 1))))
         if n_samples.ndim:
@@ -80,6 +81,16 @@ def held_out_risk(
         raise ValueError("no point of solutions has an encoder: every solve failed")
     best = int(np.argmin(np.where(risk <= np.nanmin(risk) + TIE, rate, np.inf)))
     return HeldOutRisk(risk, np.array(task_risks), best, float(rate[best]))
+
+
+def _check_fitted(point: Solution, joint: np.ndarray) -> None:
+    """Swapped tables would give a plausible, wrong curve."""
+    decoder = _share(joint, joint.sum(0))
+    risk = -(joint * np.log2(np.where(joint > 0, decoder, 1))).sum()
+    if abs(risk - point.risk) > 1e-4 * (1 + risk):
+        raise ValueError(
+            f"solutions were not fitted to train: their risk is {point.risk:.5g} bits, and {risk:.5g} on it"
+        )
 
 
 def _task_losses(
@@ -134,7 +145,7 @@ def _positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:
     if n_samples is None:
         cells = None if train is problem else train.tocoo().data if is_sparse(train) else np.asarray(train)
-        if cells is None or (cells % 1 != 0).any():
+        if cells is None or (cells % 1 != 0).any() or cells.sum() == 1:
             raise ValueError("give n_samples, or train as a table of whole counts: smoothing depends on it")
         n_samples = cells.sum(dtype=float)
     counts = as_masses("n_samples", n_samples, 0, 1).astype(float)

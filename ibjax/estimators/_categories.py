@@ -14,7 +14,7 @@ def column_groups(groups: Any, names: Sequence[str], n_columns: int) -> list[tup
     """The named groups as positions, then every other column alone."""
     position: dict[Any, int] = {name: index for index, name in enumerate(names)}
     found = []
-    for group in () if groups is None else groups:
+    for group in () if groups is None else groups if np.iterable(groups) else [groups]:
         if np.ndim(group) != 1 or not len(group):
             raise ValueError(f"groups must be a list of lists of columns, but it holds {group!r}")
         for column in group:
@@ -31,7 +31,10 @@ def code_group(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Hashable
     """Each row's code, and the values they stand for: tuples for several columns, None for a missing one."""
     joined, values = np.zeros(len(columns[0]), int), [()]
     for column in columns:
-        codes, labels = code_values(column)
+        try:
+            codes, labels = code_values(column)
+        except TypeError as error:
+            raise TypeError(f"each value of the X argument must be a string or a number: {error}") from None
         labels = (*labels, None)
         seen, joined = np.unique(joined * len(labels) + codes % len(labels), return_inverse=True)
         values = [(*values[key // len(labels)], labels[key % len(labels)]) for key in seen.tolist()]  # type: ignore[misc]

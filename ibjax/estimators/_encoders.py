@@ -17,6 +17,7 @@ from ibjax.bottleneck.problem import Problem
 from ibjax.estimators._inputs import bucket, padded
 
 MAX_CELLS = 2**28
+SHORT_TABLE = 128
 CANDIDATES = 8
 """Rows tried for each seed."""
 BLUR = 1e-3
@@ -95,7 +96,9 @@ def refine(tally: Tally, cluster: np.ndarray, n_clusters: int, lams: np.ndarray,
     """The encoders at each λ [L], side by side, from hard clusters [X]. An empty row gets the prior q(u)."""
     n_rows, side = len(cluster), tally.side
     label = np.arange(len(side)) - np.searchsorted(side, side)
-    shape = (bucket(n_rows, 16), bucket(int(label.max()) + 1, 4), bucket(int(side.max()) + 1))
+    # A short table's steps cost less than compiling them, so it is padded more freely.
+    n_sides = bucket(int(side.max()) + 1, 4 if n_rows <= SHORT_TABLE else 1)
+    shape = (bucket(n_rows, 16), bucket(int(label.max()) + 1, 4), n_sides)
     table = np.zeros(shape, np.float32)
     table[:n_rows, label, side] = tally.counts / tally.counts.sum()
     start = np.zeros((shape[0], bucket(n_clusters, 16)), np.float32)

@@ -66,6 +66,7 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """
         self._check_parameters()
         counts = as_counts(self, X, reset=True)
+        check_size(counts.shape[1], np.zeros(1, int), self.n_clusters)
         used = np.flatnonzero(counts.sum(0))
         if not len(used):
             raise ValueError("X is all zero")

@@ -21,7 +21,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
     information. Naive Bayes gives p(parent) from the first and p(child | parent) from the second.
 
     Args:
-        n_clusters: the sizes of the two sets.
+        n_clusters: the sizes of the two sets, or one size for both.
         lam, smoothing, weighting, n_steps, random_state: as in `FeatureClusterer`, for both sets.
 
     Attributes:
@@ -36,7 +36,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_clusters: tuple[int, int] = (25, 25),
+        n_clusters: Any = (25, 25),
         *,
         lam: float | str = "auto",
         smoothing: float = 1.0,
@@ -53,7 +53,8 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
         A child's name may recur under several parents.
         """
-        if np.shape(self.n_clusters) != (2,):
+        sizes = self.n_clusters if np.iterable(self.n_clusters) else (self.n_clusters,) * 2
+        if len(sizes) != 2:
             raise ValueError(f"n_clusters must be a pair, for (parent, child), not {self.n_clusters!r}")
         counts = as_counts(self, X, reset=True)
         columns, _ = as_labels("y", y, counts.shape[0])
@@ -66,7 +67,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
         rng = check_random_state(self.random_state)
         shared = {name: getattr(self, name) for name in ("lam", "smoothing", "weighting", "n_steps")}
-        first, second = (FeatureClusterer(n, **shared, random_state=as_seed(rng)) for n in self.n_clusters)
+        first, second = (FeatureClusterer(n, **shared, random_state=as_seed(rng)) for n in sizes)
         self.parent_clusterer_ = first.fit(counts, parent)
         self.child_clusterer_ = second.fit(counts, child, side=parent)
         self._parent_model = MultinomialNB().fit(counts @ first.encoder_, parent)

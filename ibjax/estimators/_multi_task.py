@@ -32,15 +32,16 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         lam: λ in [0, 1], a list of values to choose from, or "auto".
         smoothing: the pseudo-count for each value and class, a list to choose from, or "auto".
         groups: lists of columns, by name or position, to encode together because they interact.
-        n_clusters: the most clusters for one column or group.
+        n_clusters: the most clusters for one column or group, a list to choose from, or "auto".
         task_weights: [tasks], for the encoders, the choice of λ and `score`. Equal by default.
         cv: a number of shuffled folds, or a scikit-learn splitter or list of splits.
         random_state: for the folds, and for the start of a column with more values than `n_clusters`.
 
     Attributes:
         classes_: a list with an array for each task; one array if y was [n].
-        lam_, smoothing_: the settings chosen.
-        cv_results_: "lam" [L], "smoothing" [S], and "log_loss" [L, S] in bits, NaN if nothing was held out.
+        n_clusters_, lam_, smoothing_: the settings chosen.
+        cv_results_: "n_clusters" [C], "lam" [L], "smoothing" [S], and "log_loss" [C, L, S] in bits, which is
+            NaN if there was nothing to choose or to hold out.
         groups_, categories_, encoders_: each group's column positions, values [X] and P(u|x) [X, U].
         rates_, relevances_: [groups], I(X;U|task) and I(Y;U|task) on the training data, in bits.
 
@@ -56,7 +57,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         *,
         smoothing: Any = "auto",
         groups: Any = None,
-        n_clusters: int = 32,
+        n_clusters: Any = "auto",
         task_weights: Any = None,
         cv: Any = 5,
         random_state: Any = None,
@@ -74,13 +75,6 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
         A missing label (None or NaN) leaves that row out of that task. A missing input is a value of its own.
         """
-        lams, smoothings = (
-            _candidates("lam", self.lam, LAMS),
-            _candidates("smoothing", self.smoothing, SMOOTHINGS),
-        )
-        require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
-        require("smoothing", smoothings, (smoothings > 0) & (smoothings < np.inf), "it must be above 0")
-        n_clusters, seed = as_count("n_clusters", self.n_clusters), as_seed(self.random_state)
         columns = self._columns(X, reset=True)
         tasks, rank = as_labels("y", y, len(columns[0]), allow_missing=True)
         for index, task in enumerate(tasks):
@@ -91,21 +85,21 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             *(code_group([columns[i] for i in group]) for group in self.groups_), strict=True
         )
         samples = bayes.Samples.of(codes, [task.codes for task in tasks], self._weights(len(tasks)))
-        held = sum(len(values) * min(n_clusters, len(values)) for values in categories) * len(lams)
-        n_values = sum(map(len, categories))
-        check_size(n_values, samples.task, held // n_values)
-
-        splits = self._splits(tasks[0].codes, seed) if len(lams) * len(smoothings) > 1 else ()
-        loss = bayes.cross_validate(samples, splits, lams, smoothings, n_clusters, seed)
-        self.cv_results_ = {"lam": lams, "smoothing": smoothings, "log_loss": loss}
-        best = (
-            (lams.argmax(), 0)
+        grid, seed = self._grid(samples), as_seed(self.random_state)
+        splits = self._splits(tasks[0].codes, seed) if max(grid.shape) > 1 else ()
+        loss = bayes.cross_validate(samples, splits, grid, seed)
+        self.cv_results_ = {**grid._asdict(), "log_loss": loss}
+        limit, point, index = (
+            (-1, grid.lam.argmax(), 0)
             if np.isnan(loss).all()
             else np.unravel_index(loss.round(9).argmin(), loss.shape)
         )
-        self.lam_, self.smoothing_ = float(lams[best[0]]), float(smoothings[best[1]])
+        self.n_clusters_ = int(grid.n_clusters[limit])
+        self.lam_, self.smoothing_ = float(grid.lam[point]), float(grid.smoothing[index])
         # The whole sweep again, since it is compiled already.
-        self._keep(samples, bayes.fit_encoders(samples, lams, n_clusters, seed), int(best[0]))
+        self._keep(
+            samples, bayes.fit_encoders(samples, grid.n_clusters[[limit]], grid.lam, seed)[0], int(point)
+        )
         self.categories_ = list(categories)
         self.classes_ = [task.classes for task in tasks] if rank == 2 else tasks[0].classes
         return self
@@ -171,6 +165,25 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if len(weights) != n_tasks or not weights.any():
             raise ValueError(f"task_weights needs one weight for each of the {n_tasks} tasks, not all zero")
         return weights / weights.sum()
+
+    def _grid(self, samples: bayes.Samples) -> bayes.Grid:
+        lams = _candidates("lam", self.lam, LAMS)
+        require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
+        smoothings = _candidates("smoothing", self.smoothing, SMOOTHINGS)
+        require("smoothing", smoothings, (smoothings > 0) & (smoothings < np.inf), "it must be above 0")
+        # The widest must be able to tell all the classes apart.
+        limits = _candidates("n_clusters", self.n_clusters, np.array([4, 8, max(32, 2 * len(samples.task))]))
+        require(
+            "n_clusters",
+            limits,
+            (limits >= 1) & (limits.round() == limits),
+            "it must be an integer, 1 or more",
+        )
+        sizes = np.array([group.shape[1] for group in samples.inputs])
+        limits = np.unique(np.minimum(limits, sizes.max()).astype(int))
+        cells = len(lams) * sum(sizes @ np.minimum(sizes, limit) for limit in limits)
+        check_size(sizes.sum(), samples.task, cells // sizes.sum())
+        return bayes.Grid(limits, lams, smoothings)
 
     def _splits(self, first_task: np.ndarray, seed: int) -> Any:
         if not isinstance(self.cv, Integral):

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
 
 from ibjax.estimators._encoders import Encoders, Tally, one_hot, refine, seed_clusters
 
@@ -40,14 +39,30 @@ class Samples(NamedTuple):
         return (self.task_weights / np.maximum(sizes, 1))[self.task]
 
 
-def fit_encoders(samples: Samples, lams: np.ndarray, n_clusters: int, seed: int) -> list[Encoders]:
-    """For each group, the encoder that all tasks share, at each λ."""
-    weights, found = samples.label_weights(), []
+class Grid(NamedTuple):
+    """The settings to choose from."""
+
+    n_clusters: np.ndarray
+    lam: np.ndarray
+    smoothing: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self))
+
+
+def fit_encoders(samples: Samples, limits: np.ndarray, lams: np.ndarray, seed: int) -> list[list[Encoders]]:
+    """For each limit on clusters and each group, the encoder that all tasks share, at each λ."""
+    weights, by_group = samples.label_weights(), []
     for tally in samples.tallies():
-        weighed, width = tally._replace(counts=tally.counts * weights), min(n_clusters, len(tally.counts))
-        cluster = seed_clusters(weighed, width, np.random.default_rng(seed))
-        found.append(refine(weighed, cluster, width, lams, N_STEPS))
-    return found
+        weighed, widths = (
+            tally._replace(counts=tally.counts * weights),
+            np.minimum(limits, len(tally.counts)).tolist(),
+        )
+        starts = {width: seed_clusters(weighed, width, np.random.default_rng(seed)) for width in widths}
+        found = {width: refine(weighed, start, width, lams, N_STEPS) for width, start in starts.items()}
+        by_group.append([found[width] for width in widths])
+    return list(map(list, zip(*by_group, strict=True)))
 
 
 def class_prior(tally: Tally) -> np.ndarray:
@@ -74,43 +89,32 @@ def evidence(tally: Tally, encoder: np.ndarray, smoothings: np.ndarray) -> np.nd
 def log_probabilities(prior: np.ndarray, total_evidence: np.ndarray, task: np.ndarray) -> np.ndarray:
     """[..., K]: log p(y | inputs, task). A class with no samples is all but impossible."""
     scores = total_evidence + np.log(np.maximum(prior, 1e-300))
-    tasks = np.split(scores, np.flatnonzero(np.diff(task)) + 1, axis=-1)
-    return np.concatenate([log_softmax(part, axis=-1) for part in tasks], axis=-1)
+    starts = np.flatnonzero(np.diff(task, prepend=-1))
+    scores -= np.maximum.reduceat(scores, starts, axis=-1)[..., task]
+    return scores - np.log(np.add.reduceat(np.exp(scores), starts, axis=-1))[..., task]
 
 
-def cross_validate(
-    samples: Samples, splits: Any, lams: np.ndarray, smoothings: np.ndarray, n_clusters: int, seed: int
-) -> np.ndarray:
-    """[L, S]: the weighted mean over tasks of the held-out log-loss in bits; NaN if nothing is held out."""
-    losses, counts = np.zeros((len(lams), len(smoothings), len(samples.task))), np.zeros(len(samples.task))
+def cross_validate(samples: Samples, splits: Any, grid: Grid, seed: int) -> np.ndarray:
+    """For each setting, the weighted mean over tasks of the held-out log-loss in bits; NaN with no splits."""
+    losses, counts = np.zeros((*grid.shape, len(samples.task))), np.zeros(len(samples.task))
     for rows in splits:
         train, held_out = map(samples.take, rows)
-        if train.labels.sum(0) @ train.label_weights() > 0:
-            encoders = fit_encoders(train, lams, n_clusters, seed)
-            loss, count = _held_out_losses(train, held_out, encoders, smoothings)
-            losses, counts = losses + loss, counts + count
+        if not train.labels.sum(0) @ train.label_weights():
+            continue
+        tallies, inputs = train.tallies(), sparse.hstack(held_out.inputs, format="csr")
+        prior = class_prior(tallies[0])
+        # A class that the training part lacks costs every setting the same, without bound.
+        labels = held_out.labels.toarray() * (prior > 0)
+        counts += labels.sum(0)
+        sweeps = fit_encoders(train, grid.n_clusters, grid.lam, seed)
+        for limit, point in np.ndindex(grid.shape[:2]):
+            groups = zip(tallies, sweeps[limit], strict=True)
+            parts = [evidence(tally, sweep.encoder[point], grid.smoothing) for tally, sweep in groups]
+            for index, stacked in enumerate(np.concatenate(parts, axis=1)):
+                log_chances = log_probabilities(prior, inputs @ stacked, train.task)
+                losses[limit, point, index] -= (labels * log_chances).sum(0) / np.log(2)
     weights = (samples.task_weights / np.maximum(np.bincount(samples.task, counts), 1))[samples.task]
     return losses @ weights / (counts @ weights or np.nan)
-
-
-def _held_out_losses(
-    train: Samples, held_out: Samples, encoders: Sequence[Encoders], smoothings: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The summed log-loss [L, S, K] of each class's held-out labels in bits, and how many there are [K]."""
-    tallies = train.tallies()
-    prior = class_prior(tallies[0])
-    # A class that the training part lacks costs every setting the same, without bound.
-    labels = held_out.labels.toarray() * (prior > 0)
-    inputs = sparse.hstack(held_out.inputs, format="csr")
-    losses = np.zeros((len(encoders[0].rate), len(smoothings), len(prior)))
-    for point in range(len(losses)):
-        parts = [
-            evidence(tally, found.encoder[point], smoothings)
-            for tally, found in zip(tallies, encoders, strict=True)
-        ]
-        for index, stacked in enumerate(np.concatenate(parts, axis=1)):
-            losses[point, index] = -(labels * log_probabilities(prior, inputs @ stacked, train.task)).sum(0)
-    return losses / np.log(2), labels.sum(0)
 
 
 def merge_duplicates(encoder: np.ndarray, tally: Tally) -> np.ndarray:
