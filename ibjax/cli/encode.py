@@ -45,6 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
             inputs = lookup(point.x, x_names)
         except ValueError as error:
             raise ValueError(f"{error} (--x names the input columns)") from error
+        if point.row_mass is not None:
+            # A label with no samples has a row in the encoder, but nothing was learnt of it.
+            inputs.forget(set(np.flatnonzero(point.row_mass == 0).tolist()))
         z_names = _side_columns(point, rows, arguments.z)
         sides = lookup(point.sides, z_names) if z_names else None
         predicts = sides is not None or not point.sides

@@ -26,6 +26,8 @@ def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Not
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".json", ".jsonl", ".npy", ".npz"):
         raise ValueError(f"rows cannot be read from a {suffix} file; save the table as .csv or .xlsx")
+    if file == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("nothing is piped in; give a file's name in place of -")
     with ExitStack() as stack:
         if file == "-" or not path.is_file():
             # A pipe can be read only once, and the rows are read more than once.

@@ -1,7 +1,7 @@
 """Finding the rows of a new file among the labels of a saved solution."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,10 @@ class Lookup:
         self._index = {part: index for index, part in enumerate(parts)}
         self._positions = positions
         self.unseen, self.first_unseen = 0, ""
+
+    def forget(self, indices: Collection[int]) -> None:
+        """Count these labels as unseen too."""
+        self._index = {part: index for part, index in self._index.items() if index not in indices}
 
     def indices(self, frame: pd.DataFrame) -> np.ndarray:
         parts = zip(*(column.labels(frame) for column in self._columns), strict=True)

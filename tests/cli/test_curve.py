@@ -78,6 +78,11 @@ def test_a_matrix_on_standard_input_and_in_an_array(ibjax_command, monkeypatch):
         assert point["objective"] == pytest.approx(binary_optimum(0.75), abs=1e-9)
 
 
+def test_a_dash_with_no_pipe_does_not_wait(ibjax_command, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "nothing is piped in" in ibjax_command("curve - --matrix").err
+
+
 def test_titanic(ibjax_command, data_folder):
     options = ("--x", "Class", "Age", "--y", "Survived", "--z", "Sex", "--weight", "Freq")
     result = ibjax_command("curve", data_folder / "tables" / "Titanic.csv", *options)
@@ -117,6 +122,12 @@ def test_rates_and_relevances_lie_on_the_closed_form(ibjax_command):
         assert [point["relevance"] for point in points] == pytest.approx(relevances, abs=1e-6)
         saved = ibjax.load("s.npz")[2]
         assert saved.labels.x == ("0", "1") and float(saved.encoder.max()) == pytest.approx(0.8, abs=1e-5)
+
+
+def test_alpha_0_jumps_from_nothing_to_everything(ibjax_command):
+    # One bit of H(U) buys 1 - h(0.1) = 0.531 bits, which pays from beta = 1.883.
+    points = ibjax_command("curve --example binary --alpha 0 --beta 1.8 2 --format json").json
+    assert [point["rate"] for point in points] == pytest.approx([0, 1], abs=1e-9)
 
 
 def test_certify_brackets_the_closed_form_and_refuses_a_poor_point(ibjax_command):

@@ -41,6 +41,12 @@ def test_unseen_rows_are_kept_and_counted(ibjax_command, saved, tmp_path):
     assert merged[1]["cluster_probability"] == rows[3]["cluster_probability"]
 
 
+def test_an_input_with_a_count_of_zero_is_unseen(ibjax_command, tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,n\na,p,90\na,q,10\nb,q,0\n")
+    assert ibjax_command("curve a.csv --x x --y y --weight n --lam 1 --save s.npz").status == 0
+    assert "1 row had an empty or unseen input, such as 'b'" in ibjax_command("encode s.npz a.csv").err
+
+
 def test_encode_needs_side_information_only_to_predict(ibjax_command, saved, tmp_path):
     (tmp_path / "new.csv").write_text("Place\n007\n")
     result = ibjax_command("encode s.npz new.csv --x Place --format json")
