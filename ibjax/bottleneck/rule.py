@@ -99,7 +99,7 @@ class DirectRule(NamedTuple):
         weights = self.weights(state)
         done = kernel.assign(self.source.rows, weights)
         cache = Cache(weights, self.log_factors(state)[1], done.encoder)
-        return Point(state, done.joint, self.alpha * done.mean_log_norm, cache)
+        return Point(state, done.joint, self.alpha * done.mean_log_norm, cache, done.variance / self.alpha)
 
     def metric(self, scale: Array, change: Array, power: float = 1) -> Array:
         shared = (normalise(scale, 0) * change).sum(0, keepdims=True)

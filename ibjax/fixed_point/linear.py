@@ -15,7 +15,7 @@ class Krylov(NamedTuple):
     pushed_direction: Array
     residual_square: Array
     lengths: tuple[Array, Array, Array]
-    """⟨solution, solution⟩, ⟨solution, direction⟩ and ⟨direction, direction⟩."""
+    """⟨solution, solution⟩, ⟨solution, direction⟩ and ⟨direction, direction⟩, in the preconditioner's norm."""
     stopped: Array
     """Whether it met negative curvature or the trust radius, along `direction`."""
     steps: Array
@@ -29,12 +29,16 @@ def conjugate_gradients(
     target: ArrayLike,
     max_steps: ArrayLike,
     radius: ArrayLike,
+    precondition: Callable[[Array], tuple[Array, Array]] | None = None,
 ) -> Krylov:
     """Solve operator(x, metric(x)) = right_side, down to a residual of norm `target`.
 
     The operator is self-adjoint under ⟨a, b⟩ = inner(a, metric(b)). If `inner` returns one number for each
     component, the components are solved as separate systems. A path that would leave `radius` ends on it.
+    `precondition` maps a residual to its preconditioned form and the metric of that; `target` and `radius`
+    are then in its norms.
     """
+    precondition = precondition or (lambda residual: (residual, metric(residual)))
 
     def running(run: Krylov) -> Array:
         return ~run.stopped & (run.residual_square > jnp.square(target))
@@ -50,13 +54,13 @@ def conjugate_gradients(
         goes_on = active & ~stops
         size = jnp.where(goes_on, run.residual_square / curvature, jnp.where(stops, to_edge, 0))
         residual = run.residual - size * applied
-        pushed = metric(residual)
+        scaled, pushed = precondition(residual)
         square = inner(residual, pushed)
         keep = jnp.where(goes_on, square / run.residual_square, 1)
         return Krylov(
             run.solution + size * run.direction,
             residual,
-            jnp.where(goes_on, residual, 0) + keep * run.direction,
+            jnp.where(goes_on, scaled, 0) + keep * run.direction,
             jnp.where(goes_on, pushed, 0) + keep * run.pushed_direction,
             square,
             (own + size * (2 * cross + size * span), keep * (cross + size * span), square + keep**2 * span),
@@ -64,13 +68,13 @@ def conjugate_gradients(
             run.steps + 1,
         )
 
-    pushed = metric(right_side)
+    scaled, pushed = precondition(right_side)
     square = inner(right_side, pushed)
     zero = jnp.zeros_like(square)
     start = Krylov(
         jnp.zeros_like(right_side),
         right_side,
-        right_side,
+        scaled,
         pushed,
         square,
         (zero, zero, square),

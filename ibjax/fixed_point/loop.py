@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -53,9 +54,8 @@ def accelerate(
         # Below rounding, the slopes at the two ends still tell whether the merit rose.
         slopes = ((run.best.image - run.best.state + point.image - point.state) * run.pushed).sum()
         accepted = run.is_plain | jnp.where(jnp.abs(gain) > update.rounding, gain > 0, slopes >= 0)
-        best = Point(
-            *(jnp.where(accepted, new, old) for new, old in zip(point[:3], run.best[:3], strict=True)), None
-        )
+        bare = Point(point.state, point.image, point.merit, None)
+        best = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), bare, run.best)
         grown = jnp.where(run.is_plain, run.radius, jnp.clip(2 * run.length, run.radius, MAX_RADIUS))
         radius = jnp.where(accepted, grown, jnp.maximum(run.length / 4, update.rounding**0.5 / 16))
         progress = run.progress.recorded(jnp.where(accepted, update.objective(point), jnp.nan))

@@ -19,6 +19,11 @@ class Point(NamedTuple):
     merit: Array
     cache: Any
     """Whatever `respond` and `error` reuse."""
+    own_response: Array | None = None
+    """[U], optional: how each component's mass in the image answers a relative change of that mass alone.
+
+    It gives Newton's method a preconditioner.
+    """
 
 
 class Update(Protocol):

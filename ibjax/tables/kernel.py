@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.numerics.safe import safe_log
+from ibjax.numerics.safe import matmul, safe_log
 from ibjax.tables.base import Block, Rows
 
 CACHED_CELLS = 2**22
@@ -25,6 +25,8 @@ class Pass(NamedTuple):
     """log N(x), per row."""
     encoder: Array | None
     """Per row, where it is small enough to keep."""
+    variance: Array
+    """[U]: Σ p(x) P(u|x) (1 − P(u|x))."""
 
 
 def flat(array: Array) -> Array:
@@ -49,13 +51,12 @@ def assign(rows: Rows, weights: Array) -> Pass:
 
     def visit(block: Block) -> tuple[Any, Any]:
         encoder, log_norm = softmax_with_norm(block.average(flat(weights)))
-        return (joint_of(block, encoder), (block.mass * log_norm).sum()), (
-            log_norm,
-            encoder if keep else None,
-        )
+        variance = matmul(block.mass[None, :], encoder * (1 - encoder))[0]
+        totals = joint_of(block, encoder), (block.mass * log_norm).sum(), variance
+        return totals, (log_norm, encoder if keep else None)
 
-    (joint, mean_log_norm), (log_norm, encoder) = rows.scan(visit)
-    return Pass(joint.reshape(weights.shape), mean_log_norm, log_norm, encoder)
+    (joint, mean_log_norm, variance), (log_norm, encoder) = rows.scan(visit)
+    return Pass(joint.reshape(weights.shape), mean_log_norm, log_norm, encoder, variance)
 
 
 def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, coupled: bool = True) -> Array:

@@ -4,6 +4,7 @@ Its worth is c(s) = Σ p(x) exp(A w(s))[x] / N(x). Every cluster of a fixed poin
 c > 1 is worth adding, and the optimum's merit is at most the state's plus log max c.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -40,9 +41,10 @@ class Landscape(NamedTuple):
     rule: DirectRule
     log_norm: Array
 
-    def _scores(self, shapes: Array) -> "_Scores":
+    def _scores(self, shapes: Array) -> Callable[[Block, Array], Array]:
         log_share, label_gain = self.rule.log_factors(shapes, self.rule.source.task_mass)
-        return _Scores(kernel.flat(log_share + self.rule.beta * label_gain))
+        weights = kernel.flat(log_share + self.rule.beta * label_gain)
+        return lambda block, log_norm: block.average(weights) + (kernel.log_mass(block) - log_norm)[:, None]
 
     def step(self, shapes: Array) -> tuple[Array, Array]:
         """The next s of each probe, which is no worse; and log c of the present one."""
@@ -59,13 +61,6 @@ class Landscape(NamedTuple):
             return (jnp.square(share) * safe_divide(1, block.mass)[:, None]).sum(0), None
 
         return safe_divide(1, self.rule.source.rows.scan(visit, self.log_norm)[0])
-
-
-class _Scores(NamedTuple):
-    weights: Array
-
-    def __call__(self, block: Block, log_norm: Array) -> Array:
-        return block.average(self.weights) + (kernel.log_mass(block) - log_norm)[:, None]
 
 
 def _gather(block: Block, amounts: Array) -> Array:

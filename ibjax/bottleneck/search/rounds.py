@@ -61,6 +61,8 @@ def begin(plan: Plan, state: Array, progress: Progress) -> Search:
 
 class _Settled(NamedTuple):
     state: Array
+    merit: Array
+    """From before the last merges, so −inf if the limit forced one."""
     converged: Array
     swapped: Array
     progress: Progress
@@ -81,10 +83,11 @@ def _settle(plan: Plan, run: Search, tol: Array, seed: Array, daring: Array) -> 
         enforce = end.converged | (end.progress.steps >= limits.max_steps)
         limit = jnp.where(enforce, plan.limit, now.state.shape[-1])
         state, forced = moves.tidy(end.state, plan.rule.beta, growth_of(end.point), tol, limit, seed, daring)
-        return _Settled(state, end.converged & ~forced, now.swapped | forced, end.progress, jnp.array(True))
+        merit, converged = jnp.where(forced, -jnp.inf, end.point.merit), end.converged & ~forced
+        return _Settled(state, merit, converged, now.swapped | forced, end.progress, jnp.array(True))
 
     no = jnp.array(False)
-    return lax.while_loop(unsettled, advance, _Settled(run.state, no, no, run.progress, no))
+    return lax.while_loop(unsettled, advance, _Settled(run.state, run.best_merit, no, no, run.progress, no))
 
 
 def advance(plan: Plan, run: Search) -> Search:
@@ -94,14 +97,14 @@ def advance(plan: Plan, run: Search) -> Search:
     daring = jnp.minimum(run.stalls, 4).astype(tol.dtype)
     now = _settle(plan, run, tol, reseed(seed, 0), daring)
 
-    merit = rule(now.state).merit
+    merit = now.merit
     worse = (merit < run.best_merit - rule.rounding - tol / 10) & ~run.closing
     improved = merit > run.best_merit + rule.rounding + jnp.where(now.swapped, tol / 10, 0)
     state = jnp.where(worse, run.best, now.state)
     precise = jnp.where(worse, run.best_is_precise, now.converged & (tol <= limits.tol))
     stalls = jnp.where(improved, 0, run.stalls + 1)
     swaps = run.swaps + now.swapped.astype(jnp.int32)
-    out_of_steps = (now.progress.steps >= limits.max_steps) | ~jnp.isfinite(merit)
+    out_of_steps = (now.progress.steps >= limits.max_steps) | jnp.isnan(merit)
     swaps_spent = (stalls >= plan.swap_patience) | (swaps >= 3 * plan.swap_patience)
     at_limit = (moves.count_live(state) >= plan.limit) & (plan.limit < rule.source.rows.n_rows)
     closing = (

@@ -60,7 +60,7 @@ class ClusterSearch(Solver):
 def _widths(capacity: int, work: int) -> list[int]:
     """The numbers of slots to compile. Each costs seconds, so only a large problem gets narrow ones."""
     widths = [capacity]
-    while work >= 2**18 and widths[0] >= 80 and len(widths) < 3:
+    while work * widths[0] >= 2**22 * capacity and widths[0] >= 80 and len(widths) < 3:
         widths.insert(0, -(-widths[0] // 32) * 8)
     return widths
 
