@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 LENGTHS = (2, 4, 8, 16)
 """Longer pieces compile more slowly and run no faster."""
@@ -24,9 +24,9 @@ class Pieces(NamedTuple):
     """Where the cells go. In a table, each array has a leading axis over the blocks."""
 
     cell: Array
-    """[length, pieces]: which stored cell fills each place, counting from 1; 0 for padding."""
+    """[pieces, length]: which stored cell fills each place, counting from 1; 0 for padding."""
     column: Array
-    """[length, pieces]."""
+    """[pieces, length]."""
     row: Array
     """[pieces], rising."""
 
@@ -36,20 +36,21 @@ class Pieces(NamedTuple):
 
     def padded(self, n_pieces: int) -> "Pieces":
         """On the host. The empty pieces go first, in row 0, so that the rows still rise."""
-        extra = (n_pieces - self.n_pieces, 0)
-        return jax.tree.map(lambda part: np.pad(part, [(0, 0)] * (part.ndim - 1) + [extra]), self)
+        extra = [(0, 0), (n_pieces - self.n_pieces, 0), (0, 0)]
+        return jax.tree.map(lambda part: np.pad(part, extra[: part.ndim]), self)
 
     def fill(self, cells: Array) -> Array:
         return jnp.pad(cells, (1, 0)).at[self.cell].get(**_IN_BOUNDS)
 
     def sum_cells(self, term: Callable[..., Array], values: Array, matrix: Array, n_rows: int) -> Array:
         """[n_rows, U]: the sum, over each row of one block, of term(a cell's value, its row of `matrix`)."""
-        # JAX cannot index an array that a `shard_map` closes over, but it can index a copy.
-        matrix = jnp.array(matrix)
+        # XLA would otherwise compute an entry of the matrix anew for each cell that reads it.
+        # The copy is for JAX, which cannot index an array that a `shard_map` closes over.
+        matrix = lax.optimization_barrier(jnp.array(matrix))
         # Written as a reduction, this would store every cell's product first.
         terms = [
-            term(value[:, None], matrix.at[column].get(**_IN_BOUNDS))
-            for value, column in zip(values, self.column, strict=True)
+            term(values[:, place, None], matrix.at[self.column[:, place]].get(**_IN_BOUNDS))
+            for place in range(values.shape[1])
         ]
         return self.by_row(sum(terms[1:], terms[0]), n_rows)
 
@@ -76,8 +77,8 @@ def cut(block: np.ndarray, row: np.ndarray, column: np.ndarray, shape: tuple[int
     piece, place = np.divmod(np.arange(len(line)) - (counts.cumsum() - counts.ravel())[line], length)
     piece += (needed.cumsum(1) - needed).ravel()[line]
 
-    cells = np.zeros((n_blocks, length, n_pieces), np.int32)
+    cells = np.zeros((n_blocks, n_pieces, length), np.int32)
     columns, rows = np.zeros_like(cells), np.full((n_blocks, n_pieces), n_rows - 1, np.int32)
-    cells[block, place, piece], columns[block, place, piece] = order + 1, column[order]
+    cells[block, piece, place], columns[block, piece, place] = order + 1, column[order]
     rows[block, piece] = row[order]
     return Pieces(cells, columns, rows)  # type: ignore[arg-type]

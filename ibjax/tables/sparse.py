@@ -79,7 +79,7 @@ class SparseTable:
         height = -(-n_rows // n_blocks)
 
         def row_sums(values: Array) -> Array:
-            per_piece = self.by_row.fill(values).sum(1)
+            per_piece = self.by_row.fill(values).sum(2)
             return jax.vmap(lambda pieces, part: pieces.by_row(part, height))(self.by_row, per_piece)
 
         cells = jnp.where(valid, self.cells, 1)
