@@ -17,7 +17,7 @@ LAMBDAS = (0.8, 0.9, 0.95, 0.99)
 MISS = 1e-6
 ANNEALING_STEPS = 50
 HOTTEST_BETA = 1e3
-DIRECT, PAPER = ibjax.BlahutArimoto(), ibjax.BlahutArimoto("paper")
+DIRECT, PAPER = ibjax.BlahutArimoto(), ibjax.BlahutArimoto("paper", accelerate=True)
 
 
 class Trial(NamedTuple):
@@ -33,7 +33,7 @@ def one_start(table: Array, lam: Array, key: Array, solver: Any) -> Array:
 
 @jax.jit
 def reverse_annealing(table: Array, lam: Array, n_steps: Array) -> Array:
-    """From the identity encoder at a large β down to λ in even steps of log β, each starting from the last."""
+    """From the identity encoder at a large β down to λ in even steps of log β, each from the last."""
 
     def cool(step: Array, last: tuple[Array, Array]) -> tuple[Array, Array]:
         beta = HOTTEST_BETA * (lam / (1 - lam) / HOTTEST_BETA) ** (step / n_steps)
@@ -84,7 +84,10 @@ def seeded_table(seed: int, shape: tuple[int, ...]) -> np.ndarray:
 
 def compare(shape: tuple[int, ...], seeds: range) -> None:
     rng = np.random.default_rng(seeds[0])
-    contest(seeded_table(seeds[0], shape), LAMBDAS[0], rng)  # compiles
+    # Compiling is not part of the contest.
+    for solver in (None, DIRECT, PAPER):
+        timed(one_start, seeded_table(0, shape), LAMBDAS[0], np.zeros(2, np.uint32), solver)
+    timed(reverse_annealing, seeded_table(0, shape), LAMBDAS[0], 1)
     contests = [contest(seeded_table(seed, shape), lam, rng) for seed in seeds for lam in LAMBDAS]
     objectives, seconds = np.array([list(trials.values()) for trials in contests]).T
     best = objectives.max(0)
@@ -120,7 +123,7 @@ def start_and_end(seed: int, n_starts: int, out: Path | None) -> None:
     optimum, proved = float(best.objective), ibjax.certify(table, best).proved
     values = []
     for _ in range(n_starts):
-        # Random encoders all start low. Higher starts are blurred copies of a local and of the global optimum.
+        # Random encoders all start low. Higher starts are blurred copies of local and global optima.
         random, noise = rng.dirichlet(np.ones(32), (2, 32))
         from_random, local = follow_paper(table, lam, random)
         blur = 10 ** rng.uniform(-3.5, 0)
