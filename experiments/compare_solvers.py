@@ -23,45 +23,48 @@ class Source(NamedTuple):
     lam: tuple[float, ...]
 
 
+def words_by_class(corpus: datasets.Corpus) -> np.ndarray:
+    """[words, classes]: the counts in the training documents."""
+    _, classes = np.unique(corpus.train.labels[:, 1], return_inverse=True)
+    return corpus.train.counts.T @ np.eye(classes.max() + 1)[classes]
+
+
 def sources(data: Path | None, seed: int) -> Iterator[Source]:
     yield Source("Three tasks", datasets.related_tasks(seed, (64, 4, 3), 6, 0.3), 32, (0.9, 0.97, 0.995))
     if data is None:
         return
     colour = datasets.colour_model(data)
     yield Source("Colour", colour.p_x[:, None] * colour.p_y_given_x, 16, (0.52, 0.6, 0.9))
-    train = datasets.newsgroups(data).train
-    _, classes = np.unique(train.labels[:, 1], return_inverse=True)
-    counts = train.counts.T @ np.eye(classes.max() + 1)[classes]
+    counts = words_by_class(datasets.newsgroups(data))
     commonest = np.argsort(-counts.sum(1), kind="stable")[:N_WORDS]
     yield Source("20 Newsgroups", counts[commonest], 20, (0.7, 0.9, 0.99))
 
 
-def print_tables(source: Source, result: ibjax.Comparison) -> None:
-    frame = result.to_frame()
-
-    def table(title: str, cell: Any, note: Any = lambda rows: []) -> None:
-        header = [f"λ = {lam:g}" for lam in source.lam]
-        rows = (
-            [name, *map(cell, rows.itertuples()), *note(rows)]
-            for name, rows in frame.groupby("solver", sort=False)
-        )
-        common.print_table(["solver", *header, title], rows)
+def print_table(source: Source, result: ibjax.Comparison) -> None:
+    """Each cell is the final distance, then the steps and time to `TARGET` if most starts arrived."""
 
     def arrival(row: Any) -> str:
-        arrived = math.isfinite(row.steps_to_target)
-        reached = (
-            f", {row.steps_to_target:.0f} steps, {1e3 * row.seconds_to_target:.3g} ms" if arrived else ""
-        )
-        return f"{row.distance:.0e}{reached}" if row.distance >= 1e-8 else f"0{reached}"
+        distance = f"{row.distance:.0e}" if row.distance >= 1e-8 else "0"
+        if math.isinf(row.steps_to_target):
+            return distance
+        return f"{distance}, **{row.steps_to_target:.0f}** in {_rounded(1e3 * row.seconds_to_target, 2)} ms"
 
-    def notes(rows: Any) -> list[str]:
-        rates = ", ".join(f"{float(f'{rate:.1g}'):g}" for rate in rows.learning_rate.dropna())
-        return [f"{1e3 * (rows.seconds / rows.steps).median():.2g}" + (f" (rates {rates})" if rates else "")]
+    def cells(name: str, rows: Any) -> list[str]:
+        rates = ", ".join(_rounded(rate, 1) for rate in rows.learning_rate.dropna())
+        pace = _rounded(1e3 * (rows.seconds / rows.steps).median(), 2)
+        return [name, *map(arrival, rows.itertuples()), pace, rates]
 
     best = ", ".join(f"{value:.5f}" for value in result.best)
     shape = "×".join(map(str, source.table.shape))
-    print(f"**{source.name}**, {shape}, {source.n_clusters} clusters. Best known objectives: {best}.\n")
-    table("ms a step", arrival, notes)
+    common.print_table(
+        ["solver", *(f"λ = {lam:g}" for lam in source.lam), "ms a step", "learning rates"],
+        (cells(*group) for group in result.to_frame().groupby("solver", sort=False)),
+        f"**{source.name}**, {shape}, {source.n_clusters} clusters. Best known objectives: {best}.",
+    )
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def main() -> None:
@@ -73,7 +76,7 @@ def main() -> None:
         result = ibjax.compare(
             source.table, source.lam, n_clusters=source.n_clusters, target=TARGET, key=options.seed, **size
         )
-        print_tables(source, result)
+        print_table(source, result)
         results[source.name] = result
     for against in ("steps", "seconds"):
         figure, panels = common.new_figure(3, len(results))

@@ -1,0 +1,87 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+import ibjax
+from experiments import datasets
+from tests.oracles import binary_entropy, objective, padded, rate_and_relevance
+
+BINARY = np.array([[0.45, 0.05], [0.05, 0.45]])
+ADAM = ibjax.GradientDescent(optax.adam(0.1))
+LBFGS = ibjax.GradientDescent(optax.lbfgs())
+
+
+@pytest.fixture(scope="module")
+def titanic(data_folder):
+    cells = datasets.cell_counts(data_folder, "Titanic")
+    return ibjax.Problem.from_samples(cells[["Class", "Age"]], cells.Survived, cells.Sex, cells.Freq)
+
+
+def shortfall(problem, lam, solver, key):
+    start = np.random.default_rng(key).dirichlet(np.ones(8), 8)
+    found = ibjax.solve(problem, lam, solver=solver, init=start, max_steps=5000)
+    assert found.objective == pytest.approx(objective(problem.joint, found.encoder, lam), abs=1e-12)
+    return ibjax.solve(problem, lam, solver=ibjax.BlahutArimoto(), init=start).objective - found.objective
+
+
+@pytest.mark.parametrize("key", range(4))
+def test_adam_matches_blahut_arimoto_on_the_binary_source(key):
+    problem = ibjax.Problem.from_joint(padded(BINARY, (8, 2, 2)))
+    assert all(abs(shortfall(problem, lam, ADAM, key)) < 1e-4 for lam in (0.4, 0.6, 0.65, 0.8, 0.95))
+
+
+@pytest.mark.parametrize("key", range(4))
+def test_adam_matches_blahut_arimoto_on_titanic(titanic, key):
+    assert all(abs(shortfall(titanic, lam, ADAM, key)) < 1e-4 for lam in (0.6, 0.9, 0.95, 0.98))
+
+
+@pytest.mark.parametrize("key", range(4))
+def test_a_line_search_does_not_leave_the_optimum_that_it_found(titanic, key):
+    assert abs(shortfall(titanic, 0.9, LBFGS, key)) < 1e-4
+    assert abs(shortfall(ibjax.Problem.from_joint(padded(BINARY, (8, 2, 2))), 0.8, LBFGS, key)) < 1e-4
+
+
+def test_a_saturated_encoder_is_not_called_converged(titanic):
+    start = np.random.default_rng(0).dirichlet(np.ones(8), 8)
+    found = ibjax.solve(titanic, 0.9, solver=LBFGS, init=start, max_steps=500)
+    moved = ibjax.step(titanic, found.encoder, 0.9)
+    change = np.subtract(*(rate_and_relevance(titanic.joint, encoder) for encoder in (moved, found.encoder)))
+    assert not found.converged or np.abs(change).max() < 1e-7
+
+
+def test_one_step_is_the_optimisers_alone():
+    """Adam's first step moves every logit by the learning rate, against its gradient's sign."""
+    table = np.random.default_rng(0).random((8, 2, 2))
+    start = np.random.default_rng(1).dirichlet(np.ones(8), 8)
+    nudges = 1e-6 * np.eye(64).reshape(64, 8, 8)
+
+    def value(logits):
+        return objective(table, np.exp(logits) / np.exp(logits).sum(1, keepdims=True), 0.9)
+
+    signs = np.sign([value(np.log(start) + nudge) - value(np.log(start) - nudge) for nudge in nudges])
+    expected = start * np.exp(0.1 * signs.reshape(8, 8))
+    found = ibjax.solve(table, 0.9, solver=ADAM, init=start, max_steps=1)
+    np.testing.assert_allclose(found.encoder, expected / expected.sum(1, keepdims=True), rtol=1e-2)
+
+
+def test_a_line_search_in_float32_under_jit_and_vmap_over_lambda_and_learning_rate():
+    def run(beta, rate):
+        search = optax.scale_by_backtracking_linesearch(10, store_grad=True)
+        solver = ibjax.GradientDescent(optax.chain(optax.sgd(rate), search))
+        found = ibjax.solve(BINARY.astype(np.float32), beta=beta, solver=solver, key=0, max_steps=3000)
+        return found.objective, found.status
+
+    beta, rate = np.float32([2, 5, 0.5, 5, -1]), np.float32([10, 30, 10, np.nan, 10])
+    found, status = jax.jit(jax.vmap(run))(beta, rate)
+    flips = np.linspace(0, 0.5, 20001)
+    kept = np.array([[1 - binary_entropy(0.1 + 0.8 * flip), 1 - binary_entropy(flip)] for flip in flips])
+    expected = [(kept @ [at, -1]).max() / (1 + at) for at in beta[:3]]
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found[:3], expected, atol=1e-5)
+    assert status[3:].tolist() == [ibjax.Status.NON_FINITE, ibjax.Status.BAD_INPUT]
+
+
+def test_an_optimiser_is_required():
+    with pytest.raises(ValueError, match="optax transformation"):
+        ibjax.GradientDescent(optax.adam)
