@@ -70,7 +70,7 @@ def _rounded(value: float, digits: int) -> str:
 def main() -> None:
     options = common.parser(__doc__, data="optional").parse_args()
     jax.config.update("jax_enable_x64", True)
-    size = {"starts": 1, "max_steps": 50} if options.quick else {"starts": 5, "max_steps": 1000}
+    size = {"starts": 1, "max_steps": 50} if options.quick else {"starts": 3, "max_steps": 1000}
     results = {}
     for source in sources(options.data, options.seed):
         result = ibjax.compare(

@@ -74,7 +74,7 @@ class GradientDescent(Solver):
                 lambda: descend(self.optimizer, loss, run.parameters, run.memory, run.value, run.gradient),
                 lambda: (run.parameters, run.memory),
             )
-            return describe(parameters, memory, run.best)
+            return describe(_within_reach(parameters, limits.tol), memory, run.best)
 
         logits = smoothed_log(whole_starting_encoder(rule.source.rows, start))
         parameters = (logits, starting_logits(normalise(rule.source.joint_of(jnp.exp(logits)), 0)))
@@ -105,6 +105,17 @@ class _Descent(NamedTuple):
 
 def _choose(first: Array, one: _Visited, other: _Visited) -> _Visited:
     return jax.tree.map(partial(jnp.where, first), one, other)
+
+
+def _within_reach(parameters: Parameters, tol: Array) -> Parameters:
+    """Keep each probability above a level that `tol` cannot see. Far below it, a logit gets no gradient."""
+
+    def raised(logits: Array, axis: int) -> Array:
+        return jnp.maximum(
+            logits, logits.max(axis, keepdims=True) + jnp.log(tol / (100 * logits.shape[axis]))
+        )
+
+    return raised(parameters[0], 1), raised(parameters[1], 0)
 
 
 def check_optimizer(optimizer: Any) -> None:

@@ -1,5 +1,6 @@
 """Running a comparison."""
 
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -48,8 +49,8 @@ def compare(
         lam, beta: the trade-offs; λ = 0.8, 0.9 and 0.99 by default.
         solvers: a list of names, by default all of "paper", "direct", "accelerated", "search", "adam", "sgd"
             (momentum 0.9) and "lbfgs". Or a dict from your own names to such names, to solvers, or to
-            functions from a learning rate to an optax optimiser. A learning rate is tuned at each λ, on a
-            start of its own and with the same `max_steps`.
+            functions from a learning rate to an optax optimiser. Such an optimiser is tried at several
+            rates for each λ, and is credited with the rate whose median over the starts does best.
         starts: how many random encoders each solver starts from.
         max_steps: the steps that each run may take.
         target: the distance from the best known objective, in bits, that counts as arriving.
@@ -71,27 +72,27 @@ def compare(
     shape = (len(entrants), len(tradeoff.lam), starts, max_steps)
     _check_size(shape, problem.shape[0], n_clusters)
 
-    # Start 0 is kept for tuning and for the reference. The labels would only make new programs compile.
+    # The labels would only make new programs compile.
     course = _Course(Problem(problem.table, problem.has_side), n_clusters, int(as_seed(key)), max_steps)
-    runs, rates, compile_seconds = [], np.full(shape[:2], np.nan), []
+    runs: list[_Run] = []
+    rates, compile_seconds = np.full(shape[:2], np.nan), []
     report = progress or (lambda done, total: None)
     total = (shape[0] * starts + 1) * shape[1]
     for place, entrant in enumerate(entrants.values()):
         compile_seconds.append(course.run(entrant, tradeoff.beta[0], 0, 0.1, 1).seconds[-1])
         for point, at in enumerate(tradeoff.beta):
+            heat = functools.cache(functools.partial(course.heat, entrant, at, starts))
             if not isinstance(entrant, Solver):
-                guess = rates[place, point - 1] if point else 1.0
-                rates[place, point] = course.tuned_rate(entrant, at, guess, target)
-            for start in range(1, starts + 1):
-                runs.append(course.trace(entrant, at, start, rates[place, point]))
-                report(len(runs), total)
+                rates[place, point] = _best_rate(heat, rates[place, point - 1] if point else 1.0, target)
+            runs += heat(float(rates[place, point]))
+            report(len(runs), total)
 
     objective, seconds, steps, converged = (
         np.reshape(part, shape[:3] + np.shape(part)[1:]) for part in zip(*runs, strict=True)
     )
     best = objective[..., -1].max((0, 2))
     for point, at in enumerate(tradeoff.beta):
-        reference = course.run(ClusterSearch(), at, 0, 0.0, ClusterSearch.default_max_steps)
+        reference = course.run(ClusterSearch(), at, starts, 0.0, ClusterSearch.default_max_steps)
         best[point] = max(best[point], reference.objective[-1])
         report(len(runs) + point + 1, total)
     records = (objective, seconds, steps, converged, rates, np.array(compile_seconds))
@@ -155,8 +156,12 @@ class _Course(NamedTuple):
                 break
         return _Run(objective, seconds, run.steps, run.converged)
 
-    def tuned_rate(self, entrant: Entrant, beta: Any, guess: float, target: float) -> float:
-        return tune(lambda rate: self.run(entrant, beta, 0, rate, self.max_steps).objective, guess, target)
+    def heat(self, entrant: Entrant, beta: Any, starts: int, rate: float) -> list[_Run]:
+        return [self.trace(entrant, beta, start, rate) for start in range(starts)]
+
+
+def _best_rate(heat: Callable[[float], list[_Run]], guess: float, target: float) -> float:
+    return tune(lambda rate: np.median([run.objective for run in heat(rate)], 0), guess, target)
 
 
 @jax.jit(static_argnames=("entrant", "history"))

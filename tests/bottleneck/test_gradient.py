@@ -20,7 +20,7 @@ def titanic(data_folder):
 
 def shortfall(problem, lam, solver, key):
     start = np.random.default_rng(key).dirichlet(np.ones(8), 8)
-    found = ibjax.solve(problem, lam, solver=solver, init=start, max_steps=5000)
+    found = ibjax.solve(problem, lam, solver=solver, init=start, max_steps=3000)
     assert found.objective == pytest.approx(objective(problem.joint, found.encoder, lam), abs=1e-12)
     return ibjax.solve(problem, lam, solver=ibjax.BlahutArimoto(), init=start).objective - found.objective
 
@@ -67,12 +67,11 @@ def test_one_step_is_the_optimisers_alone():
 
 def test_a_line_search_in_float32_under_jit_and_vmap_over_lambda_and_learning_rate():
     def run(beta, rate):
-        search = optax.scale_by_backtracking_linesearch(10, store_grad=True)
-        solver = ibjax.GradientDescent(optax.chain(optax.sgd(rate), search))
-        found = ibjax.solve(BINARY.astype(np.float32), beta=beta, solver=solver, key=0, max_steps=3000)
+        solver = ibjax.GradientDescent(optax.lbfgs(rate))
+        found = ibjax.solve(BINARY.astype(np.float32), beta=beta, solver=solver, key=0, max_steps=300)
         return found.objective, found.status
 
-    beta, rate = np.float32([2, 5, 0.5, 5, -1]), np.float32([10, 30, 10, np.nan, 10])
+    beta, rate = np.float32([2, 5, 0.5, 5, -1]), np.float32([1, 0.5, 1, np.nan, 1])
     found, status = jax.jit(jax.vmap(run))(beta, rate)
     flips = np.linspace(0, 0.5, 20001)
     kept = np.array([[1 - binary_entropy(0.1 + 0.8 * flip), 1 - binary_entropy(flip)] for flip in flips])
@@ -80,6 +79,16 @@ def test_a_line_search_in_float32_under_jit_and_vmap_over_lambda_and_learning_ra
     assert found.dtype == np.float32
     np.testing.assert_allclose(found[:3], expected, atol=1e-5)
     assert status[3:].tolist() == [ibjax.Status.NON_FINITE, ibjax.Status.BAD_INPUT]
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [optax.chain(optax.sgd(1.0), optax.scale_by_backtracking_linesearch(10)), optax.polyak_sgd()],
+    ids=["backtracking", "polyak"],
+)
+def test_optimisers_that_ask_for_the_loss_fit_the_loop(optimizer):
+    found = jax.eval_shape(lambda: ibjax.solve(BINARY, 0.8, solver=ibjax.GradientDescent(optimizer)))
+    assert (found.encoder.shape, found.rate.dtype) == ((2, 2), np.float64)
 
 
 def test_an_optimiser_is_required():

@@ -30,11 +30,11 @@ def test_every_solver_arrives_at_the_closed_form(result):
 
 
 def test_the_direct_rules_record_is_that_of_single_steps_from_the_shared_start(result):
-    encoder = np.random.default_rng([0, 2]).dirichlet(np.ones(2), 2)
+    encoder = np.random.default_rng([0, 1]).dirichlet(np.ones(2), 2)
     for recorded in result.objective[0, 2, 1, :5]:
         encoder = ibjax.step(BINARY, encoder, 0.65)
         figures = ibjax.evaluate(BINARY, encoder)
-        assert recorded == pytest.approx(0.65 * figures.relevance - 0.35 * figures.rate, abs=1e-12)
+        assert recorded == pytest.approx(float(0.65 * figures.relevance - 0.35 * figures.rate), abs=1e-12)
 
 
 def test_the_frame_sums_up_the_records(result):
