@@ -22,6 +22,9 @@ COMMANDS = {
     "show": "list the members and predictions of a saved encoder's clusters",
     "encode": "apply a saved encoder to new rows",
     "compare": "race fixed-point iteration against gradient descent on a table",
+    "quantize": "find the best hard clusters of a table's input",
+    "rate-distortion": "find the least rate for each expected loss",
+    "capacity": "find the capacity of a channel",
 }
 
 BAD_INPUT = 2

@@ -5,8 +5,9 @@ try:
 except ImportError as error:
     raise ImportError("ibjax.estimators needs scikit-learn: pip install 'ibjax[sklearn]'") from error
 
+from ibjax.estimators._clustering import BottleneckClustering
 from ibjax.estimators._feature_clusterer import FeatureClusterer
 from ibjax.estimators._hierarchical import HierarchicalClassifier
 from ibjax.estimators._multi_task import MultiTaskClassifier
 
-__all__ = ["FeatureClusterer", "HierarchicalClassifier", "MultiTaskClassifier"]
+__all__ = ["BottleneckClustering", "FeatureClusterer", "HierarchicalClassifier", "MultiTaskClassifier"]

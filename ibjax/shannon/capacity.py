@@ -1,5 +1,6 @@
 """The capacity of a discrete memoryless channel."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from ibjax.numerics.safe import LN2, matmul, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.channel import ChannelRule
 from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import Points, as_costs, as_targets, blanked, over_targets
+from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, blanked, over_targets
 from ibjax.shannon.tilting import AT_COST, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
 
@@ -65,7 +66,11 @@ def capacity(
     """
     if (cost is None) != (budget is None):
         raise ValueError("give cost and budget together; budget=inf sets no limit")
-    channel = as_masses("channel", channel.toarray() if is_sparse(channel) else channel, 2)
+    if is_sparse(channel):
+        check_size(channel.shape)
+        channel = channel.toarray()
+    channel = as_masses("channel", channel, 2)
+    check_size(channel.shape)
     dtype = float_dtype(channel)
     channel = as_stochastic("channel", channel, dtype)
     cost = as_costs("cost", np.zeros(len(channel)) if cost is None else cost, 1, dtype)
@@ -78,6 +83,11 @@ def capacity(
         if not is_traced(budget):
             require("budget", budget, budget >= cost.min(), f"it is below the least cost, {cost.min():.10g}")
     return _solve(channel, cost, budget, as_limits(tol, max_steps, default_max_steps(len(channel)), dtype))
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_CELLS:
+        raise ValueError(f"channel has shape {shape}, which is over the limit of {MAX_CELLS:,} cells")
 
 
 @jax.jit

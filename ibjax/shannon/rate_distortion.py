@@ -16,14 +16,13 @@ from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
 from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import Points, as_costs, as_targets, blanked, over_targets, rounding_of
+from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, blanked, over_targets, rounding_of
 from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
 from ibjax.tables.build import is_sparse, share_of_total
 from ibjax.tables.dense import DenseTable
 
 MAX_MAPS = 2**16
-MAX_CELLS = 2**26
 N_POINTS = 25
 _KINDS = {"slope": AT_SLOPE, "distortion": AT_COST, "rate": AT_RATE}
 
@@ -131,7 +130,12 @@ def _as_source(p: Any, loss: Any) -> tuple[Any, Any]:
             f"loss needs one row for each of the {n_labels} {'x' if len(p.shape) == 1 else 'y'} of p, "
             f"but has shape {loss.shape}{hint}"
         )
-    n_outputs = loss.shape[1]
+    check_size((n_rows, n_labels, n_tasks), loss.shape[1])
+    return source, as_costs("loss", loss, 2, dtype=source.dtype)
+
+
+def check_size(shape: tuple[int, ...], n_outputs: int) -> None:
+    n_rows, n_labels, n_tasks = shape
     if n_tasks > 1 and n_outputs ** min(n_tasks, 64) > MAX_MAPS:
         raise ValueError(
             f"{n_outputs} reproductions and {n_tasks} values of z give {n_outputs}^{n_tasks} Wyner-Ziv maps; "
@@ -143,7 +147,6 @@ def _as_source(p: Any, loss: Any) -> tuple[Any, Any]:
             f"{height:,} rows by {n_outputs**n_tasks:,} reproductions or maps is over the limit of "
             f"{MAX_CELLS:,} cells"
         )
-    return source, as_costs("loss", loss, 2, dtype=source.dtype)
 
 
 @jax.jit

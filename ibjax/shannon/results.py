@@ -12,6 +12,8 @@ from jax import Array, lax
 from ibjax.numerics.checks import as_numbers, is_traced, require
 from ibjax.numerics.safe import epsilon
 
+MAX_CELLS = 2**26
+
 
 def as_costs(name: str, value: Any, rank: int, dtype: np.dtype | None = None) -> Any:
     """Real numbers or +inf, which must still be so in `dtype`."""
