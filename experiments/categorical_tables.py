@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 [
                     name,
                     f"{n_train:,}",
-                    *compare(inputs, labels, n_train, 1 if options.quick else 10, options.seed),
+                    *compare(inputs, labels, n_train, 1 if options.quick else 5, options.seed),
                 ]
             )
     common.print_table(["Table", "Training rows", *METHODS, "Mean change", "Worst change", "Median λ"], rows)

@@ -47,7 +47,9 @@ def summarise(trials: Sequence[Trial]) -> list[str]:
     return [*rates, *(f"{mean:.4f}" for mean in figures.mean(0)[2:]), f"{inside} of {len(trials)}"]
 
 
-def study(source: np.ndarray, sizes: Sequence[int], repeats: int, rng: np.random.Generator, ax: Any) -> Iterator[list[str]]:
+def study(
+    source: np.ndarray, sizes: Sequence[int], repeats: int, rng: np.random.Generator, ax: Any
+) -> Iterator[list[str]]:
     """Draws a band, and yields a row of the table, for each training size."""
     for size in sizes:
         trials = [run_trial(source, size, rng) for _ in range(repeats)]

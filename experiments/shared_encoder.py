@@ -12,7 +12,7 @@ from experiments.categorical_tables import log_loss
 from ibjax.estimators import MultiTaskClassifier
 
 METHODS = ("shared encoder", "one for each task", "no compression")
-SHAPE = (32, 3, 8)
+SHAPE = (32, 3, 6)
 N_TEST = 20_000
 
 Split = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]
@@ -50,7 +50,7 @@ def compare(split: Split, seed: int) -> list[float]:
 def main(argv: Sequence[str] | None = None) -> None:
     options = common.parser(__doc__, data="optional").parse_args(argv)
     rng = np.random.default_rng(options.seed)
-    sizes, repeats = ((200,), 1) if options.quick else ((50, 100, 200, 400, 800), 10)
+    sizes, repeats = ((200,), 1) if options.quick else ((50, 125, 300, 750), 8)
     sources = {
         "Related tasks": datasets.related_tasks(options.seed, SHAPE),
         "Unrelated tasks": datasets.random_source(options.seed, SHAPE),

@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     """The number of clusters, where the rate or the training size varies."""
     betas: tuple[float, ...] = (2, 3, 4, 6, 8, 16, 50, np.inf)
     shares: tuple[float, ...] = (0.04, 0.1, 0.3, 1)
-    n_seeds: int = 5
+    n_seeds: int = 3
 
 
 QUICK = Plan((12,), 12, (8,), (0.1,), 1)

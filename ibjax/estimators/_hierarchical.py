@@ -53,7 +53,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
         A child's name may recur under several parents.
         """
-        sizes = self.n_clusters if np.iterable(self.n_clusters) else (self.n_clusters,) * 2
+        sizes = tuple(self.n_clusters) if np.iterable(self.n_clusters) else (self.n_clusters,) * 2
         if len(sizes) != 2:
             raise ValueError(f"n_clusters must be a pair, for (parent, child), not {self.n_clusters!r}")
         counts = as_counts(self, X, reset=True)

@@ -65,5 +65,6 @@ def compare(y: Any, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     columns, _ = as_labels("y", y, len(predicted), allow_missing=True)
     if len(columns) != predicted.shape[1]:
         raise ValueError(f"y has {len(columns)} columns, but it had {predicted.shape[1]} in fit")
-    truth = np.column_stack([np.append(classes.astype(object), None)[codes] for codes, classes in columns])
-    return truth == predicted, np.column_stack([codes >= 0 for codes, _ in columns])
+    known = np.column_stack([codes >= 0 for codes, _ in columns])
+    truth = np.column_stack([np.pad(classes.astype(object), (0, 1))[codes] for codes, classes in columns])
+    return known & (truth == predicted), known

@@ -89,17 +89,13 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         splits = self._splits(tasks[0].codes, seed) if max(grid.shape) > 1 else ()
         loss = bayes.cross_validate(samples, splits, grid, seed)
         self.cv_results_ = {**grid._asdict(), "log_loss": loss}
-        limit, point, index = (
-            (-1, grid.lam.argmax(), 0)
-            if np.isnan(loss).all()
-            else np.unravel_index(loss.round(9).argmin(), loss.shape)
-        )
+        best = np.unravel_index(loss.round(9).argmin(), loss.shape)
+        # With nothing held out, there is no ground for compressing.
+        limit, point, index = map(int, (-1, grid.lam.argmax(), 0) if np.isnan(loss).all() else best)
         self.n_clusters_ = int(grid.n_clusters[limit])
         self.lam_, self.smoothing_ = float(grid.lam[point]), float(grid.smoothing[index])
         # The whole sweep again, since it is compiled already.
-        self._keep(
-            samples, bayes.fit_encoders(samples, grid.n_clusters[[limit]], grid.lam, seed)[0], int(point)
-        )
+        self._keep(samples, bayes.fit_encoders(samples, grid.n_clusters[[limit]], grid.lam, seed)[0], point)
         self.categories_ = list(categories)
         self.classes_ = [task.classes for task in tasks] if rank == 2 else tasks[0].classes
         return self

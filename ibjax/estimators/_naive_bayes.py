@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ibjax.estimators._encoders import Encoders, Tally, one_hot, refine, seed_clusters
+from ibjax.estimators._encoders import SHORT_TABLE, Encoders, Tally, one_hot, refine, seed_clusters
 
 N_STEPS = 100
 
@@ -53,16 +53,25 @@ class Grid(NamedTuple):
 
 def fit_encoders(samples: Samples, limits: np.ndarray, lams: np.ndarray, seed: int) -> list[list[Encoders]]:
     """For each limit on clusters and each group, the encoder that all tasks share, at each λ."""
-    weights, by_group = samples.label_weights(), []
-    for tally in samples.tallies():
-        weighed, widths = (
-            tally._replace(counts=tally.counts * weights),
-            np.minimum(limits, len(tally.counts)).tolist(),
-        )
-        starts = {width: seed_clusters(weighed, width, np.random.default_rng(seed)) for width in widths}
-        found = {width: refine(weighed, start, width, lams, N_STEPS) for width, start in starts.items()}
-        by_group.append([found[width] for width in widths])
+    weights = samples.label_weights()
+    by_group = [
+        _fit_group(tally._replace(counts=tally.counts * weights), limits, lams, seed)
+        for tally in samples.tallies()
+    ]
     return list(map(list, zip(*by_group, strict=True)))
+
+
+def _fit_group(tally: Tally, limits: np.ndarray, lams: np.ndarray, seed: int) -> list[Encoders]:
+    row: Any = slice(None)
+    if len(tally.counts) > SHORT_TABLE:
+        # Equal rows are encoded alike, and a column of many rare values has few distinct ones.
+        distinct, inverse, repeats = np.unique(tally.counts, axis=0, return_inverse=True, return_counts=True)
+        tally, row = tally._replace(counts=distinct * repeats[:, None]), inverse.ravel()
+    widths, found = np.minimum(limits, len(tally.counts)).tolist(), {}
+    for width in set(widths):
+        sweep = refine(tally, seed_clusters(tally, width, np.random.default_rng(seed)), width, lams, N_STEPS)
+        found[width] = sweep._replace(encoder=sweep.encoder[:, row])
+    return [found[width] for width in widths]
 
 
 def class_prior(tally: Tally) -> np.ndarray:
@@ -77,7 +86,7 @@ def evidence(tally: Tally, encoder: np.ndarray, smoothings: np.ndarray) -> np.nd
     The pseudo-counts go to each x, before it is encoded. So duplicate clusters change nothing, and with no
     compression this is Laplace's smoothing.
     """
-    seen = tally.counts.any(1)[:, None]
+    seen = tally.counts.sum(1, keepdims=True) > 0
     encoder = encoder.astype(float)
     pooled = encoder.T @ tally.counts + smoothings[:, None, None] * (encoder.T @ seen)
     likelihood = pooled / pooled.sum(1, keepdims=True)

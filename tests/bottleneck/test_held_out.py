@@ -21,7 +21,9 @@ def by_hand(encoder, train, held_out, smoothing):
     for x, y, z in np.argwhere(held_out):
         n_labels = np.count_nonzero((train + held_out)[..., z].sum(0))
         prior = (train[:, y, z].sum() + 1 / n_labels) / (train[..., z].sum() + 1)
-        decoder = (train[:, y, z] @ encoder + smoothing * prior) / (train[..., z].sum(1) @ encoder + smoothing)
+        decoder = (train[:, y, z] @ encoder + smoothing * prior) / (
+            train[..., z].sum(1) @ encoder + smoothing
+        )
         total -= held_out[x, y, z] * (encoder[x] if train[x].any() else prior_of_u) @ np.log2(decoder)
     return total / held_out.sum()
 

@@ -29,7 +29,9 @@ def test_a_sweep_has_the_tasks_figures_at_each_point():
     curve = ibjax.sweep(table, [0.5, 0.9, 1.0])
     assert curve.task_risk.shape == (3, 2)
     for point in curve:
-        expected = [rate_and_relevance(part / part.sum(), np.asarray(point.encoder)) for part in np.split(table, 2, 2)]
+        expected = [
+            rate_and_relevance(part / part.sum(), np.asarray(point.encoder)) for part in np.split(table, 2, 2)
+        ]
         np.testing.assert_allclose(np.c_[point.task_rate, point.task_relevance], expected, atol=1e-9)
 
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import estimator_checks
 
 from ibjax.estimators import FeatureClusterer, HierarchicalClassifier, MultiTaskClassifier
 
@@ -41,9 +41,23 @@ class OneColumn(HierarchicalClassifier):
         return tags
 
 
-@parametrize_with_checks([FeatureClusterer(2), MultiTaskClassifier(cv=2), OneColumn((2, 2))])
+@estimator_checks.parametrize_with_checks([FeatureClusterer(2), MultiTaskClassifier(cv=2), OneColumn((2, 2))])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize("estimator", [FeatureClusterer(2), MultiTaskClassifier(cv=2)], ids=repr)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "dataframe_column_names_consistency",
+        "transformer_get_feature_names_out_pandas",
+        "set_output_transform_pandas",
+    ],
+)
+def test_scikit_learns_checks_of_data_frames(estimator, check):
+    getattr(estimator_checks, f"check_{check}")(type(estimator).__name__, estimator)
 
 
 def test_a_grid_search_over_a_pipeline(corpus):
@@ -70,4 +84,7 @@ def test_a_seed_repeats_and_a_pickle_predicts_the_same(corpus):
 
 def test_a_missing_scikit_learn_names_the_extra():
     program = "import sys; sys.modules['sklearn'] = None; import ibjax.estimators"
-    assert "ibjax[sklearn]" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert (
+        "ibjax[sklearn]"
+        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    )

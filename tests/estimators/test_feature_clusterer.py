@@ -36,7 +36,9 @@ def test_side_information_is_not_encoded_again():
 
 def test_its_figures_are_those_of_its_encoder_on_the_counts():
     counts, side = planted(20), np.arange(600) // 300
-    model = FeatureClusterer(4, lam=0.88, smoothing=0, weighting="counts", random_state=0).fit(counts, CLASS, side)
+    model = FeatureClusterer(4, lam=0.88, smoothing=0, weighting="counts", random_state=0).fit(
+        counts, CLASS, side
+    )
     table = np.einsum("nx,ny,nz->xyz", counts, np.eye(4)[CLASS], np.eye(2)[side])
     expected = rate_and_relevance(table / table.sum(), model.encoder_)
     np.testing.assert_allclose([model.rate_, model.relevance_], expected, atol=1e-5)

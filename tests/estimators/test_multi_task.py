@@ -58,7 +58,9 @@ def test_the_cross_validated_loss_is_that_of_refitting_each_fold():
     expected = np.zeros((2, 2))
     for (point, index), _ in np.ndenumerate(expected):
         for train, test in folds.split(x):
-            one = MultiTaskClassifier([0.8, 1][point], smoothing=[1, 5][index], **settings).fit(x[train], y[train])
+            one = MultiTaskClassifier([0.8, 1][point], smoothing=[1, 5][index], **settings).fit(
+                x[train], y[train]
+            )
             losses = list(map(log_loss, y[test].T, one.predict_proba(x[test])))
             expected[point, index] += np.average(losses, weights=[3, 1]) / np.log(2) / 2
     np.testing.assert_allclose(model.cv_results_["log_loss"][0], expected, atol=1e-5)
@@ -90,9 +92,25 @@ def test_a_column_with_many_values_can_tell_many_classes_apart():
     assert MultiTaskClassifier(1, cv=2, random_state=0).fit(x[:, None], x).score(x[:, None], x) == 1
 
 
+def test_an_identifier_column_changes_no_prediction_and_has_its_true_rate():
+    x, y = samples(1000)
+    with_ids = np.column_stack([x, np.arange(1000)])
+    plain, model = (
+        MultiTaskClassifier(0.9, smoothing=1, n_clusters=12).fit(part, y) for part in (x, with_ids)
+    )
+    np.testing.assert_allclose(
+        model.predict_proba(np.add(with_ids, [0, 0, 1000]))[1], plain.predict_proba(x)[1]
+    )
+    expected = rate_and_relevance(np.eye(3)[y].transpose(0, 2, 1) / 2000, model.encoders_[2])
+    np.testing.assert_allclose([model.rates_[2], model.relevances_[2]], expected, atol=1e-4)
+
+
 def test_data_frames_with_missing_values_and_mixed_types():
     x = pd.DataFrame(
-        {"kind": pd.Categorical(["u", "v", None] * 10), "id": pd.array([2**60, 2**60 + 1, None] * 10, "Int64")}
+        {
+            "kind": pd.Categorical(["u", "v", None] * 10),
+            "id": pd.array([2**60, 2**60 + 1, None] * 10, "Int64"),
+        }
     )
     y = pd.DataFrame({"word": pd.array(["no", "yes", None] * 10, "string"), "number": [5, 5, 7] * 10})
     model = MultiTaskClassifier(random_state=0).fit(x, y)
