@@ -82,7 +82,8 @@ def capacity(
             raise ValueError("cost forbids every input")
         if not is_traced(budget):
             require("budget", budget, budget >= cost.min(), f"it is below the least cost, {cost.min():.10g}")
-    return _solve(channel, cost, budget, as_limits(tol, max_steps, default_max_steps(len(channel)), dtype))
+    limits = as_limits(tol, max_steps, default_max_steps(len(channel)), dtype)
+    return over_targets(lambda target: _solve(channel, cost, target, limits), budget, channel, cost, limits)
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -97,23 +98,20 @@ def _solve(channel: Array, cost: Array, budget: Array, limits: Limits) -> Capaci
     allowed = cost < jnp.inf
     least, unit, excess = excess_over_least(jnp.where(allowed, cost, 0), allowed, jnp.zeros_like(cost))
 
-    def at(budget: Array) -> Capacity:
-        usable = valid & (budget >= least[0])
-        limited = usable & (budget - least[0] < unit) & (excess.max() > 0)
-        target = jnp.where(limited, budget - least[0], 0) / unit
-        kind = jnp.where(limited, AT_COST, AT_SLOPE)
-        rule = ChannelRule.of(
-            channel, Goal(jnp.ones_like(least), excess, allowed, kind, target, jnp.ones_like(unit))
-        )
-        found = optimum(rule, limits._replace(max_steps=jnp.where(usable, limits.max_steps, 0)))
-        law = found.joint
-        bits = (law * rule.divergences(law)).sum() / LN2
-        status = status_of(usable, jnp.isfinite(bits + found.gap), found.gap <= limits.tol)
-        figures = (with_value(bits, jnp.maximum(bits, 0)), least[0] + unit * found.tilted.cost)
-        return Capacity(
-            *blanked(usable, (*figures, slope_in_bits(found.tilted, unit), found.gap)),
-            *(status == Status.SUCCESS.value, status, found.steps),
-            *blanked(usable, (law[0], matmul(law, channel)[0])),
-        )
-
-    return over_targets(at, budget)
+    usable = valid & (budget >= least[0])
+    limited = usable & (budget - least[0] < unit) & (excess.max() > 0)
+    target = jnp.where(limited, budget - least[0], 0) / unit
+    kind = jnp.where(limited, AT_COST, AT_SLOPE)
+    rule = ChannelRule.of(
+        channel, Goal(jnp.ones_like(least), excess, allowed, kind, target, jnp.ones_like(unit))
+    )
+    found = optimum(rule, limits._replace(max_steps=jnp.where(usable, limits.max_steps, 0)))
+    law = found.joint
+    bits = (law * rule.divergences(law)).sum() / LN2
+    status = status_of(usable, jnp.isfinite(bits + found.gap), found.gap <= limits.tol)
+    figures = (with_value(bits, jnp.maximum(bits, 0)), least[0] + unit * found.tilted.cost)
+    return Capacity(
+        *blanked(usable, (*figures, slope_in_bits(found.tilted, unit), found.gap)),
+        *(status == Status.SUCCESS.value, status, found.steps),
+        *blanked(usable, (law[0], matmul(law, channel)[0])),
+    )

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.numerics.safe import matmul
+from ibjax.numerics.safe import epsilon, matmul
 from ibjax.shannon.tilting import Goal, Tilted
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
@@ -48,6 +48,15 @@ class Losses(NamedTuple):
 
         joint, mean, magnitude, forbidden = map(rows.unpad, rows.scan(visit)[1])
         return cls(joint, mean, magnitude, forbidden == 0)
+
+    def least(self) -> tuple[Array, Array]:
+        """The least distortion, and how far under it a caller's own sum of the same terms may fall."""
+        mass = self.joint.sum(1)
+        best = jnp.argmin(jnp.where(self.allowed, self.mean, jnp.inf), 1)[:, None]
+        mean, magnitude = (jnp.take_along_axis(part, best, 1)[:, 0] for part in (self.mean, self.magnitude))
+        possible = (self.allowed.any(1) | (mass == 0)).all()
+        slack = 64 * epsilon(mass.dtype) * (mass * jnp.maximum(jnp.abs(mean), magnitude)).sum()
+        return jnp.where(possible, (mass * mean).sum(), jnp.inf), slack
 
 
 class CodingRule(NamedTuple):

@@ -170,5 +170,6 @@ def optimum(rule: Rule, limits: Limits) -> Optimum:
     end = _follow(lax.stop_gradient(rule), limits)
     rule = _with_goal(rule, guess=end.guess, found=end.guess)
     state = implicit_state(Barrier(rule.symmetric_at(end.binds), _last_weight(rule.goal, limits)), end.state)
-    _, joint, _, (tilted, gap) = Barrier(rule, jnp.zeros_like(limits.tol))(state)
-    return Optimum(joint, tilted, lax.stop_gradient(gap), end.progress.steps)
+    point = Barrier(rule, jnp.zeros_like(limits.tol))(state)
+    tilted, gap = point.cache
+    return Optimum(point.image, tilted, lax.stop_gradient(gap), end.progress.steps)

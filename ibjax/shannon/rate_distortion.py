@@ -11,12 +11,12 @@ from jax import Array, lax
 from ibjax.bottleneck.options import as_limits
 from ibjax.bottleneck.problem import Problem, as_problem
 from ibjax.fixed_point.update import Limits
-from ibjax.numerics.checks import as_masses, as_numbers, float_dtype, is_traced, namespace, require
+from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
 from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, blanked, over_targets, rounding_of
+from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, blanked, over_targets
 from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
 from ibjax.tables.build import is_sparse, share_of_total
@@ -97,7 +97,10 @@ def rate_distortion(
         raise ValueError(f"loss forbids every reproduction of x = {row}, so no distortion is finite")
 
     def solve(name: str, value: Any) -> RateDistortion:
-        return _solve(losses, valid, np.int32(_KINDS[name]), value, limits, shape)
+        kind = np.int32(_KINDS[name])
+        return over_targets(
+            lambda target: _solve(losses, valid, kind, target, limits, shape), value, losses, limits
+        )
 
     if value is None:
         ends = lax.stop_gradient((least, solve("slope", np.zeros((), loss.dtype)).distortion))
@@ -119,7 +122,7 @@ def _as_source(p: Any, loss: Any) -> tuple[Any, Any]:
     if not (isinstance(p, Problem) or is_sparse(p)):
         p = as_masses("p", p, 1, 2, 3)
     if len(p.shape) == 1:
-        source = share_of_total("p", as_numbers("p", p, 1), float_dtype(p, loss))
+        source = share_of_total("p", p, float_dtype(p, loss))
         n_rows, n_labels, n_tasks = len(source), len(source), 1
     else:
         source = as_problem(p).table
@@ -152,21 +155,10 @@ def check_size(shape: tuple[int, ...], n_outputs: int) -> None:
 @jax.jit
 def _prepare(source: Any, loss: Array) -> tuple[Losses, Array, Array, Array]:
     """Also the least distortion, its rounding error, and whether the input is valid."""
-    valid = (jnp.isfinite(source).all() if isinstance(source, Array) else source.is_valid()) & (
-        loss > -jnp.inf
-    ).all()
+    valid = jnp.isfinite(source).all() if isinstance(source, Array) else source.is_valid()
     losses = Losses.of(source, loss)
-    least, slack = _least(losses)
-    return losses, least, slack, valid & (least < jnp.inf)
-
-
-def _least(losses: Losses) -> tuple[Array, Array]:
-    mass = losses.joint.sum(1)
-    best = jnp.argmin(jnp.where(losses.allowed, losses.mean, jnp.inf), 1)[:, None]
-    mean, magnitude = (jnp.take_along_axis(part, best, 1)[:, 0] for part in (losses.mean, losses.magnitude))
-    possible = (losses.allowed.any(1) | (mass == 0)).all()
-    slack = rounding_of((mass * jnp.maximum(jnp.abs(mean), magnitude)).sum())
-    return jnp.where(possible, (mass * mean).sum(), jnp.inf), slack
+    least, slack = losses.least()
+    return losses, least, slack, valid & (loss > -jnp.inf).all() & (least < jnp.inf)
 
 
 @jax.jit(static_argnames="shape")
@@ -178,7 +170,7 @@ def _solve(
     allowed = rows.pad(losses.allowed)
     allowed |= ~allowed.any(1, keepdims=True)
     row_least, unit, excess = excess_over_least(rows.pad(losses.mean), allowed, rows.pad(losses.magnitude))
-    least, slack = (mass * row_least).sum(), lax.stop_gradient(_least(losses)[1])
+    least, slack = (mass * row_least).sum(), lax.stop_gradient(losses.least()[1])
     # The best encoder of rate zero always sends one map.
     flat_costs = jnp.where((allowed | (mass == 0)[:, None]).all(0), (mass[:, None] * excess).sum(0), jnp.inf)
     flat_cost = flat_costs.min()
@@ -187,32 +179,29 @@ def _solve(
     )
     task_mass, eps = kernel.column_mass(rows), epsilon(unit.dtype)
 
-    def at(value: Array) -> RateDistortion:
-        by_cost, by_rate = kind == AT_COST, kind == AT_RATE
-        usable = valid & (limits.tol > 0) & (value >= jnp.where(by_cost, least - slack, 0))
-        finite = jnp.where(usable & (value < jnp.inf), value, 0)
-        target = jnp.where(by_cost, (finite - least) / unit, finite * LN2 * jnp.where(by_rate, 1, unit))
-        target = jnp.where(by_cost & (finite <= least + slack / 16), 0, target)
-        target = jnp.where(value == jnp.inf, jnp.where(kind == AT_SLOPE, jnp.inf, 1 / eps), target)
-        is_flat = (flat_cost == 0) | (flat_cost < jnp.inf) & jnp.where(
-            by_cost, target >= flat_cost * (1 - 4 * eps), target <= jnp.where(by_rate, 4 * eps, 0)
-        )
-        rule = CodingRule(rows, task_mass, Goal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
-        found = optimum(rule, limits._replace(max_steps=jnp.where(usable & ~is_flat, limits.max_steps, 0)))
+    by_cost, by_rate = kind == AT_COST, kind == AT_RATE
+    usable = valid & (limits.tol > 0) & (value >= jnp.where(by_cost, least - slack, 0))
+    finite = jnp.where(usable & (value < jnp.inf), value, 0)
+    target = jnp.where(by_cost, (finite - least) / unit, finite * LN2 * jnp.where(by_rate, 1, unit))
+    target = jnp.where(by_cost & (finite <= least + slack / 16), 0, target)
+    target = jnp.where(value == jnp.inf, jnp.where(kind == AT_SLOPE, jnp.inf, 1 / eps), target)
+    is_flat = (flat_cost == 0) | (flat_cost < jnp.inf) & jnp.where(
+        by_cost, target >= flat_cost * (1 - 4 * eps), target <= jnp.where(by_rate, 4 * eps, 0)
+    )
+    rule = CodingRule(rows, task_mass, Goal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
+    found = optimum(rule, limits._replace(max_steps=jnp.where(usable & ~is_flat, limits.max_steps, 0)))
 
-        encoder = jnp.where(is_flat, constant, found.tilted.encoder)
-        rate = (task_mass[:, 0] * entropy(normalise(found.joint, 1), 1)).sum()
-        rate = (rate - (mass * entropy(found.tilted.encoder, 1)).sum()) / LN2
-        rate = jnp.where(is_flat, 0, with_value(rate, jnp.maximum(rate, 0)))
-        distortion = least + unit * (mass[:, None] * encoder * excess).sum()
-        slope = jnp.where(is_flat, 0, slope_in_bits(found.tilted, unit))
-        gap = jnp.where(is_flat, 0, found.gap)
-        # Forbidden pairs can call for more than the rate that was given.
-        short = by_rate & (rate > finite + limits.tol) & (value < jnp.inf)
-        usable &= ~(by_rate & (rate - gap > value + limits.tol))
-        status = status_of(usable, jnp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
-        figures = blanked(usable, (rate, distortion, jnp.where(kind == AT_SLOPE, value, slope), gap))
-        flags = (status == Status.SUCCESS.value, status, found.steps)
-        return RateDistortion(*figures, *flags, blanked(usable, rows.unpad(encoder)), shape)
-
-    return over_targets(at, value)
+    encoder = jnp.where(is_flat, constant, found.tilted.encoder)
+    rate = (task_mass[:, 0] * entropy(normalise(found.joint, 1), 1)).sum()
+    rate = (rate - (mass * entropy(found.tilted.encoder, 1)).sum()) / LN2
+    rate = jnp.where(is_flat, 0, with_value(rate, jnp.maximum(rate, 0)))
+    distortion = least + unit * (mass[:, None] * encoder * excess).sum()
+    slope = jnp.where(is_flat, 0, slope_in_bits(found.tilted, unit))
+    gap = jnp.where(is_flat, 0, found.gap)
+    # Forbidden pairs can call for more than the rate that was given.
+    short = by_rate & (rate > finite + limits.tol) & (value < jnp.inf)
+    usable &= ~(by_rate & (rate - gap > value + limits.tol))
+    status = status_of(usable, jnp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
+    figures = blanked(usable, (rate, distortion, jnp.where(kind == AT_SLOPE, value, slope), gap))
+    flags = (status == Status.SUCCESS.value, status, found.steps)
+    return RateDistortion(*figures, *flags, blanked(usable, rows.unpad(encoder)), shape)

@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.numerics.checks import as_numbers, is_traced, require
-from ibjax.numerics.safe import epsilon
 
 MAX_CELLS = 2**26
 
@@ -39,13 +38,18 @@ def as_targets(name: str, value: Any, dtype: np.dtype, signed: bool) -> Any:
         return array.astype(dtype)
 
 
-def rounding_of(magnitude: Array) -> Array:
-    """How far a target may be under the least cost, as when the caller sums it in another order."""
-    return 64 * epsilon(magnitude.dtype) * magnitude
-
-
-def over_targets(solve: Callable[[Array], Any], value: Array) -> Any:
-    return lax.map(solve, value) if value.ndim else solve(value)
+def over_targets(solve: Callable[[Any], Any], targets: Any, *inputs: Any) -> Any:
+    """`solve` at each target. Outside a trace, sweeps of any length share one compiled program."""
+    if not targets.ndim:
+        return solve(targets)
+    if is_traced(targets, inputs):
+        return lax.map(solve, targets)
+    first = solve(targets[0])
+    # Under a caller's jit, even a call on concrete values returns tracers.
+    if is_traced(first):
+        return lax.map(solve, targets)
+    points = [first, *(jax.block_until_ready(solve(target)) for target in targets[1:])]
+    return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *points))
 
 
 def blanked(valid: Array, figures: Any) -> Any:

@@ -17,17 +17,15 @@ def divergences(channel, law):
 @pytest.mark.parametrize("chance", [0, 0.1, 0.499, 0.5, 1])
 def test_symmetric_and_erasure_channels(chance):
     symmetric = capacity([[1 - chance, chance], [chance, 1 - chance]])
-    erasure = capacity([[1 - chance, chance, 0], [0, chance, 1 - chance]])
+    erasure = capacity([[1 - chance, chance, 0], *4 * [[0, chance, 1 - chance]]])
     assert symmetric.converged and erasure.converged
     assert (symmetric.capacity, erasure.capacity) == pytest.approx((1 - h(chance), 1 - chance), abs=1e-12)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-10), (np.float32, 1e-5)])
-def test_the_z_channel(dtype, error):
-    found = capacity(Z_CHANNEL.astype(dtype))
-    assert found.converged and found.capacity.dtype == dtype
-    assert found.capacity == pytest.approx(np.log2(5 / 4), abs=error)
-    np.testing.assert_allclose([found.input, found.output], [[0.6, 0.4], [0.8, 0.2]], atol=error)
+def test_the_z_channel():
+    found = capacity(Z_CHANNEL)
+    assert found.converged and found.capacity == pytest.approx(np.log2(5 / 4), abs=1e-12)
+    np.testing.assert_allclose([found.input, found.output], [[0.6, 0.4], [0.8, 0.2]], atol=1e-10)
 
 
 def test_a_budget_on_the_z_channel():
@@ -56,12 +54,10 @@ def test_seeded_channels_meet_the_dual_bound(seed):
     assert cut_short.capacity + cut_short.gap >= found.capacity - 1e-12
 
 
-def test_a_gaussian_channel_under_a_power_limit():
-    x, y = np.linspace(-7, 7, 57), np.linspace(-14, 14, 113)
-    channel = np.exp(-((y - x[:, None]) ** 2) / 2)
-    curve = capacity(channel / channel.sum(1, keepdims=True), x**2, [1, 0.25])
-    assert curve.converged.all()
-    np.testing.assert_allclose(curve.capacity, np.log2([2, 1.25]) / 2, atol=1e-6)
+def test_a_sweep_of_budgets():
+    curve = capacity(Z_CHANNEL, [0, 1], [0.3, 0.1])
+    np.testing.assert_allclose(curve.capacity, [h(0.15) - 0.3, h(0.05) - 0.1], atol=1e-10)
+    assert curve.input.shape == (2, 2) and [point.cost for point in curve] == pytest.approx([0.3, 0.1])
 
 
 def test_derivatives_against_the_slope_and_differences():
@@ -74,7 +70,7 @@ def test_derivatives_against_the_slope_and_differences():
     for budget in (0.6, 3.5):
         point = (logits, np.arange(5.0), budget)
         jacobians = derivatives(*point)
-        assert jacobians[2][0] == pytest.approx(figures(*point)[1], abs=1e-9)
+        assert jacobians[2][0] == pytest.approx(float(figures(*point)[1]), abs=1e-9)
         for place, jacobian in enumerate(jacobians):
             change = 1e-5 * rng.normal(size=np.shape(point[place]))
             up, down = (
@@ -85,10 +81,11 @@ def test_derivatives_against_the_slope_and_differences():
             )
 
 
-def test_bad_traced_lanes_leave_the_others_alone():
-    found = jax.jit(jax.vmap(capacity))(np.stack([Z_CHANNEL, 2 * Z_CHANNEL]))
+def test_bad_traced_lanes_leave_the_others_alone_in_float32():
+    found = jax.jit(jax.vmap(capacity))(np.stack([Z_CHANNEL, 2 * Z_CHANNEL], dtype=np.float32))
     assert found.status.tolist() == [Status.SUCCESS, Status.BAD_INPUT]
-    assert found.capacity[0] == pytest.approx(np.log2(5 / 4)) and np.isnan(found.capacity[1])
+    assert found.capacity[0] == pytest.approx(np.log2(5 / 4), abs=1e-5) and np.isnan(found.capacity[1])
+    assert found.capacity.dtype == found.input.dtype == np.float32
 
 
 @pytest.mark.parametrize(

@@ -97,9 +97,10 @@ def test_wyner_ziv_with_its_straight_part(chance):
 
 
 def test_forbidden_pairs_give_the_erasure_curve():
-    loss = [[0, np.inf, 1], [np.inf, 0, 1]]
+    p, loss = np.pad([1, 1], (0, 99)), np.full((101, 101), np.inf)
+    loss[:2, :3] = [[0, np.inf, 1], [np.inf, 0, 1]]
     for distortion in (0, 0.25, 0.9, 1):
-        found = rate_distortion([1, 1], loss, distortion=distortion)
+        found = rate_distortion(p, loss, distortion=distortion)
         assert found.rate == pytest.approx(1 - distortion, abs=1e-9)
         assert found.encoder[0, 1] == found.encoder[1, 0] == 0
 
@@ -191,12 +192,6 @@ def test_sparse_tables_and_problems_are_sources():
         assert rate_distortion(source, HAMMING, distortion=0.3).rate == pytest.approx(1 - h(0.25))
 
 
-def test_float32():
-    found = rate_distortion(wyner_ziv(0.25).astype(np.float32), HAMMING, distortion=0.15)
-    assert found.converged and found.rate.dtype == found.encoder.dtype == np.float32
-    assert found.rate == pytest.approx(0.2741196265, abs=1e-5)
-
-
 def _figures(table, loss, distortion):
     found = rate_distortion(table, loss, distortion=distortion)
     return jnp.stack([found.rate, found.slope, found.encoder[0, 1]])
@@ -206,7 +201,9 @@ def test_derivatives_against_the_slope_and_differences():
     derivatives = jax.jit(jax.jacrev(_figures, (0, 1, 2)))
     for distortion in (0.01, 0.05, 0.15, 0.24):
         slope = rate_distortion(wyner_ziv(0.25), HAMMING, distortion=distortion).slope
-        assert derivatives(wyner_ziv(0.25), HAMMING, distortion)[2][0] == pytest.approx(-slope, abs=1e-8)
+        assert derivatives(wyner_ziv(0.25), HAMMING, distortion)[2][0] == pytest.approx(
+            -float(slope), abs=1e-8
+        )
     for distortion in (0.0, 0.25, 0.4):
         assert all(np.isfinite(part).all() for part in derivatives(wyner_ziv(0.25), HAMMING, distortion))
 
@@ -232,13 +229,14 @@ def test_the_second_derivative_at_a_given_rate():
     assert (first, second) == pytest.approx((-1 / slope, 1 / (0.09 * np.log(2) * slope**3)))
 
 
-def test_bad_traced_lanes_leave_the_others_alone():
-    p = np.array([[7, 3], [7, -3], [7, 3], [7, 3], [7, 3]], float)
-    loss = np.stack([HAMMING, HAMMING, HAMMING * np.nan, HAMMING, HAMMING])
+def test_bad_traced_lanes_leave_the_others_alone_in_float32():
+    p = np.array([[7, 3], [7, -3], [7, 3], [7, 3], [7, 3]], np.float32)
+    loss = np.stack([HAMMING, HAMMING, HAMMING * np.nan, HAMMING, HAMMING], dtype=np.float32)
     solve = jax.jit(jax.vmap(lambda p, loss, distortion: rate_distortion(p, loss, distortion=distortion)))
     found = solve(p, loss, np.array([0.1, 0.1, 0.1, -0.1, np.nan]))
     assert found.status.tolist() == [Status.SUCCESS] + 4 * [Status.BAD_INPUT]
-    assert found.rate[0] == pytest.approx(h(0.3) - h(0.1)) and np.isnan(found.rate[1:]).all()
+    assert found.rate[0] == pytest.approx(h(0.3) - h(0.1), abs=1e-5) and np.isnan(found.rate[1:]).all()
+    assert found.rate.dtype == found.encoder.dtype == np.float32
 
 
 @pytest.mark.parametrize(

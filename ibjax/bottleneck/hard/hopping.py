@@ -17,6 +17,8 @@ PATIENCE = 20
 """Failed hops, for each cluster in use and two more, after which the search ends."""
 WORK = 5e8
 """The cells times clusters that the hops may visit: a few seconds' worth."""
+LEAST_STEPS = 100
+"""A table so large that the work allows fewer steps gets no hops."""
 
 
 class Settled(NamedTuple):
@@ -60,13 +62,14 @@ def hop(
     first = jnp.stack(starts)
     stored_cells = max(leaf.size for leaf in jax.tree.leaves(rule.source.rows))
     allowance = min(int(WORK / ((stored_cells + rule.source.marginal.size) * first.shape[-1])), 2**29)
-    last_hop = jnp.minimum(steps + allowance, (steps + max_steps) // 2) if first.shape[-1] > 1 else steps
+    may_hop = allowance >= LEAST_STEPS and first.shape[-1] > 1
+    last_hop = jnp.minimum(steps + allowance, (steps + max_steps) // 2) if may_hop else steps
 
     def advance(carry: tuple[Settled, Array, Array]) -> tuple[Settled, Array, Array]:
         best, turn, failures = carry
         given = first[jnp.minimum(turn, len(first) - 1)]
-        is_start = (turn < len(first)) & given.any()
-        trial = settle(jnp.where(is_start, given, _kicked(rule, best.state, reseed(seed, turn))), best.steps)
+        other = _kicked(rule, best.state, reseed(seed, turn)) if may_hop else best.state
+        trial = settle(jnp.where((turn < len(first)) & given.any(), given, other), best.steps)
         better = ~(trial.merit <= best.merit + rule.rounding) & ~jnp.isnan(trial.merit)
         best = Settled(*(jnp.where(better, new, old) for new, old in zip(trial, best, strict=True)))
         return best._replace(steps=trial.steps), turn + 1, jnp.where(better, 0, failures + 1)
