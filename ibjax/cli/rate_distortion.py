@@ -4,6 +4,7 @@ import argparse
 import functools
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     loss_file = None if arguments.loss in _POWERS else arguments.loss
+    if loss_file is not None and not Path(loss_file).exists():
+        raise ValueError(
+            f"--loss must be {', '.join(_POWERS)} or a file, but there is no {quoted(loss_file)}"
+        )
     values.check_distinct_files(FILE=arguments.file, **{"--loss": loss_file, "--plot": arguments.plot})
     if len(arguments.x) == 1 and not arguments.y:
         arguments.y = arguments.x

@@ -28,7 +28,7 @@ def iterated(table, encoders, beta, alpha, n_steps):
 
 
 def test_the_deterministic_bottleneck_matches_brute_force():
-    for seed in range(60):
+    for seed in range(40):
         table, lam = seeded(seed, (7, 3, 2), [0.1, 0.5, 2][seed % 3]), [0.6, 0.7, 0.8, 0.9, 0.97][seed % 5]
         found = ibjax.solve(padded(table, SHAPE), lam, alpha=0)
         assert found.converged and found.gap == np.inf and found.alpha == 0

@@ -58,7 +58,7 @@ def worth(state: Array, beta: Array) -> Array:
 
 
 def gain_of(new: Array, old: Array, beta: Array) -> Array:
-    """The rise in worth between two states. Cells that did not change add no rounding error."""
+    """The rise in worth between two states. Taken cell by cell, it keeps more digits."""
     return (_worth_terms(new, beta) - _worth_terms(old, beta)).sum()
 
 
@@ -133,7 +133,8 @@ def climb(rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed
         def attempt(trial: Climb) -> Climb:
             share = jnp.where(trial.share < LEAST_SHARE, 0, trial.share)
             moved = Partition.of(rule, jnp.where(draw < share, target, now.labels), width)
-            rose = gain_of(moved.state, now.state, rule.beta) > 0
+            # Two lone rows can swap clusters for ever, on a gain that is only rounding.
+            rose = gain_of(moved.state, now.state, rule.beta) > gain.max() / 4 + epsilon(gain.dtype)
             share = jnp.where(rose, jnp.clip(2 * share, 0.25, 1), jnp.where(share > 0, share / 3, -1))
             return Climb(chosen(rose, moved, now), share, rose, trial.steps + 1)
 
