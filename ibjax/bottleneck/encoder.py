@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ibjax.numerics.safe import first_largest
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
 
 
 def hardened(encoder: Array) -> Array:
-    return jax.nn.one_hot(jnp.argmax(encoder, axis=-1), encoder.shape[-1], dtype=encoder.dtype)
+    chosen = first_largest(encoder, -1)
+    return jax.nn.one_hot(chosen, encoder.shape[-1], dtype=encoder.dtype)
 
 
 def finish(block: Block, encoder: Array, prior: Array, hard: Array) -> Array:

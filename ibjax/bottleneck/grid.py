@@ -16,7 +16,7 @@ PILOT_TOL = 1e-3
 _PAST_CRITICAL = np.concatenate(
     [[0.0, 0.6, 0.85, 1.0], 1 + np.geomspace(0.02, 3, 12), np.geomspace(6, 3e4, 8)]
 )
-"""The pilot's β − 1, in units of its critical value. The curve can start earlier, and is steepest just after."""
+"""The pilot's β − 1, in units of its critical value. The curve can start earlier, and is steep after."""
 
 
 def _tradeoff(beta: Array, alpha: ArrayLike) -> Tradeoff:
@@ -39,6 +39,6 @@ def even_grid(pilot: Tradeoff, rate: Array, relevance: Array, alpha: ArrayLike =
     rate, relevance = (jax.lax.cummax(jnp.nan_to_num(figure)) for figure in (rate, relevance))
     lengths = jnp.hypot(*(jnp.diff(figure) / jnp.maximum(figure[-1], 1e-9) for figure in (rate, relevance)))
     # The small last term keeps the points apart where the curve does not move.
-    along = jnp.cumsum(jnp.append(jnp.zeros(1, rate.dtype), lengths - 1e-2 * jnp.diff(position)))
+    along = jnp.cumsum(jnp.append(jnp.zeros(1, rate.dtype), lengths - 1e-3 * jnp.diff(position)))
     chosen = jnp.interp(jnp.linspace(0, 1, N_POINTS, dtype=rate.dtype) * along[-1], along, position)
     return _tradeoff(1 / chosen.at[0].set(1).at[-1].set(0), alpha)

@@ -22,6 +22,7 @@ from ibjax.bottleneck.solver import Start
 from ibjax.bottleneck.tradeoff import Tradeoff
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics.checks import is_traced, namespace
+from ibjax.numerics.safe import epsilon
 from ibjax.tables.base import Table
 
 CPU_THREADS = 2
@@ -63,10 +64,11 @@ def _deal(tradeoff: Tradeoff, groups: int, lanes: int) -> tuple[Tradeoff, Any]:
 def _solve_lanes(
     table: Table, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup
 ) -> tuple[Solved, Array]:
-    """One point for each lane; `tradeoff` and `start.state` have the lanes' axis."""
-    return jax.vmap(
-        lambda point, state: solve_point(table, point, start._replace(state=state), limits, setup)
-    )(tradeoff, start.state)
+    """One point for each lane; `tradeoff` and what a chain carries in `start` have the lanes' axis."""
+    axes = Start(None, 0, None, None, 0)  # type: ignore[arg-type]
+    return jax.vmap(lambda point, start: solve_point(table, point, start, limits, setup), (0, axes))(
+        tradeoff, start
+    )
 
 
 def _turn(
@@ -78,8 +80,17 @@ def _turn(
     return _solve_lanes(table, tradeoff, start, limits, setup)
 
 
-def _first_state(start: Start, lanes: int) -> Any:
-    return start.state if lanes == 1 else namespace(start.state).stack([start.state] * lanes)
+def _first_start(start: Start, lanes: int) -> Start:
+    if lanes == 1:
+        return start
+    states = namespace(start.state).stack([start.state] * lanes)
+    return start._replace(state=states, is_trivial=np.zeros(lanes, bool))  # type: ignore[arg-type]
+
+
+def _next_start(start: Start, solved: Solved, state: Array, setup: Setup) -> Start:
+    found = solved.solution
+    trivial = found.converged & (found.n_active == 1) & (found.gap <= 4 * epsilon(found.gap.dtype))
+    return start._replace(state=state, is_trivial=trivial & setup.solver.continues)
 
 
 @jax.jit(static_argnames=("setup", "groups", "lanes"))
@@ -88,11 +99,11 @@ def _traced(
 ) -> Solved:
     dealt, order = _deal(tradeoff, groups, lanes)
 
-    def turn(state: Array, points: Tradeoff) -> tuple[Array, Solved]:
-        solution, state = _turn(table, points, start._replace(state=state), limits, setup)
-        return state, solution
+    def turn(start: Start, points: Tradeoff) -> tuple[Start, Solved]:
+        solved, state = _turn(table, points, start, limits, setup)
+        return _next_start(start, solved, state, setup), solved
 
-    solved = lax.map(lambda chain: lax.scan(turn, _first_state(start, lanes), chain)[1], dealt)
+    solved = lax.map(lambda chain: lax.scan(turn, _first_start(start, lanes), chain)[1], dealt)
     place = jnp.argsort(order.ravel())[: len(tradeoff.lam)]
     return jax.tree.map(lambda leaf: leaf.reshape(order.size, *leaf.shape[2 + (lanes > 1) :])[place], solved)
 
@@ -103,14 +114,12 @@ def _from_host(
     """One compiled call for each turn, so that progress shows and Ctrl-C is heard between them."""
     n_points = len(tradeoff.lam)
     dealt, order = _deal(tradeoff, groups, lanes)
-    start, limits = jax.device_put(
-        (options.start._replace(state=_first_state(options.start, lanes)), options.limits)
-    )
+    first, limits = jax.device_put((_first_start(options.start, lanes), options.limits))
     # Compiled here, the threads share one program and need none of the caller's thread-local JAX settings.
     function = solve_point if lanes == 1 else _solve_lanes
     points = Tradeoff(*(part[..., 0] if lanes == 1 else part for part in dealt))
     program = function.lower(
-        table, Tradeoff(*(part[0, 0] for part in points)), start, limits, options.setup
+        table, Tradeoff(*(part[0, 0] for part in points)), first, limits, options.setup
     ).compile()
     shapes, layout = jax.tree.flatten(program.out_info[0])
     results = [np.empty((n_points + 1, *shape.shape[lanes > 1 :]), shape.dtype) for shape in shapes]
@@ -118,15 +127,17 @@ def _from_host(
     x64 = jax.config.values["jax_enable_x64"]
 
     def run_group(group: int) -> None:
-        state = start.state
+        start = first
         with jax.enable_x64(x64):
             for turn, places in enumerate(order[group]):
                 if stop.is_set() or places.min() == n_points:
                     return
                 point = Tradeoff(*(part[group, turn] for part in points))
-                solution, state = program(table, point, start._replace(state=state), limits)
-                for result, leaf in zip(results, jax.tree.leaves(solution), strict=True):
+                solved, state = program(table, point, start, limits)
+                solved = jax.tree.map(np.asarray, solved)
+                for result, leaf in zip(results, jax.tree.leaves(solved), strict=True):
                     result[places] = leaf
+                start = _next_start(start, solved, state, options.setup)
                 finished[group] += int((places < n_points).sum())
 
     pool = ThreadPoolExecutor(groups)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.numerics.safe import floor, matmul, normalise
+from ibjax.numerics.safe import first_largest, floor, matmul, normalise
 from ibjax.tables.kernel import flat
 
 
@@ -21,12 +21,6 @@ class Links(NamedTuple):
 def unit_roots(state: Array) -> Array:
     """[K, U]: √s for each cluster. Twice one less their overlap is the squared Hellinger distance."""
     return jnp.sqrt(normalise(flat(state), 0))
-
-
-def first_largest(values: Array) -> Array:
-    """`argmax` over axis 0, as two reductions that XLA vectorises on a CPU."""
-    index = jnp.arange(len(values), dtype=jnp.int32)[:, None]
-    return jnp.where(values >= values.max(0, keepdims=True), index, len(values) - 1).min(0)
 
 
 def outranks(score: Array) -> Array:

@@ -118,7 +118,7 @@ def solve_point(
 
 def _run(rule: DirectRule, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup) -> Outcome:
     """The solver's outcome; or the constant encoder, at no cost, where that is known to be best."""
-    trivial, dtype = tradeoff.is_trivial, start.state.dtype
+    trivial, dtype = tradeoff.is_trivial | start.is_trivial, start.state.dtype
     progress = Progress(jnp.int32(0), jnp.full(setup.history or 0, jnp.nan, dtype))
     limits = limits._replace(max_steps=jnp.where(trivial, 0, limits.max_steps))
     outcome = setup.solver._run(rule, start, limits, progress)

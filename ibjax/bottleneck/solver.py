@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.merging import is_redundant, leaders, link
@@ -24,6 +25,8 @@ class Start(NamedTuple):
     """[Y, Z, U]: the neighbouring solution of a sweep, or zeros."""
     seed: Array
     has_key: Array
+    is_trivial: Array | np.bool_ = np.False_
+    """Whether the constant encoder was best at a larger β, and so is best here."""
 
 
 class Outcome(NamedTuple):

@@ -47,6 +47,14 @@ def with_value(traced: Array, value: Array) -> Array:
     return lax.stop_gradient(value) + (traced - lax.stop_gradient(traced))
 
 
+def first_largest(values: Array, axis: int = 0) -> Array:
+    """`argmax`, as two float reductions, which XLA vectorises on a CPU."""
+    axis %= values.ndim
+    values, last = lax.stop_gradient(values), values.shape[axis] - 1
+    index = lax.broadcasted_iota(values.dtype, values.shape, axis)
+    return jnp.where(values >= values.max(axis, keepdims=True), index, last).min(axis).astype(jnp.int32)
+
+
 def matmul(left: Array, right: Array) -> Array:
     """The one matrix product. The TF32 and bfloat16 defaults of accelerators stall the iteration."""
     return jnp.matmul(left, right, precision="highest")

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ibjax.bottleneck.merging import first_largest, unit_roots
+from ibjax.bottleneck.merging import unit_roots
 from ibjax.bottleneck.rule import DirectRule
 from ibjax.numerics.noise import reseed, uniform, uniform_rows
-from ibjax.numerics.safe import matmul, safe_divide
+from ibjax.numerics.safe import first_largest, matmul, safe_divide
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
