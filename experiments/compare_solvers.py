@@ -13,7 +13,7 @@ from experiments import common, datasets
 from ibjax import plot
 
 TARGET = 1e-3
-N_WORDS = 2000
+N_WORDS = 1000
 
 
 class Source(NamedTuple):

@@ -17,8 +17,6 @@ Entrant = Solver | Callable[[Any], Any]
 
 NAMES = ("paper", "direct", "accelerated", "search", "adam", "sgd", "lbfgs")
 RUNGS_A_DECADE = 2
-MARGIN = 2
-"""Tuning ends when this many worse rates lie on each side of the best."""
 MAX_TRIALS = 16
 
 
@@ -67,7 +65,8 @@ def _as_entrant(given: Any) -> Entrant:
 def tune(trial: Callable[[float], np.ndarray], guess: float, target: float) -> float:
     """The best learning rate on a ladder of half decades; `trial(rate)` is the objective at each step.
 
-    The best is the first to come within `target` of the highest objective that any rate ends at.
+    The best is the first to come within `target` of the highest objective that any rate ends at. The
+    search ends when both of its neighbours do worse.
     """
     curves: dict[int, np.ndarray] = {}
     best = round(RUNGS_A_DECADE * math.log10(guess))
@@ -80,7 +79,7 @@ def tune(trial: Callable[[float], np.ndarray], guess: float, target: float) -> f
         return within.argmax() if within[-1] else math.inf, -curves[rung][-1], abs(rung - best)
 
     while len(curves) < MAX_TRIALS:
-        untried = [rung for rung in range(best - MARGIN, best + MARGIN + 1) if rung not in curves]
+        untried = [rung for rung in (best - 1, best, best + 1) if rung not in curves]
         if not untried:
             break
         curves.update({rung: trial(rate_of(rung)) for rung in untried})
