@@ -1,8 +1,6 @@
 """Time per step and peak memory of `solve`, from 1 to 10 million rows of 8 columns, with 32 clusters."""
 
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +9,7 @@ import jax
 import numpy as np
 
 import ibjax
+from experiments.benchmarks.memory import peak_resident_bytes
 from experiments.common import parser, print_table
 
 N_COLUMNS, N_CLUSTERS, BETA, STEPS = 8, 32, 20.0, 8
@@ -44,7 +43,7 @@ def peak_bytes() -> int:
     on_device = jax.devices()[0].memory_stats()
     if on_device:
         return on_device["peak_bytes_in_use"]
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return peak_resident_bytes()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

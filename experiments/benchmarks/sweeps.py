@@ -1,0 +1,95 @@
+"""Whole float64 sweeps with the default solver, beside the NumPy loop and embo."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments import datasets
+from experiments.benchmarks.peers import peer_python
+from experiments.common import parser, print_table
+
+SHAPES = {"32x8": (32, 8), "128x16": (128, 16), "512x32": (512, 32)}
+BETAS = np.geomspace(1, 100, 50)
+HEADER = (
+    *("Table", "Solver", "Warm, s", "Compile, s", "Peak, MB", "Mean objective"),
+    *("ibjax's speed-up", "With compiling", "ibjax's least lead"),
+)
+
+
+def run(solver: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any]:
+    python = peer_python("embo==1.1.0") if solver == "embo" else sys.executable
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder) / "work.npz"
+        np.savez(work, table=table, betas=betas)
+        command = [python, "-m", "experiments.benchmarks.contestant", solver, work]
+        return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+
+
+def rows_of(name: str, results: dict[str, dict[str, Any]]) -> list[tuple[Any, ...]]:
+    ours, rows = results["ibjax"], []
+    for solver, result in results.items():
+        speed_ups = (result["warm"] / (ours["warm"] + extra) for extra in (0, ours["compile"]))
+        lead = np.subtract(ours["objective"], result["objective"]).min()
+        against = (
+            ("",) * 3 if solver == "ibjax" else (*(f"{ratio:.3g}×" for ratio in speed_ups), f"{lead:.0e}")
+        )
+        costs = (f"{result['warm']:.3g}", f"{result['compile']:.1f}", f"{result['peak'] / 1e6:.0f}")
+        rows.append((name, solver, *costs, f"{np.mean(result['objective']):.6f}", *against))
+    return rows
+
+
+def check_frontier(ours: dict[str, Any], frontier: np.ndarray) -> None:
+    """Print how the curve lies against the published one, [points, (β, rate, relevance)]."""
+    betas, rate, relevance = frontier.T
+    lead = ours["objective"] - (betas * relevance - rate) / (1 + betas)
+    rate, relevance = np.array(ours["rate"]), np.array(ours["relevance"])
+    # The curve is concave if no point lies above the supporting line of another.
+    scores = (betas[:, None] * relevance - rate) / (1 + betas[:, None])
+    figures = {
+        "Points converged": f"{sum(ours['converged'])} of {len(betas)}",
+        "Least lead over the published objective": lead.min(),
+        "Largest lead": lead.max(),
+        "Largest gap": max(ours["gap"]),
+        "Largest fall in rate or relevance as β rises": -np.diff([rate, relevance]).min(),
+        "Most that a point lies above another's supporting line": (scores.max(1) - scores.diagonal()).max(),
+        "Median steps a point": np.median(ours["steps"]),
+    }
+    print_table(("Colour model", ""), figures.items())
+
+
+def main() -> None:
+    options = parser(__doc__, data="optional")
+    options.add_argument("--only", nargs="+", choices=[*SHAPES, "colour"], help="(default: all)")
+    given = options.parse_args()
+    names = given.only or (["32x8"] if given.quick else [*SHAPES, *(["colour"] if given.data else [])])
+    if "colour" in names and not given.data:
+        options.error("the colour model needs --data")
+    rows = []
+    for name in names:
+        if name == "colour":
+            model, frontier = (
+                datasets.colour_model(given.data),
+                datasets.colour_frontier(given.data).to_numpy(),
+            )
+            table, betas = model.p_x[:, None] * model.p_y_given_x, frontier[:, 0]
+        else:
+            cells = np.random.default_rng(given.seed).dirichlet(np.full(np.prod(SHAPES[name]), 0.5))
+            table, betas = cells.reshape(SHAPES[name]), BETAS
+        solvers = ("ibjax", "NumPy") if name == "colour" or given.quick else ("ibjax", "NumPy", "embo")
+        results = {}
+        for solver in solvers:
+            results[solver] = run(solver, table, betas)
+            print(f"{name}, {solver}: {results[solver]['warm']:.3g} s", file=sys.stderr)
+            if (name, solver) == ("colour", "ibjax"):
+                check_frontier(results[solver], frontier)
+        rows += rows_of(name, results)
+    print_table(HEADER, rows)
+
+
+if __name__ == "__main__":
+    main()
