@@ -5,7 +5,6 @@ import sys
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ibjax.numerics.checks import MASS_RULE, as_masses, describe_cell, float_dtype, is_traced

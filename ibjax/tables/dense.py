@@ -64,10 +64,14 @@ class DenseTable:
         n_rows, most = self.shape[0], BLOCK_ROWS if on_cpu() else ACCELERATOR_ROWS
         n_blocks = 1 if n_rows <= 4 * most else -(-n_rows // most)
         height = -(-n_rows // n_blocks)
-        cells = pad_rows(jnp.where(valid, self.cells, 1).reshape(n_rows, -1), n_blocks * height)
-        cells = cells.reshape(n_blocks, height, -1)
-        mass = cells.sum(2)
-        conditional = safe_divide(cells, mass[..., None])
+        cells = self.cells.reshape(n_rows, -1)
+        # Summed before they are replaced or padded, the cells need only one copy.
+        mass = jnp.where(valid, cells.sum(1), cells.shape[1])
+        conditional = safe_divide(jnp.where(valid, cells, 1), mass[:, None])
+        mass, conditional = (
+            pad_rows(part, n_blocks * height).reshape(n_blocks, height, *part.shape[1:])
+            for part in (mass, conditional)
+        )
         index = jnp.arange(mass.size, dtype=jnp.int32).reshape(mass.shape)
         transposed = conditional.mT if cells.size <= TRANSPOSED_CELLS else None
         return BlockRows(DenseBlock(mass, index, conditional, transposed), n_rows)

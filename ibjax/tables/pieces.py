@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 LENGTHS = (2, 4, 8, 16)
 """Longer pieces compile more slowly and run no faster."""
@@ -44,9 +44,11 @@ class Pieces(NamedTuple):
 
     def sum_cells(self, term: Callable[..., Array], values: Array, matrix: Array, n_rows: int) -> Array:
         """[n_rows, U]: the sum, over each row of one block, of term(a cell's value, its row of `matrix`)."""
-        # XLA would otherwise compute an entry of the matrix anew for each cell that reads it.
-        # The copy is for JAX, which cannot index an array that a `shard_map` closes over.
-        matrix = lax.optimization_barrier(jnp.array(matrix))
+        # JAX cannot index an array that a `shard_map` closes over, but it can index a copy.
+        matrix = jnp.array(matrix)
+        # A scatter of zeros makes XLA store the matrix. Otherwise, even behind an optimisation barrier, it
+        # computes an entry anew for each cell that reads it, which is four times slower.
+        matrix = matrix.at[self.column[0]].add(0, **_IN_BOUNDS)
         # Written as a reduction, this would store every cell's product first.
         terms = [
             term(values[:, place, None], matrix.at[self.column[:, place]].get(**_IN_BOUNDS))

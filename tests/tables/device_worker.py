@@ -42,7 +42,9 @@ def four_devices(counts, small, encoder, betas):
     curve = ibjax.sweep(by_lam, beta=betas, progress=lambda *told: reports.append(told), **options)
     both_ways = Problem.from_joint(small).shard(lam_shards=2)
     bad = jax.jit(lambda table: ibjax.critical_lambda(Problem.from_joint(table).shard()))
+    exported = jax.export.export(jax.jit(rate), platforms=["cuda", "tpu"])(counts, betas[0])
     return {
+        "exported": (exported.platforms, exported.nr_devices),
         "shard shapes": [shard.data.shape for shard in dense.table.parts.cells.addressable_shards],
         "joints": [dense.joint, sparse.shard().joint],
         "gradient": jax.jit(jax.value_and_grad(rate, (0, 1)))(counts, betas[0]),

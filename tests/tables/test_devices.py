@@ -101,6 +101,10 @@ def test_the_search_agrees_with_rows_and_lam_both_sharded(four):
             assert_allclose(four["search"][name][index], getattr(wanted, name), atol=1e-7)
 
 
+def test_a_sharded_solve_lowers_for_gpu_and_tpu(four):
+    assert four["exported"] == (("cuda", "tpu"), 4)
+
+
 def test_progress_is_reported_after_each_turn(four):
     assert four["reports"] == [(4, 5), (5, 5)]
 

@@ -108,6 +108,12 @@ def test_the_gradient_in_the_stored_cells_matches_finite_differences():
     assert_allclose(jax.grad(rate)(cells) @ direction, slope, rtol=1e-6)
 
 
+def test_a_sparse_solve_lowers_for_gpu_and_tpu():
+    problem = Problem.from_joint(coo_array(counts_of((8, 3, 2))))
+    program = jax.jit(lambda beta: ibjax.solve(problem, beta=beta, solver=ibjax.BlahutArimoto()).rate)
+    assert "callback" not in jax.export.export(program, platforms=["cuda", "tpu"])(6.0).mlir_module()
+
+
 def test_a_huge_table_is_never_made_dense():
     # Dense, this would be 320 GB. Each task's label names the row, so it keeps all that the encoder does.
     n = 200_000
