@@ -9,10 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import NamedSharding
+from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
 from ibjax.bottleneck.derivatives import Solved
@@ -40,11 +39,12 @@ def solve_points_on_mesh(
         return _traced(table, tradeoff, options.start, options.limits, options.setup, width)
     turns, place = _deal(jax.device_get(tradeoff), width)
     state, solved = _first_state(options.start, width), []
-    state = jax.make_array_from_callback(state.shape, _replicated(table), state.__getitem__)
+    state = jax.make_array_from_callback(state.shape, NamedSharding(table.mesh, Spec(LAM)), state.__getitem__)
     for turn, points in enumerate(zip(*turns, strict=True)):
         start = options.start._replace(state=state)
         solution, state = _turn(table, Tradeoff(*points), start, options.limits, options.setup)
-        solved.append(jax.device_get(solution))
+        # XLA aborts a CPU device that waits long for another, so the host waits for the slowest copy instead.
+        solved.append(jax.device_get(_gathered(jax.block_until_ready(solution), table.mesh)))
         report(min((turn + 1) * width, n_points))
     return jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves)[place], *solved))
 
@@ -61,8 +61,9 @@ def _first_state(start: Start, width: int) -> Any:
     return namespace(start.state).stack([start.state] * width)
 
 
-def _replicated(table: ShardedTable) -> NamedSharding:
-    return NamedSharding(table.mesh, Spec())
+@jax.jit(static_argnames="mesh")
+def _gathered(solved: Solved, mesh: Mesh) -> Solved:
+    return lax.with_sharding_constraint(solved, NamedSharding(mesh, Spec()))
 
 
 @jax.jit(static_argnames=("setup", "width"))
@@ -75,7 +76,7 @@ def _traced(
         return _turn(table, points, start._replace(state=state), limits, setup)[::-1]
 
     _, solved = lax.scan(turn, _first_state(start, width), turns)
-    return jax.tree.map(lambda leaf: jnp.concatenate(leaf)[place], solved)
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[place], _gathered(solved, table.mesh))
 
 
 @jax.jit(static_argnames="setup")
@@ -106,4 +107,4 @@ def _turn(
             axis_names={LAM} if table.mesh.shape[ROWS] > 1 else {LAM, ROWS},
             check_vma=False,
         )(points, start.state, table.parts)
-    return lax.with_sharding_constraint(solved, _replicated(table))
+    return lax.with_sharding_constraint(solved, NamedSharding(table.mesh, Spec(LAM)))
