@@ -89,9 +89,9 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         splits = self._splits(tasks[0].codes, seed) if max(grid.shape) > 1 else ()
         loss = bayes.cross_validate(samples, splits, grid, seed)
         self.cv_results_ = {**grid._asdict(), "log_loss": loss}
-        best = np.unravel_index(loss.round(9).argmin(), loss.shape)
+        best: Any = np.unravel_index(loss.round(9).argmin(), loss.shape)
         # With nothing held out, there is no ground for compressing.
-        limit, point, index = map(int, (-1, grid.lam.argmax(), 0) if np.isnan(loss).all() else best)
+        limit, point, index = (-1, int(grid.lam.argmax()), 0) if np.isnan(loss).all() else best
         self.n_clusters_ = int(grid.n_clusters[limit])
         self.lam_, self.smoothing_ = float(grid.lam[point]), float(grid.smoothing[index])
         # The whole sweep again, since it is compiled already.
