@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ibjax.bottleneck.hard.partition import SLOTS_AT_ONCE
 from ibjax.bottleneck.rule import DirectRule, is_live
 from ibjax.numerics.noise import reseed, uniform
 from ibjax.numerics.safe import normalise
@@ -33,8 +34,8 @@ def _kicked(rule: DirectRule, state: Array, seed: Array) -> Array:
     """Empty one slot, and mostly refill it: with a random row, blended into the cluster that holds it."""
     dtype, live, own = state.dtype, is_live(state).ravel(), jnp.arange(state.shape[-1])
     n_live = live.sum(dtype=dtype)
-    # The empty slots together are as likely as half of the others. The last cluster is never dropped.
-    odds = jnp.where(live, (n_live > 1).astype(dtype), (n_live / 2) / jnp.maximum(len(own) - n_live, 1))
+    # The first empty slot is as likely as half of the others. The last cluster is never dropped.
+    odds = jnp.where(live, (n_live > 1).astype(dtype), jnp.where(own == live.argmin(), n_live / 2, 0))
     slot = jnp.argmax(odds / -jnp.log(uniform(reseed(seed, 0), own, dtype)))
     state = jnp.where(own == slot, 0, state)
 
@@ -61,9 +62,10 @@ def hop(
     """The best of `settle(state, steps)` over the starts that are not zero, and over hops from the best."""
     first = jnp.stack(starts)
     stored_cells = max(leaf.size for leaf in jax.tree.leaves(rule.source.rows))
-    allowance = min(int(WORK / ((stored_cells + rule.source.marginal.size) * first.shape[-1])), 2**29)
-    may_hop = allowance >= LEAST_STEPS and first.shape[-1] > 1
-    last_hop = jnp.minimum(steps + allowance, (steps + max_steps) // 2) if may_hop else steps
+    width = first.shape[-1]
+    allowance = WORK / (stored_cells + rule.source.marginal.size)
+    least_width = max(min(width, SLOTS_AT_ONCE), width // 8)
+    may_hop = allowance >= LEAST_STEPS * least_width and width > 1
 
     def advance(carry: tuple[Settled, Array, Array]) -> tuple[Settled, Array, Array]:
         best, turn, failures = carry
@@ -76,7 +78,9 @@ def hop(
 
     def running(carry: tuple[Settled, Array, Array]) -> Array:
         best, turn, failures = carry
-        hopeful = (failures < PATIENCE * (is_live(best.state).sum() + 2)) & (best.steps < last_hop)
+        n_live = is_live(best.state).sum()
+        affordable = jnp.minimum(allowance / jnp.maximum(n_live, least_width), (max_steps - steps) / 2)
+        hopeful = may_hop & (failures < PATIENCE * (n_live + 2)) & (best.steps - steps < affordable)
         return (best.steps < max_steps) & ((turn < len(first)) | hopeful)
 
     nothing = Settled(first[0], jnp.asarray(-jnp.inf, first.dtype), jnp.array(False), steps)

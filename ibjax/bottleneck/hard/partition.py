@@ -4,7 +4,7 @@ A partition is one int32 label for each row. Its objective, over β and in nats,
 of its clusters' worths.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_l
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
+SLOTS_AT_ONCE = 32
+"""Moves are priced for this many clusters at a time, so that the unused slots cost little."""
 LEAST_SHARE = 1e-3
 """Of the rows that gain by moving. Below it, only the best one moves."""
 
@@ -68,40 +70,60 @@ def _past_linear(share: Array, held: Array, signed_mass: Array) -> Array:
     return (held + change) * jnp.log1p(jnp.maximum(change / held, epsilon(held.dtype) - 1))
 
 
+def _slots_in_use(state: Array) -> Array:
+    """One past the last cluster that has mass."""
+    return jnp.where(is_live(state).ravel(), jnp.arange(1, state.shape[-1] + 1, dtype=jnp.int32), 0).max()
+
+
 def best_moves(rule: DirectRule, now: Partition) -> tuple[Array, Array]:
     """For each row, the best other cluster and the exact gain of moving there alone; 0 if within rounding."""
     n_labels, n_tasks, width = now.state.shape
-    dtype, task_weight = now.state.dtype, 1 - 1 / rule.beta
-    cells, by_task = (at_least(part, floor(dtype)) for part in (now.state, now.state.sum(0, keepdims=True)))
-    weights = kernel.flat(jnp.log(cells) - task_weight * jnp.log(by_task))
+    dtype, task_weight, size = now.state.dtype, 1 - 1 / rule.beta, min(width, SLOTS_AT_ONCE)
+    tasks = jnp.tile(jnp.eye(n_tasks, dtype=dtype), (n_labels, 1))
 
-    def visit(block: Block, labels: Array) -> tuple[None, tuple[Array, Array]]:
-        own = labels[:, None] == jnp.arange(width)[None, :]
-        signed = jnp.where(own, -1, 1) * block.mass[:, None]
-        side = (
-            jnp.ones((1, 1), dtype)
-            if n_tasks == 1
-            else block.average(jnp.tile(jnp.eye(n_tasks, dtype=dtype), (n_labels, 1)))
-        )
-        change = signed * block.average(weights) + block.sum_cells(_past_linear, kernel.flat(cells), signed)
-        change -= task_weight * _past_linear(side[:, :, None], by_task, signed[:, None, :]).sum(1)
-        gains = jnp.where(own, -jnp.inf, change + jnp.where(own, change, 0).sum(1, keepdims=True))
-        gain = gains.max(1)
-        return None, (
-            gains.argmax(1).astype(jnp.int32),
-            jnp.where(gain > 64 * epsilon(dtype) * block.mass, gain, 0),
-        )
+    def try_slots(turn: Array, found: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        slots = jnp.minimum(turn * size, width - size) + jnp.arange(size, dtype=jnp.int32)
+        state = now.state[..., slots]
+        cells, by_task = (at_least(part, floor(dtype)) for part in (state, state.sum(0, keepdims=True)))
+        weights = kernel.flat(jnp.log(cells) - task_weight * jnp.log(by_task))
 
-    return rule.source.rows.scan(visit, now.labels)[1]
+        def visit(
+            block: Block, labels: Array, target: Array, joining: Array, leaving: Array
+        ) -> tuple[None, Any]:
+            own = labels[:, None] == slots[None, :]
+            signed = jnp.where(own, -1, 1) * block.mass[:, None]
+            side = jnp.ones((1, 1), dtype) if n_tasks == 1 else block.average(tasks)
+            change = signed * block.average(weights) + block.sum_cells(
+                _past_linear, kernel.flat(cells), signed
+            )
+            change -= task_weight * _past_linear(side[:, :, None], by_task, signed[:, None, :]).sum(1)
+            joins = jnp.where(own, -jnp.inf, change)
+            return None, (
+                jnp.where(joins.max(1) > joining, slots[joins.argmax(1)], target),
+                jnp.maximum(joins.max(1), joining),
+                jnp.maximum(jnp.where(own, change, -jnp.inf).max(1), leaving),
+            )
+
+        return rule.source.rows.scan(visit, now.labels, *found)[1]
+
+    _, mass = rule.source.rows.scan(lambda block: (None, block.mass))
+    # One empty slot stands for all of them.
+    n_turns = -(-jnp.minimum(_slots_in_use(now.state) + 1, width) // size)
+    start = (now.labels, mass - jnp.inf, mass - jnp.inf)
+    target, joining, leaving = lax.fori_loop(jnp.int32(0), n_turns, try_slots, start)
+    return target, jnp.where(joining + leaving > 64 * epsilon(dtype) * mass, joining + leaving, 0)
 
 
 def merged(rule: DirectRule, now: Partition) -> tuple[Partition, Array]:
     """Join the pairs of clusters that gain most from each other; also returns whether there were any."""
     state, own = now.state, jnp.arange(now.state.shape[-1], dtype=jnp.int32)
     alone, live = worth(state, rule.beta), is_live(state).ravel()
-    together = lax.map(
-        lambda cluster: worth(state + cluster[..., None], rule.beta), jnp.moveaxis(state, -1, 0)
-    )
+
+    def pair_with(cluster: Array, together: Array) -> Array:
+        return together.at[cluster].set(worth(state + state[..., cluster, None], rule.beta))
+
+    blank = jnp.zeros((len(own), len(own)), state.dtype)
+    together = lax.fori_loop(jnp.int32(0), _slots_in_use(state), pair_with, blank)
     apart = alone[:, None] + alone[None, :]
     gains = (together + together.T) / 2 - apart - 8 * epsilon(state.dtype) * jnp.abs(apart)
     gains = jnp.where(live[:, None] & live[None, :] & (own[:, None] != own[None, :]), gains, -jnp.inf)

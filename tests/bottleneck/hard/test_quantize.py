@@ -1,10 +1,13 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import sparse, stats
 
 import ibjax
 from ibjax import Status, quantize
+from ibjax.bottleneck.hard.partition import Partition, best_moves
+from ibjax.bottleneck.rule import DirectRule, Source
 from tests.bottleneck.hard.brute_force import best_hard_objective
 from tests.oracles import entropy, objective, padded, rate_and_relevance, seeded
 
@@ -54,6 +57,24 @@ def test_no_single_move_improves_the_result_and_the_key_does_not_matter():
     assert found.limit_binds and (np.diff(found.cluster_mass) <= 0).all()
     assert [quantize(table, 3, key=key).relevance for key in (1, 2)] == pytest.approx(2 * [max(moved)])
     assert quantize(table, 3, max_steps=3).status == Status.MAX_STEPS
+
+
+def test_moves_are_priced_exactly_across_many_slots():
+    table, labels, beta = seeded(0, MANY), np.arange(40, dtype=np.int32) % 35, 4.0
+
+    @jax.jit
+    def priced(table):
+        rule = DirectRule(Source.of(ibjax.Problem.from_joint(table).table), jnp.asarray(beta), jnp.ones(()))
+        return best_moves(rule, Partition.of(rule, labels, 50))
+
+    def nats(labels):
+        return objective(table, np.eye(50)[labels], 0.8) / 0.8 * np.log(2)
+
+    target, gain = priced(table)
+    for x in range(0, 40, 3):
+        gains = [nats(np.where(np.arange(40) == x, u, labels)) - nats(labels) for u in range(36)]
+        assert gain[x] == pytest.approx(max(gains), abs=1e-12)
+        assert gain[x] == 0 or target[x] == np.argmax(gains)
 
 
 def test_a_sixteen_level_gaussian_quantiser():
