@@ -30,7 +30,7 @@ def words_by_class(corpus: datasets.Corpus) -> np.ndarray:
 
 
 def sources(data: Path | None, seed: int) -> Iterator[Source]:
-    yield Source("Three tasks", datasets.related_tasks(seed, (64, 4, 3), 6, 0.3), 32, (0.9, 0.97, 0.995))
+    yield Source("Three tasks", datasets.related_tasks(seed, (64, 4, 3), 6, 0.3), 32, (0.95, 0.98, 0.995))
     if data is None:
         return
     colour = datasets.colour_model(data)
