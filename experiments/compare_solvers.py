@@ -30,7 +30,7 @@ def words_by_class(corpus: datasets.Corpus) -> np.ndarray:
 
 
 def sources(data: Path | None, seed: int) -> Iterator[Source]:
-    yield Source("Three tasks", datasets.related_tasks(seed, (64, 4, 3), 6, 0.3), 32, (0.95, 0.98, 0.995))
+    yield Source("Three tasks", datasets.related_tasks(seed, (64, 4, 3), 6, 0.3), 32, (0.9, 0.97, 0.995))
     if data is None:
         return
     colour = datasets.colour_model(data)
@@ -67,6 +67,20 @@ def _rounded(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
+def draw(results: dict[str, ibjax.Comparison], folder: Path | None) -> None:
+    for against in ("steps", "seconds"):
+        figure, panels = common.new_figure(3, len(results))
+        for place, ax in enumerate(panels):
+            name, result = list(results.items())[place // 3]
+            plot.comparison(result, place % 3, against=against, ax=ax)
+            ax.set_title(f"{name}, {ax.get_title()}")
+            ax.legend().remove()
+        figure.legend(
+            *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False
+        )
+        common.save_figure(figure, folder, f"comparison-{against}")
+
+
 def main() -> None:
     options = common.parser(__doc__, data="optional").parse_args()
     jax.config.update("jax_enable_x64", True)
@@ -78,15 +92,7 @@ def main() -> None:
         )
         print_table(source, result)
         results[source.name] = result
-    for against in ("steps", "seconds"):
-        figure, panels = common.new_figure(3, len(results))
-        for place, ax in enumerate(panels):
-            name, result = list(results.items())[place // 3]
-            plot.comparison(result, place % 3, against=against, ax=ax)
-            ax.set_title(f"{name}, {ax.get_title()}")
-            if place:
-                ax.get_legend().remove()
-        common.save_figure(figure, options.out, f"comparison-{against}")
+    draw(results, options.out)
 
 
 if __name__ == "__main__":
