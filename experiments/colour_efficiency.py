@@ -51,10 +51,13 @@ def read_naming(path: Path, n_chips: int) -> dict[str, np.ndarray]:
     answers = pd.read_csv(
         path, dtype=str, keep_default_na=False, sep=None, engine="python", encoding="utf-8-sig"
     )
-    answers = answers.rename(columns=lambda name: name.strip().lower()).map(str.strip)
+    answers = answers.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
     if missing := {"language", "chip", "term"} - set(answers):
         raise ValueError(f"it lacks the columns {sorted(missing)}")
-    answers["chip"], answers["count"] = pd.to_numeric(answers["chip"]), pd.to_numeric(answers.get("count", 1))
+    answers["chip"], answers["count"] = (
+        pd.to_numeric(answers["chip"], "coerce"),
+        pd.to_numeric(answers.get("count", 1), "coerce"),
+    )
     chips = range(1, n_chips + 1)
     bad = ~(
         answers["chip"].isin(chips) & answers["count"].between(0, np.inf, "left") & (answers["term"] != "")
@@ -108,7 +111,7 @@ def main() -> None:
     } | ({"given": given} if given else {})
     problem = ibjax.Problem.from_conditional(model.p_x, model.p_y_given_x)
     # Languages lie just above β = 1, so the grid is even in log(β − 1).
-    curve = ibjax.sweep(problem, beta=[1, *(1 + np.geomspace(0.01, 3, 6 if arguments.quick else 80))])
+    curve = ibjax.sweep(problem, beta=[1, *(1 + np.geomspace(0.004, 1.5, 6 if arguments.quick else 70))])
     if not curve.converged.all():
         print(f"{(~curve.converged).sum()} points of the curve did not converge")
 

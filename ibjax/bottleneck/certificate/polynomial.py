@@ -49,7 +49,7 @@ def point_above(values: np.ndarray, limit: float, margin: float, budget: Budget)
     corners = np.indices((2,) * n_axes).reshape(n_axes, -1)
     corner_index = np.ravel_multi_index(tuple(corners * (ORDER - 1)), values.shape)
 
-    stack = [(patch, np.zeros((1, n_axes)), np.ones((1, n_axes)))]
+    stack: list[tuple[np.ndarray, ...]] = [(patch, np.zeros((1, n_axes)), np.ones((1, n_axes)))]
     while stack:
         patches, origin, extent = stack.pop()
         budget.spend(2 * patches.size + 1e4)
@@ -65,7 +65,7 @@ def point_above(values: np.ndarray, limit: float, margin: float, budget: Budget)
         budget.spend(4 * n_axes * patches.size + 1e5)
         overshoot = [-_along(_SECOND_DIFFERENCE, patches, axis, n_axes).min(axis=1) for axis in range(n_axes)]
         chosen = np.argmax(overshoot, axis=0)
-        halves = []
+        halves: list[tuple[np.ndarray, ...]] = []
         for axis in np.unique(chosen):
             these = chosen == axis
             half = extent[these] * (np.arange(n_axes) == axis) / 2

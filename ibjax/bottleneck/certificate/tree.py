@@ -26,7 +26,7 @@ class Tree:
     def over(cls, group: np.ndarray) -> "Tree":
         """A balanced tree that first picks a group, then a leaf in it. `group` [leaves] must rise."""
         left, right = np.zeros((2, len(group), len(group) - 1))
-        within_group = []
+        within_group: list[bool] = []
         spans = [(0, len(group))]
         while spans:
             begin, end = spans.pop()

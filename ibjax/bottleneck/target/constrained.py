@@ -47,6 +47,7 @@ class ConstrainedSearch(NamedTuple):
     table: Table
     goal: Goal
     tol: float
+    max_steps: int
     row_mass: np.ndarray  # [X], p(x)
     marginal: np.ndarray  # [Y, Z, 1], p(y,z)
 
@@ -75,7 +76,7 @@ class ConstrainedSearch(NamedTuple):
     def _run(self, run: Run, cycles: int) -> Run:
         """Squared extrapolation on √q, kept only where it does no worse than two plain steps."""
         reach, calm = 4.0, 0
-        for _ in range(cycles):
+        for _ in range(max(1, min(cycles, self.max_steps // 4))):
             first = self._step(run.clusters.state, run.log_beta)
             second = self._step(first.clusters.state, first.log_beta)
             root = np.sqrt(run.clusters.state)

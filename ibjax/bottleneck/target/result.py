@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -62,7 +63,7 @@ def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int
     allowed = [low, high]
     for mixture in mixtures(low, high, goal):
         if shortfall(mixture) <= curve.tol / 2 + margin * (1 if goal.on_rate else found.support.beta):
-            if len(mixture) > min(limit, np.count_nonzero(mixture.row_mass) + 1):
+            if len(mixture) > min(limit, int(np.count_nonzero(mixture.row_mass)) + 1):
                 mixture = independent(mixture, goal)
             if len(mixture) <= limit:
                 return _solution(curve, found.support, mixture, limit, converged)
@@ -74,7 +75,14 @@ def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int
         _filled(low, high, limit),
         _filled(high, low, limit),
     ]
-    search = ConstrainedSearch(table, goal, curve.tol, low.row_mass, low.state.sum(-1, keepdims=True))
+    search = ConstrainedSearch(
+        table,
+        goal,
+        curve.tol,
+        int(curve.options.limits.max_steps),
+        low.row_mass,
+        low.state.sum(-1, keepdims=True),
+    )
     run = search.best(starts, limit, found.support.beta, int(curve.options.start.seed))
     curve.steps += run.steps
     best = min([run.clusters, *allowed], key=shortfall)
@@ -123,6 +131,6 @@ def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, lim
     beta = float(solution.beta)
     objective = float(solution.lam) * float(figures.relevance) - float(figures.rate) / (1 + beta)
     gap = max(float(solution.objective) + float(solution.gap) - objective, 0)
-    floats = {"objective": objective, "gap": gap, "_encoder": encoder}
+    floats: dict[str, Any] = {"objective": objective, "gap": gap, "_encoder": encoder}
     floats = {name: jax.device_put(np.asarray(value, problem.dtype)) for name, value in floats.items()}
     return replace(solution, **vars(figures), **floats)

@@ -68,13 +68,22 @@ def solve_at_relevance(
 
 
 def _solve_at(
-    problem: Any, name: str, values: Any, progress: Any, n_clusters: Any, solver: Any, init: Any, *rest: Any
+    problem: Any,
+    name: str,
+    values: Any,
+    progress: Any,
+    n_clusters: Any,
+    solver: Any,
+    init: Any,
+    key: Any,
+    tol: Any,
+    max_steps: Any,
 ) -> Solution:
     # Imported here because SciPy's solvers would slow every start of the package.
     from ibjax.bottleneck.target.result import best_solution
 
     problem = as_problem(problem)
-    require_concrete(f"solve_at_{name}", problem, values, init, *rest)
+    require_concrete(f"solve_at_{name}", problem, values, init, key, tol, max_steps)
     values = as_numbers(name, values, 0, 1)
     require(name, values, values >= 0, "it must be 0 or more bits")
     n_rows = problem.shape[0]
@@ -82,7 +91,7 @@ def _solve_at(
     check_size(problem, limit, values.size)
     # One β never needs more clusters than rows, and with that many the compiled program is `solve`'s own.
     width = min(limit, n_rows) if init is None else limit
-    curve = Curve(problem, as_options(problem, width, solver, init, *rest, None))
+    curve = Curve(problem, as_options(problem, width, solver, init, key, tol, max_steps, None))
     goals = [Goal(name == "rate", float(value)) for value in values.ravel()]
     if name == "relevance" and values.max() > curve.information + curve.allowance:
         raise ValueError(

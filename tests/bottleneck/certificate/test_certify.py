@@ -9,12 +9,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import entr
 
 import ibjax
+from tests.oracles import padded, seeded
 
 BINARY = np.array([[45.0, 5], [5, 45]])
-
-
-def seeded(seed, shape, concentration=0.5):
-    return np.random.default_rng(seed).dirichlet(np.full(np.prod(shape), concentration)).reshape(shape)
 
 
 def binary_optimum(lam):
@@ -40,7 +37,7 @@ def small_table(seed):
     shape = (rng.choice([2, 3, 4, 4]), rng.choice([2, 3, 3]), rng.choice([1, 2]))
     table = seeded(seed, shape, rng.choice([0.2, 0.5, 2]))
     table[(table < 0.01) & (seed % 3 == 0)] = 0
-    return np.pad(table, [(0, full - size) for full, size in zip((4, 3, 2), shape, strict=True)])
+    return padded(table)
 
 
 def test_the_envelope_matches_a_closed_form(envelope):
@@ -81,7 +78,7 @@ def test_the_bounds_enclose_a_closed_form_for_any_encoder(given, lam, encoder):
 @pytest.mark.parametrize("shape", [(1000, 4, 1), (1000, 2, 2)])
 def test_a_thousand_rows_are_proved(shape):
     # Both as [X, 4, 2], to share one compilation.
-    table = np.pad(seeded(2, shape), [(0, 0), (0, 4 - shape[1]), (0, 2 - shape[2])])
+    table = padded(seeded(2, shape), (1000, 4, 2))
     assert ibjax.certify(table, ibjax.solve(table, 0.9, n_clusters=56)).proved
 
 

@@ -4,16 +4,6 @@ from scipy.optimize import brentq
 from scipy.special import entr
 
 
-@pytest.fixture(scope="session")
-def pad():
-    def padded(table):
-        """As [4, 3, 2], so that the tests share one compiled solve."""
-        table = np.reshape(table, (*np.shape(table)[:2], -1)).astype(float)
-        return np.pad(table, [(0, full - size) for full, size in zip((4, 3, 2), table.shape, strict=True)])
-
-    return padded
-
-
 class BinaryCurve:
     """The closed form for a fair bit that is flipped one time in ten."""
 

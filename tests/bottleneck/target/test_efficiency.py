@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ibjax
+from tests.oracles import padded, seeded
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -22,18 +23,18 @@ def test_distances_match_the_closed_form(binary, seed):
 
 @pytest.mark.parametrize("beta", [2.5, 4, 9])
 def test_an_optimal_encoder_gets_its_own_beta_back(beta):
-    table = np.random.default_rng(1).dirichlet(np.full(24, 0.5)).reshape(4, 3, 2)
+    table = seeded(1)
     found = ibjax.efficiency(table, ibjax.solve(table, beta=beta).encoder)
     assert found.beta == pytest.approx(beta, rel=1e-4)
     assert 0 <= found.lost_relevance <= 1e-8
     assert 0 <= found.excess_rate <= 1e-8
 
 
-def test_the_ends_of_the_curve(binary, pad):
+def test_the_ends_of_the_curve(binary):
     constant = ibjax.efficiency(binary.table, [[1], [1]])
     assert (constant.excess_rate, constant.lost_relevance, constant.beta) == (0, 0, 1)
     # Telling repeated rows apart wastes a bit, whether or not anything else is kept.
-    table = pad(binary.table[[0, 0, 1, 1]])
+    table = padded(binary.table[[0, 0, 1, 1]])
     for encoder in (np.eye(4), np.eye(2)[[0, 1, 0, 1]]):
         assert ibjax.efficiency(table, encoder).excess_rate == pytest.approx(1, abs=1e-8)
     assert ibjax.efficiency(table, np.eye(4)).lost_relevance == pytest.approx(0, abs=1e-12)

@@ -5,36 +5,22 @@ import numpy as np
 import pytest
 import scipy.sparse
 from scipy.optimize import minimize
-from scipy.special import entr, softmax
+from scipy.special import softmax
 
 import ibjax
 from ibjax.bottleneck.target.clusters import Clusters
 from ibjax.bottleneck.target.goal import Goal
 from ibjax.bottleneck.target.mixing import independent
+from tests.oracles import padded, rate_and_relevance, seeded
 
 TRIANGLE = [[8, 1, 1], [1, 8, 1], [1, 1, 8]]
 TWO_BITS = [[[1, 1], [0, 0]], [[0, 1], [1, 0]], [[1, 0], [0, 1]], [[0, 0], [1, 1]]]
 
 
-def seeded(seed, shape=(4, 3, 2)):
-    return np.random.default_rng(seed).dirichlet(np.full(np.prod(shape), 0.5)).reshape(shape)
-
-
-def figures(table, encoder):
-    """Rate and relevance from their definitions."""
-    joint = np.reshape(table, (*np.shape(table)[:2], -1, 1)) / np.sum(table) * encoder[:, None, None, :]
-
-    def given_task(*kept):
-        dropped = tuple({0, 1, 3} - set(kept))
-        return (entr(joint.sum(dropped)).sum() - entr(joint.sum((0, 1, 3))).sum()) / np.log(2)
-
-    return [given_task(other) + given_task(3) - given_task(other, 3) for other in (0, 1)]
-
-
 def check_figures(table, found):
     encoder = np.asarray(found.encoder)
     np.testing.assert_allclose(encoder.sum(1), 1, atol=1e-12)
-    np.testing.assert_allclose(figures(table, encoder), [found.rate, found.relevance], atol=1e-12)
+    np.testing.assert_allclose(rate_and_relevance(table, encoder), [found.rate, found.relevance], atol=1e-12)
     objective = found.lam * found.relevance - (1 - found.lam) * found.rate
     assert float(found.objective) == pytest.approx(float(objective), abs=1e-12)
     assert (np.diff(found.cluster_mass) <= 1e-12).all()
@@ -68,12 +54,12 @@ def test_the_inside_of_a_jump_takes_four_clusters():
 @pytest.mark.parametrize(
     ("table", "slope"), [([[1, 0, 0], [0, 2, 0], [0, 0, 3], [0, 0, 1]], 1), (TWO_BITS, 0.5)]
 )
-def test_a_straight_curve_is_reached_from_both_axes(pad, table, slope, value):
+def test_a_straight_curve_is_reached_from_both_axes(table, slope, value):
     for found in (
-        ibjax.solve_at_rate(pad(table), value),
-        ibjax.solve_at_relevance(pad(table), slope * value),
+        ibjax.solve_at_rate(padded(table), value),
+        ibjax.solve_at_relevance(padded(table), slope * value),
     ):
-        check_figures(pad(table), found)
+        check_figures(padded(table), found)
         np.testing.assert_allclose([found.rate, found.relevance], [value, slope * value], atol=1e-8, rtol=0)
 
 
@@ -127,8 +113,8 @@ def test_the_end_of_the_curve_may_need_a_random_encoder():
     table = np.zeros((3, 2, 3))
     for card, other in itertools.permutations(range(3), 2):
         table[card, int(card > other), other] = 1
-    least = figures(table, np.array([[1, 0], [0.5, 0.5], [0, 1]]))
-    assert least[0] < figures(table, np.array([[1, 0], [1, 0], [0, 1]]))[0] - 0.1
+    least = rate_and_relevance(table, np.array([[1, 0], [0.5, 0.5], [0, 1]]))
+    assert least[0] < rate_and_relevance(table, np.array([[1, 0], [1, 0], [0, 1]]))[0] - 0.1
     solver = ibjax.BlahutArimoto()
     for found in (
         ibjax.solve_at_relevance(table, 1 / 3, solver=solver),
@@ -139,7 +125,7 @@ def test_the_end_of_the_curve_may_need_a_random_encoder():
 
 def best_with_few_clusters(table, rate, n_clusters):
     def point(logits):
-        return figures(table, softmax(logits.reshape(-1, n_clusters), axis=1))
+        return rate_and_relevance(table, softmax(logits.reshape(-1, n_clusters), axis=1))
 
     limit = {"type": "ineq", "fun": lambda logits: rate - point(logits)[0]}
     starts = np.random.default_rng(0).normal(size=(8, len(table) * n_clusters))
@@ -176,13 +162,14 @@ def test_dependent_clusters_are_dropped_at_no_loss():
         fewer = independent(clusters, goal)
         assert len(fewer) <= 5
         np.testing.assert_allclose(fewer.encoder.sum(1), 1)
-        np.testing.assert_allclose(figures(table, fewer.encoder), [fewer.rate, fewer.relevance])
+        np.testing.assert_allclose(rate_and_relevance(table, fewer.encoder), [fewer.rate, fewer.relevance])
         assert goal.room(fewer) == pytest.approx(0, abs=1e-13)
         assert goal.score(fewer) >= goal.score(clusters)
 
 
-def test_float32_meets_its_goal_as_reported(pad):
-    table = pad(TRIANGLE).astype(np.float32)
+@jax.enable_x64(False)
+def test_float32_meets_its_goal_as_reported():
+    table = padded(TRIANGLE).astype(np.float32)
     found = ibjax.solve_at_rate(table, 0.05)
     assert found.encoder.dtype == found.gap.dtype == np.float32
     assert float(found.rate) <= 0.05
