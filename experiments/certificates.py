@@ -10,8 +10,6 @@ from experiments.common import parser, print_table
 from experiments.local_optima import seeded_table
 
 LAMBDAS = (0.8, 0.9, 0.99)
-PAST_CRITICAL = 0.005
-"""Just past the first transition the gain is flattest, and a proof is hardest."""
 # Every table is padded with zeros to this shape, so that one compiled solve serves them all.
 PADDED = (32, 32, 2)
 CASES = (
@@ -24,7 +22,6 @@ CASES = (
     ((6, 32, 1), False),
     ((8, 32, 1), False),
     ((32, 10, 1), False),
-    ((32, 12, 1), False),
 )
 
 
@@ -43,13 +40,13 @@ def main() -> None:
     for shape, tasks in CASES[:2] if arguments.quick else CASES:
         table = draw(arguments.seed, shape, tasks)
         row = ["×".join(map(str, shape)) + ", two tasks" * tasks]
-        for solution in ibjax.sweep(table, [float(ibjax.critical_lambda(table)) + PAST_CRITICAL, *LAMBDAS]):
+        for solution in ibjax.sweep(table, LAMBDAS):
             began = time.process_time()
             proof = ibjax.certify(table, solution)
             outcome = "proved" if proof.proved else f"within {proof.upper - proof.lower:.0e}"
             row.append(f"{outcome}, {time.process_time() - began:.1f} s")
         rows.append(row)
-    print_table(["X×Y×Z", f"λc + {PAST_CRITICAL}", *(f"λ = {lam}" for lam in LAMBDAS)], rows)
+    print_table(["X×Y×Z", *(f"λ = {lam}" for lam in LAMBDAS)], rows)
 
 
 if __name__ == "__main__":

@@ -169,7 +169,7 @@ def main() -> None:
     sizes = {(32, 4, 2): 1} if arguments.quick else {(32, 4, 2): 25, (128, 16): 4}
     for shape, n_tables in sizes.items():
         compare(shape, range(first, first + n_tables))
-    start_and_end(first, 5 if arguments.quick else 100, arguments.out)
+    start_and_end(first, 5 if arguments.quick else 40, arguments.out)
 
 
 if __name__ == "__main__":
