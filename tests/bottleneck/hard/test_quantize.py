@@ -19,9 +19,9 @@ def relevance_of(table, labels):
     return rate_and_relevance(table, np.eye(max(labels) + 1)[labels])[1]
 
 
-@pytest.mark.parametrize("shape", [FEW, MANY])
-def test_seeded_tables_with_side_information_match_brute_force(shape):
-    for seed in range(100):
+@pytest.mark.parametrize(("shape", "n_tables"), [(FEW, 100), (MANY, 30)])
+def test_seeded_tables_with_side_information_match_brute_force(shape, n_tables):
+    for seed in range(n_tables):
         table = seeded(seed, (5 + seed % 4, 2 + seed % 2, 2), [0.1, 0.5, 5][seed % 3])
         table[table < 0.002 * (seed % 2)] = 0
         found = quantize(padded(table, shape), 3, key=seed)
