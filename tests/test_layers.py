@@ -7,7 +7,10 @@ from pathlib import Path
 
 import ibjax
 
-LAYERS = ["numerics", "tables", "fixed_point", "bottleneck", "shannon", "estimators", "io", "plot", "cli"]
+LAYERS = [
+    *("numerics", "tables", "fixed_point", "bottleneck", "shannon", "comparison"),
+    *("estimators", "io", "plot", "cli"),
+]
 PACKAGE = Path(ibjax.__file__).parent
 
 

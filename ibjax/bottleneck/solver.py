@@ -87,4 +87,4 @@ def local_outcome(
     redundant = is_redundant(links, tol)
     found = Found(state, encoder, leaders(links, redundant))
     n_active = (~redundant).sum(dtype=jnp.int32)
-    return Outcome(found, n_active, converged, upper_bound(rule, state, start.seed), progress)
+    return Outcome(found, n_active, converged, upper_bound(rule, state, start.seed, limits.tol), progress)

@@ -39,6 +39,27 @@ def test_a_binding_limit_is_reported_and_no_partition_does_better(seed):
     assert found.objective >= best - 1e-9
 
 
+@pytest.mark.parametrize("weight", [1e-6, 1e-9, 1e-11, 1e-14, 1e-30])
+def test_a_very_light_row_neither_stalls_the_search_nor_spoils_the_gap(weight):
+    table = seeded(2) * np.array([1, 1, 1, weight])[:, None, None]
+    for beta in (20, 150):
+        found = ibjax.solve(table, beta=beta)
+        assert found.converged and found.steps < 1000 and found.gap < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_key_finds_the_same_optimum_of_a_table_with_many_zeros(seed):
+    counts = np.round(60 * seeded(6 * seed + 4, (32, 4, 2)))
+    for lam in (0.85, 0.9, 0.95):
+        assert np.ptp([ibjax.solve(counts, lam, key=key).objective for key in range(3)]) < 1e-8
+
+
+def test_a_light_cluster_is_tried_at_full_precision():
+    table = seeded(61, (32, 4, 2)) * np.exp(3 * np.random.default_rng(61).normal(size=(32, 1, 1)))
+    found = ibjax.solve(table, 0.999)
+    assert found.gap < 1e-8 and found.objective >= objective(table, np.eye(32), 0.999) - 1e-12
+
+
 def test_transitions_are_where_the_clusters_change():
     curve = ibjax.sweep([[45, 5], [5, 45]], beta=[3, 1.5, 1.6, 1.2])
     assert ibjax.transitions(curve).tolist() == [2]

@@ -5,7 +5,8 @@ from jax import Array
 
 from ibjax.bottleneck.merging import is_redundant, leaders, link, outranks, pool, unit_roots
 from ibjax.bottleneck.rule import DirectRule, is_live
-from ibjax.bottleneck.search.probes import Landscape, Probes
+from ibjax.bottleneck.search.landscape import Landscape
+from ibjax.bottleneck.search.probes import Probes
 from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.newton import per_component
 from ibjax.numerics.noise import uniform, uniform_rows

@@ -7,7 +7,8 @@ from jax import Array, lax
 
 from ibjax.bottleneck.rule import DirectRule, growth_of
 from ibjax.bottleneck.search import moves
-from ibjax.bottleneck.search.probes import Landscape, nearest_cluster, search
+from ibjax.bottleneck.search.landscape import landscape_of
+from ibjax.bottleneck.search.probes import Probes, nearest_cluster, search
 from ibjax.fixed_point.loop import accelerate
 from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics.noise import reseed
@@ -97,33 +98,31 @@ def advance(plan: Plan, run: Search) -> Search:
     daring = jnp.minimum(run.stalls, 4).astype(tol.dtype)
     now = _settle(plan, run, tol, reseed(seed, 0), daring)
 
-    merit = now.merit
-    worse = (merit < run.best_merit - rule.rounding - tol / 10) & ~run.closing
-    improved = merit > run.best_merit + rule.rounding + jnp.where(now.swapped, tol / 10, 0)
+    worse = (now.merit < run.best_merit - rule.rounding - tol / 10) & ~run.closing
     state = jnp.where(worse, run.best, now.state)
-    precise = jnp.where(worse, run.best_is_precise, now.converged & (tol <= limits.tol))
-    stalls = jnp.where(improved, 0, run.stalls + 1)
-    swaps = run.swaps + now.swapped.astype(jnp.int32)
-    out_of_steps = (now.progress.steps >= limits.max_steps) | jnp.isnan(merit)
-    swaps_spent = (stalls >= plan.swap_patience) | (swaps >= 3 * plan.swap_patience)
-    at_limit = (moves.count_live(state) >= plan.limit) & (plan.limit < rule.source.rows.n_rows)
-    closing = (
-        run.closing
-        | out_of_steps
-        | jnp.where(
-            at_limit,
-            swaps_spent & ~improved | (swaps >= 3 * plan.swap_patience),
-            run.strict & (stalls >= PATIENCE),
-        )
-    )
-
     done = kernel.assign(rule.source.rows, rule.weights(state))
-    landscape = Landscape(rule, done.log_norm)
+    merit = done.mean_log_norm
+    improved = merit > run.best_merit + rule.rounding + jnp.where(now.swapped, tol / 10, 0)
+    precise = jnp.where(worse, run.best_is_precise, now.converged & (tol <= limits.tol))
+    at_limit = (moves.count_live(state) >= plan.limit) & (plan.limit < rule.source.rows.n_rows)
+    # A rough round merges light newcomers away, so it does not count against them.
+    was_fair = (run.demand > moves.count_live(run.best)) & (at_limit | ~run.coarse)
+    stalls = jnp.where(improved, 0, run.stalls + (was_fair | worse).astype(jnp.int32))
+    swaps = run.swaps + now.swapped.astype(jnp.int32)
+    out_of_steps = (now.progress.steps >= limits.max_steps) | ~jnp.isfinite(merit)
+    swaps_spent = (stalls >= plan.swap_patience) | (swaps >= 3 * plan.swap_patience)
+    closing = run.closing | out_of_steps | jnp.where(at_limit, swaps_spent, run.strict & (stalls >= PATIENCE))
+
+    landscape, forgiven = landscape_of(rule, done.log_norm, tol)
     resolution = rule.rounding + tol / 10
-    probes, steps = search(landscape, state, reseed(seed, 1), closing, resolution)
-    # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
-    growth = growth_of(Point(state, done.joint, merit, None))[nearest_cluster(probes.shape, state)[0]]
-    worthy = probes.value > resolution + 2 * jnp.maximum(growth - 1, 0)
+    growth = growth_of(Point(state, done.joint, merit, None))
+
+    def is_worthy(probes: Probes) -> Array:
+        # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
+        own_growth = growth[nearest_cluster(probes.shape, state)[0]]
+        return probes.value > resolution + 2 * jnp.maximum(own_growth - 1, 0)
+
+    probes, worthy, steps = search(landscape, state, reseed(seed, 1), closing, resolution, is_worthy, precise)
 
     def by_adding() -> tuple[Array, Array, Array]:
         return (
@@ -143,9 +142,9 @@ def advance(plan: Plan, run: Search) -> Search:
     return Search(
         state=jnp.where(finished, state, grown),
         best=state,
-        best_merit=done.mean_log_norm,
+        best_merit=merit,
         best_is_precise=precise,
-        bound=done.mean_log_norm + excess,
+        bound=merit + forgiven + excess,
         demand=moves.count_live(state) + jnp.where(finished, 0, wanted),
         coarse=~finished & (at_limit | (~strict & (excess > 0.03))),
         strict=strict,
