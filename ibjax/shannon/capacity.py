@@ -13,10 +13,10 @@ from ibjax.bottleneck.options import as_limits
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
 from ibjax.numerics.safe import LN2, matmul, normalise, with_value
-from ibjax.numerics.status import Status, status_of
+from ibjax.numerics.status import status_of
 from ibjax.shannon.channel import ChannelRule
 from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, blanked, over_targets
+from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, over_targets, reported
 from ibjax.shannon.tilting import AT_COST, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
 
@@ -109,9 +109,12 @@ def _solve(channel: Array, cost: Array, budget: Array, limits: Limits) -> Capaci
     law = found.joint
     bits = (law * rule.divergences(law)).sum() / LN2
     status = status_of(usable, jnp.isfinite(bits + found.gap), found.gap <= limits.tol)
-    figures = (with_value(bits, jnp.maximum(bits, 0)), least[0] + unit * found.tilted.cost)
-    return Capacity(
-        *blanked(usable, (*figures, slope_in_bits(found.tilted, unit), found.gap)),
-        *(status == Status.SUCCESS.value, status, found.steps),
-        *blanked(usable, (law[0], matmul(law, channel)[0])),
-    )
+    figures = {
+        "capacity": with_value(bits, jnp.maximum(bits, 0)),
+        "cost": least[0] + unit * found.tilted.cost,
+        "slope": slope_in_bits(found.tilted, unit),
+        "gap": found.gap,
+        "input": law[0],
+        "output": matmul(law, channel)[0],
+    }
+    return Capacity(**reported(figures, status, found.steps))

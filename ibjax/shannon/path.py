@@ -27,7 +27,7 @@ SPARE_STAGES = 2
 
 
 class Rule(Protocol):
-    """A Blahut-Arimoto step on a state [Z, U], whose rows sum to `task_mass` [Z, 1]."""
+    """A Blahut-Arimoto step on a state [Z, U], whose rows sum to `task_mass` [Z, 1]. A named tuple."""
 
     @property
     def goal(self) -> Goal: ...
@@ -46,8 +46,6 @@ class Rule(Protocol):
 
     def symmetric_at(self, binds: Array) -> "Rule":
         """A rule with the same fixed points, whose Jacobian at this one is exactly `respond`."""
-
-    def _replace(self, **fields: Any) -> Any: ...
 
 
 def default_max_steps(state_size: int) -> int:
@@ -104,7 +102,7 @@ class _Stage(NamedTuple):
     progress: Progress
 
 
-def _with_goal(rule: Rule, **fields: Array) -> Rule:
+def _with_goal(rule: Any, **fields: Array) -> Rule:
     return rule._replace(goal=rule.goal._replace(**fields))
 
 

@@ -16,7 +16,7 @@ from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
 from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, blanked, over_targets
+from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, over_targets, reported
 from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, Goal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
 from ibjax.tables.build import is_sparse, share_of_total
@@ -202,6 +202,12 @@ def _solve(
     short = by_rate & (rate > finite + limits.tol) & (value < jnp.inf)
     usable &= ~(by_rate & (rate - gap > value + limits.tol))
     status = status_of(usable, jnp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
-    figures = blanked(usable, (rate, distortion, jnp.where(kind == AT_SLOPE, value, slope), gap))
-    flags = (status == Status.SUCCESS.value, status, found.steps)
-    return RateDistortion(*figures, *flags, blanked(usable, rows.unpad(encoder)), shape)
+    slope = jnp.where(kind == AT_SLOPE, value, slope)
+    figures = {
+        "rate": rate,
+        "distortion": distortion,
+        "slope": slope,
+        "gap": gap,
+        "encoder": rows.unpad(encoder),
+    }
+    return RateDistortion(**reported(figures, status, found.steps), _shape=shape)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.numerics.checks import as_numbers, is_traced, require
+from ibjax.numerics.status import Status
 
 MAX_CELLS = 2**26
 
@@ -52,8 +53,11 @@ def over_targets(solve: Callable[[Any], Any], targets: Any, *inputs: Any) -> Any
     return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *points))
 
 
-def blanked(valid: Array, figures: Any) -> Any:
-    return jax.tree.map(lambda figure: jnp.where(valid, figure, jnp.nan), figures)
+def reported(figures: dict[str, Array], status: Array, steps: Array) -> dict[str, Array]:
+    """The fields of a result. Bad input gives NaN."""
+    valid = status != Status.BAD_INPUT.value
+    blanked = {name: jnp.where(valid, figure, jnp.nan) for name, figure in figures.items()}
+    return {**blanked, "converged": status == Status.SUCCESS.value, "status": status, "steps": steps}
 
 
 class Points:

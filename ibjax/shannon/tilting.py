@@ -125,7 +125,13 @@ class Goal(NamedTuple):
         costless = (self.kind == AT_COST) & (self.value <= floor(logits.dtype))
         first = jnp.where(costless, highest, jnp.clip(safe_log(self.guess), lowest, highest))
         endless = jnp.full_like(first, jnp.inf)
-        start = (first, -endless, endless, costless | (self.kind == AT_SLOPE), jnp.int32(0))
+        start: tuple[Array, ...] = (
+            first,
+            -endless,
+            endless,
+            costless | (self.kind == AT_SLOPE),
+            jnp.int32(0),
+        )
         return jnp.exp(lax.while_loop(lambda carry: ~carry[3] & (carry[4] < MAX_TRIALS), advance, start)[0])
 
 
