@@ -126,7 +126,7 @@ def start_and_end(seed: int, n_starts: int, out: Path | None) -> None:
         # Random encoders all start low. Higher starts are blurred copies of local and global optima.
         random, noise = rng.dirichlet(np.ones(32), (2, 32))
         from_random, local = follow_paper(table, lam, random)
-        blur = 10 ** rng.uniform(-3.5, 0)
+        blur = 10 ** rng.uniform(-6, 0)
         blurred = ((1 - blur) * np.asarray(anchor) + blur * noise for anchor in (local, best.encoder))
         values.append([from_random, *(follow_paper(table, lam, start)[0] for start in blurred)])
     starts, ends = np.array(values).T
