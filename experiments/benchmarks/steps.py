@@ -63,7 +63,7 @@ def own_step(joint: Any, state: np.ndarray, sharded: bool) -> Callable[[], Any]:
     return partial(jax.jit(lambda rule, state: rule(state)[1:3]), rule, jax.device_put(state[:, None]))
 
 
-def bare_operations(n_rows: int, n_columns: int, n_clusters: int) -> list[Callable[[], Any]]:
+def bare_operations(n_rows: int, n_columns: int, n_clusters: int) -> Sequence[Callable[[], Any]]:
     """The two products and the exponentials, each alone: in JAX, then in NumPy on one cached block."""
     table, logits = np.ones((n_rows, n_columns), np.float32), np.ones((n_rows, n_clusters), np.float32)
     weights, height = np.ones((n_columns, n_clusters), np.float32), 500
