@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import least_squares
 
@@ -20,7 +21,8 @@ def recover(channel: np.ndarray, observed: np.ndarray, max_solves: int) -> Any:
         problem = ibjax.Problem.from_conditional(jax.nn.softmax(scores), channel)
         # A local solver that starts from the observed encoder keeps its numbering of the clusters.
         found = ibjax.solve(problem, LAM, solver=ibjax.BlahutArimoto(), init=observed)
-        return (found.encoder - observed).ravel()
+        # Most of the evidence lies in the small probabilities.
+        return jnp.log((found.encoder + 1e-12) / (observed + 1e-12)).ravel()
 
     return least_squares(misfit, np.zeros(len(channel)), jax.jacfwd(misfit), max_nfev=max_solves, gtol=1e-14)
 
@@ -42,7 +44,7 @@ def main() -> None:
     free = SHAPE[0] - 1 - np.linalg.matrix_rank(fit.jac, tol=1e-8)
     print(
         f"{observed.shape[1]} clusters, {fit.nfev} solves. Largest errors: {np.abs(fit.fun).max():.0e} in the "
-        f"encoder, {np.abs(found - prior).max():.0e} in the prior. Directions that the encoder leaves open: {free}."
+        f"log encoder, {np.abs(found - prior).max():.0e} in the prior. Open directions: {free}."
     )
 
 

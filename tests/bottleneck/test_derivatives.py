@@ -144,7 +144,9 @@ def test_random_starts_leave_duplicates_that_do_no_harm_in_float32():
     for case in itertools.islice(seeded_cases(), 10):
         options = {"solver": LOCAL, "key": 1}
         first, _ = differences(partial(case.outputs, tol=TIGHT, **options))
-        assert relative_error(in_float32(case, **options)[:4], first[:4]).max() < 1e-2
+        # A start may end at the trivial solution, whose derivatives are zero.
+        for found, expected in zip(in_float32(case, **options)[:4], first[:4], strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-2 * np.abs(expected).max() + 1e-6, rtol=0)
 
 
 def test_a_solve_that_did_not_converge_has_finite_derivatives_that_are_not_zero():
@@ -187,11 +189,12 @@ def test_a_sparse_table_has_the_gradient_of_its_dense_form():
 
     def value(weights, tables, **options):
         problem = ibjax.Problem.from_tasks(tables, weights)
-        return summary(ibjax.solve(problem, 0.9, solver=LOCAL, **options)).sum()
+        return ibjax.solve(problem, 0.9, solver=LOCAL, key=1, **options).rate
 
     stored = [sparse.csr_array(table[..., task]) for task in range(2)]
     assert "Sparse" in type(ibjax.Problem.from_tasks(stored).table).__name__
     first, _ = differences(lambda move: value(1 + move, list(table.transpose(2, 0, 1)), tol=TIGHT), 2)
+    assert np.abs(first).min() > 1e-3
     np.testing.assert_allclose(jax.grad(value)(np.ones(2), stored), first, rtol=1e-5)
 
 
