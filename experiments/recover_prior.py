@@ -43,7 +43,7 @@ def main() -> None:
     # Adding a number to every logit changes nothing, so one direction is always free.
     free = SHAPE[0] - 1 - np.linalg.matrix_rank(fit.jac, tol=1e-8)
     print(
-        f"{observed.shape[1]} clusters, {fit.nfev} solves. Largest errors: {np.abs(fit.fun).max():.0e} in the "
+        f"{observed.shape[1]} clusters, {fit.nfev} solves. Worst errors: {np.abs(fit.fun).max():.0e} in the "
         f"log encoder, {np.abs(found - prior).max():.0e} in the prior. Open directions: {free}."
     )
 

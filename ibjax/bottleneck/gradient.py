@@ -57,7 +57,7 @@ class GradientDescent(Solver):
             now = _Visited(parameters[0], joint, rule.in_bits(merit))
             best = now if best is None else _choose(now.objective < best.objective, best, now)
             # A small gradient may only mean saturated logits, so then the direct rule judges.
-            slope = sum(jnp.abs(part).sum() for part in gradient)
+            slope = jnp.abs(gradient[0]).sum() + jnp.abs(gradient[1]).sum()
             residual = lax.cond(
                 slope < NEARLY_FLAT * limits.tol,
                 lambda: describe_encoder(rule, jax.nn.log_softmax(now.logits), None).residual,
@@ -125,7 +125,7 @@ def check_optimizer(optimizer: Any) -> None:
         )
 
 
-def starting_logits(best: Array) -> Array:
+def starting_logits(best: Any) -> Array:
     """Logits for what suits the starting encoder best, smoothed a little so that a zero can be left."""
     return jnp.log(best + 1e-6)
 

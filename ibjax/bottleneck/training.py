@@ -148,7 +148,7 @@ def _logit_dtype(encode: Encode, parameters: Any, x: Any, batch_size: int) -> np
     if not all(jnp.issubdtype(part.dtype, jnp.floating) for part in jax.tree.leaves(parameters)):
         raise ValueError("parameters must hold floats only; write 0.0 for 0")
     logits = jax.eval_shape(lambda: encode(parameters, _take(x, np.zeros(batch_size, int))))
-    shape = getattr(logits, "shape", ())
+    shape: tuple[int, ...] = getattr(logits, "shape", ())
     if len(shape) != 2 or shape[0] != batch_size:
         raise ValueError(f"encode must return logits [{batch_size}, U] for {batch_size} rows, not {logits}")
     return float_dtype(logits)
