@@ -38,8 +38,12 @@ def test_adam_matches_blahut_arimoto_on_titanic(titanic, key):
 
 @pytest.mark.parametrize("key", range(4))
 def test_a_line_search_matches_blahut_arimoto_on_the_binary_source(key):
-    problem = ibjax.Problem.from_joint(padded(BINARY, (8, 2, 2)))
-    assert all(abs(shortfall(problem, lam, LBFGS, key)) < 1e-4 for lam in (0.7, 0.8))
+    for lam in (0.65, 0.8, 0.9):
+        found, expected = (
+            float(ibjax.solve(BINARY, lam, solver=solver, key=key, max_steps=3000).objective)
+            for solver in (LBFGS, ibjax.BlahutArimoto())
+        )
+        assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_line_search_on_titanic_may_lose_a_cluster_but_never_runs_off(titanic):
