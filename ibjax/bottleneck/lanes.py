@@ -37,7 +37,7 @@ def solve_points(
     n_points, n_clusters = len(tradeoff.lam), options.start.state.shape[-1]
     on_cpu = jax.default_backend() == "cpu"
     if lanes is None:
-        cells = n_clusters * (min(table.shape[0], 2**14) + table.shape[1] * table.shape[2]) * 32
+        cells = n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2]) * 32
         lanes = 1 if on_cpu else max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells))
     lanes = min(lanes, n_points)
     groups = CPU_THREADS if on_cpu and n_points >= 4 * CPU_THREADS * lanes else 1

@@ -15,7 +15,7 @@ class Krylov(NamedTuple):
     pushed_direction: Array
     residual_square: Array
     lengths: tuple[Array, Array, Array]
-    """⟨solution, solution⟩, ⟨solution, direction⟩ and ⟨direction, direction⟩, in the preconditioner's norm."""
+    """⟨solution, solution⟩, ⟨solution, direction⟩ and ⟨direction, direction⟩, as preconditioned."""
     stopped: Array
     """Whether it met negative curvature or the trust radius, along `direction`."""
     steps: Array

@@ -1,4 +1,4 @@
-"""The moves that change a state's clusters: merge, add and split. Each keeps the live clusters first."""
+"""The moves on a state's clusters: merge, add, split and shake. Each keeps the live clusters first."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,9 +9,10 @@ from ibjax.bottleneck.search.landscape import Landscape
 from ibjax.bottleneck.search.probes import Probes
 from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.newton import per_component
-from ibjax.numerics.noise import uniform, uniform_rows
+from ibjax.numerics.noise import reseed, uniform, uniform_rows
 from ibjax.numerics.safe import matmul, normalise, safe_divide
 from ibjax.tables import kernel
+from ibjax.tables.base import Block
 
 SAME_PEAK = 0.03
 """Probes closer than this, in β times the squared Hellinger distance, give one new cluster."""
@@ -56,8 +57,9 @@ def add(
     landscape: Landscape, state: Array, probes: Probes, worthy: Array, seed: Array, daring: Array
 ) -> tuple[Array, Array]:
     """Give the distinct worthy probes a place; also returns how many wanted one."""
-    # Newton's estimate of the best mass for a lone newcomer, kept large enough to be noticed.
-    mass = landscape.reach(probes.shape, probes.value) * jnp.clip(2 * probes.value, 0.02, 1)
+    # Newton's estimate of the best mass for a lone newcomer, kept large enough to be noticed, and
+    # small enough to grow: a light cluster that shrinks is taken to be dying.
+    mass = landscape.reach(probes.shape, probes.value) * jnp.clip(2 * probes.value, 0.02, 0.8)
     priority = jnp.where(worthy, mass * probes.value * jitter(seed, mass, daring), -jnp.inf)
     roots = unit_roots(probes.shape)
     close = landscape.rule.beta * (2 - 2 * matmul(roots.T, roots)) < SAME_PEAK
@@ -103,3 +105,18 @@ def split(
     slots = _slots(state, per_component(state).ravel(), unstable)
     moved = matmul(kernel.flat(half), slots).reshape(state.shape)
     return state - half * slots.sum(1)[None, None, :] + moved, unstable.sum(dtype=jnp.int32), run.steps
+
+
+def shake(rule: DirectRule, state: Array, seed: Array) -> Array:
+    """Send a random share of the rows, from a tenth to all, to random clusters among the live ones."""
+    weights, live = kernel.flat(rule.weights(state)), count_live(state)
+    share = 0.1 * 15 ** uniform(seed, -1, state.dtype)
+
+    def visit(block: Block) -> tuple[Array, None]:
+        encoder, _ = kernel.softmax_with_norm(block.average(weights))
+        draws = uniform_rows(reseed(seed, -2), block.index, 2, state.dtype)
+        target = (draws[:, :1] * live).astype(jnp.int32) == jnp.arange(state.shape[-1])[None, :]
+        moved = jnp.where(draws[:, 1:] < share, 0.99 * target.astype(state.dtype) + 0.01 * encoder, encoder)
+        return kernel.joint_of(block, moved), None
+
+    return rule.source.rows.scan(visit)[0].reshape(state.shape)

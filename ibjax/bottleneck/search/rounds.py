@@ -20,6 +20,7 @@ TIDY_EVERY = 16
 """Newton iterations between merges. Duplicates and dying clusters slow the iteration down."""
 PATIENCE = 2
 """Rounds that may add clusters to no gain before the search ends."""
+STEPS_A_SWAP = 25
 
 
 class Plan(NamedTuple):
@@ -110,7 +111,10 @@ def advance(plan: Plan, run: Search) -> Search:
     stalls = jnp.where(improved, 0, run.stalls + (was_fair | worse).astype(jnp.int32))
     swaps = run.swaps + now.swapped.astype(jnp.int32)
     out_of_steps = (now.progress.steps >= limits.max_steps) | ~jnp.isfinite(merit)
+    # Soft encoders have slow rounds and few local optima, so a budget of steps suits both kinds.
+    budget = jnp.minimum(300 + STEPS_A_SWAP * plan.swap_patience, limits.max_steps // 2)
     swaps_spent = (stalls >= plan.swap_patience) | (swaps >= 3 * plan.swap_patience)
+    swaps_spent |= (stalls >= 2) & (now.progress.steps > budget)
     closing = run.closing | out_of_steps | jnp.where(at_limit, swaps_spent, run.strict & (stalls >= PATIENCE))
 
     landscape, forgiven = landscape_of(rule, done.log_norm, tol)
@@ -136,6 +140,9 @@ def advance(plan: Plan, run: Search) -> Search:
         return moves.split(rule, state, done.encoder, reseed(seed, 3), resolution)
 
     grown, wanted, more_steps = lax.cond(worthy.any(), by_adding, by_splitting)
+    if plan.limit < rule.source.rows.n_rows and plan.swap_patience > 1:
+        # Swaps keep leading back to the same clusters, so every other retry starts further away.
+        grown = jnp.where(at_limit & (stalls % 2 == 1), moves.shake(rule, state, reseed(seed, 4)), grown)
     finished = closing | (wanted == 0)
     excess = jnp.maximum(probes.value.max(), 0)
     strict = run.strict | finished | (~improved & ~at_limit)

@@ -44,7 +44,7 @@ class ClusterSearch(Solver):
         held = limit if start.encoder is None else n_clusters
         capacity = held + max(4, min(held // 8, 16))
         work = n_rows * n_columns * capacity
-        plan = Plan(rule, limits, start.seed, limit, max(1, min(int((3e7 / work) ** 0.4), 16)))
+        plan = Plan(rule, limits, start.seed, limit, max(1, min(int((3e7 / work) ** 0.5), 128)))
         run = rounds.begin(plan, _resized(state, capacity), progress)
         if start.encoder is not None:
             # Nothing says that the live clusters of a user's start come first.
