@@ -23,19 +23,13 @@ class Source(NamedTuple):
     lam: tuple[float, ...]
 
 
-def words_by_class(corpus: datasets.Corpus) -> np.ndarray:
-    """[words, classes]: the counts in the training documents."""
-    _, classes = np.unique(corpus.train.labels[:, 1], return_inverse=True)
-    return corpus.train.counts.T @ np.eye(classes.max() + 1)[classes]
-
-
 def sources(data: Path | None, seed: int) -> Iterator[Source]:
     yield Source("Three tasks", datasets.related_tasks(seed, (64, 4, 3), 6, 0.3), 32, (0.9, 0.97, 0.995))
     if data is None:
         return
     colour = datasets.colour_model(data)
     yield Source("Colour", colour.p_x[:, None] * colour.p_y_given_x, 16, (0.52, 0.6, 0.9))
-    counts = words_by_class(datasets.newsgroups(data))
+    counts = datasets.words_by_class(datasets.newsgroups(data))
     commonest = np.argsort(-counts.sum(1), kind="stable")[:N_WORDS]
     yield Source("20 Newsgroups", counts[commonest], 20, (0.7, 0.9, 0.99))
 

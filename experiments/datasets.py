@@ -47,6 +47,12 @@ def newsgroups(folder: Path) -> Corpus:
     return narrowed(train, test, words)
 
 
+def words_by_class(corpus: Corpus) -> np.ndarray:
+    """[words, classes]: the counts in the training documents."""
+    _, classes = np.unique(corpus.train.labels[:, 1], return_inverse=True)
+    return corpus.train.counts.T @ np.eye(classes.max() + 1)[classes]
+
+
 def _parent_of(group: str) -> str:
     if "religion" in group or "atheism" in group:
         return "religion"

@@ -12,6 +12,7 @@ BENCHMARKS = {
     "scaling": (False, False),
     "start_up": (True, False),
     "long_files": (False, False),
+    "real_tables": (True, True),
     "gradient": (True, True),
     "clustering": (True, True),
 }

@@ -10,7 +10,6 @@ import numpy as np
 
 import ibjax
 from experiments import common, datasets
-from experiments.compare_solvers import words_by_class
 
 N_CLUSTERS = 50
 
@@ -47,7 +46,7 @@ def main() -> None:
     parser.add_argument("--lam", type=float, default=0.9, help="(default: 0.9)")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
-    counts = words_by_class(datasets.newsgroups(options.data))[: 500 if options.quick else None]
+    counts = datasets.words_by_class(datasets.newsgroups(options.data))[: 500 if options.quick else None]
     table = jax.device_put(counts)
     plain, found = timed(solve, table, options.lam)
     rows = [["solve", f"{plain:.2f}", "1", ""]]

@@ -42,15 +42,12 @@ def solve_points(
     lanes = min(lanes, n_points)
     groups = CPU_THREADS if on_cpu and n_points >= 4 * CPU_THREADS * lanes else 1
     # Under a caller's jit, even a call on concrete values returns a tracer.
-    if is_traced(table, tradeoff, options.start, options.limits, _identity(np.int32(0))):
+    if is_traced(table, tradeoff, options.start, options.limits, jax.device_put(0)):
         return _traced(table, tradeoff, options.start, options.limits, options.setup, groups, lanes)
     return _from_host(table, jax.tree.map(np.asarray, tradeoff), options, groups, lanes, report)
 
 
-_identity = jax.jit(lambda value: value)
-
-
-def _deal(tradeoff: Tradeoff, groups: int, lanes: int) -> tuple[Tradeoff, Any]:
+def deal(tradeoff: Tradeoff, groups: int, lanes: int) -> tuple[Tradeoff, Any]:
     """The points as [groups, turns, lanes], padded with free ones at λ = 0, and the index of each."""
     xp, n_points = namespace(tradeoff), len(tradeoff.lam)
     usable = (tradeoff.beta >= 0) & (tradeoff.lam <= 1)
@@ -97,7 +94,7 @@ def _next_start(start: Start, solved: Solved, state: Array, setup: Setup) -> Sta
 def _traced(
     table: Table, tradeoff: Tradeoff, start: Start, limits: Limits, setup: Setup, groups: int, lanes: int
 ) -> Solved:
-    dealt, order = _deal(tradeoff, groups, lanes)
+    dealt, order = deal(tradeoff, groups, lanes)
 
     def turn(start: Start, points: Tradeoff) -> tuple[Start, Solved]:
         solved, state = _turn(table, points, start, limits, setup)
@@ -113,7 +110,7 @@ def _from_host(
 ) -> Solved:
     """One compiled call for each turn, so that progress shows and Ctrl-C is heard between them."""
     n_points = len(tradeoff.lam)
-    dealt, order = _deal(tradeoff, groups, lanes)
+    dealt, order = deal(tradeoff, groups, lanes)
     first, limits = jax.device_put((_first_start(options.start, lanes), options.limits))
     # Compiled here, the threads share one program and need none of the caller's thread-local JAX settings.
     function = solve_point if lanes == 1 else _solve_lanes

@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
 from ibjax.bottleneck.derivatives import Solved
+from ibjax.bottleneck.lanes import deal
 from ibjax.bottleneck.options import Options, Setup
 from ibjax.bottleneck.solve import solve_point
 from ibjax.bottleneck.solver import Start
@@ -51,10 +52,8 @@ def solve_points_on_mesh(
 
 def _deal(tradeoff: Tradeoff, width: int) -> tuple[Tradeoff, Any]:
     """The points by falling β as [turns, width], padded with free ones at λ = 0, and where each went."""
-    xp, n_points = namespace(tradeoff), len(tradeoff.lam)
-    order = xp.argsort(-tradeoff.beta, stable=True)
-    turns = (xp.pad(part[order], (0, -n_points % width)).reshape(-1, width) for part in tradeoff)
-    return Tradeoff(*turns), xp.argsort(order)
+    dealt, order = deal(tradeoff, 1, width)
+    return Tradeoff(*(part[0] for part in dealt)), order.ravel().argsort()[: len(tradeoff.lam)]
 
 
 def _first_state(start: Start, width: int) -> Any:
