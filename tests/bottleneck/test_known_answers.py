@@ -66,7 +66,9 @@ def test_small_tables_in_float32(name):
         assert found.objective == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("shape", SEEDED)
+@pytest.mark.parametrize(
+    "shape", [*list(SEEDED)[:2], *(pytest.param(s, marks=pytest.mark.slow) for s in list(SEEDED)[2:])]
+)
 def test_seeded_optima_from_any_key(shape):
     table, (critical, optima) = seeded(1, shape), SEEDED[shape]
     assert ibjax.critical_lambda(table) == pytest.approx(critical, abs=1e-6)

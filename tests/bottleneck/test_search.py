@@ -16,7 +16,7 @@ def test_it_escapes_a_local_optimum_that_the_gap_reveals():
     assert lam < ibjax.critical_lambda(table)
     start = np.full((4, 4), 0.25)
     stuck = ibjax.solve(table, lam, init=start, solver=ibjax.BlahutArimoto())
-    found = ibjax.solve(table, lam, init=start)
+    found = ibjax.solve(table, lam)
     assert stuck.converged and stuck.n_active == 1 and stuck.gap + 1e-9 >= found.objective > 1e-4
     assert found.n_active == 3 and found.gap < 1e-8
 

@@ -45,6 +45,7 @@ def test_a_jitted_sweep_in_vmap_lanes_agrees_with_the_plain_one():
     assert curve.status.tolist() == [ibjax.Status.SUCCESS] * 9 + [ibjax.Status.BAD_INPUT]
 
 
+@pytest.mark.slow
 def test_lanes_outside_jit_agree_and_report_progress():
     table, reports, solver = seeded(1), [], ibjax.BlahutArimoto()
     curve = ibjax.sweep(table, LAMBDAS, solver=solver, lanes=4, progress=lambda *done: reports.append(done))

@@ -63,8 +63,8 @@ def test_products_and_entropies_match_numpy(shape, filled, n_blocks):
     [
         ibjax.ClusterSearch(),
         ibjax.BlahutArimoto(),
-        ibjax.BlahutArimoto("paper"),
-        ibjax.GradientDescent(optax.adam(0.1)),
+        pytest.param(ibjax.BlahutArimoto("paper"), marks=pytest.mark.slow),
+        pytest.param(ibjax.GradientDescent(optax.adam(0.1)), marks=pytest.mark.slow),
     ],
     ids=["search", "direct", "paper", "adam"],
 )
@@ -81,6 +81,7 @@ def test_every_solver_agrees_with_the_dense_table(solver):
         assert_allclose(getattr(found, name), getattr(wanted, name), atol=1e-7, err_msg=name)
 
 
+@pytest.mark.slow
 def test_evaluate_step_and_critical_lambda_agree_across_blocks():
     counts = counts_of((41, 3, 2))
     problem = in_blocks(counts, 13)

@@ -84,8 +84,10 @@ def _settle(plan: Plan, run: Search, tol: Array, seed: Array, daring: Array) -> 
         end = accelerate(plan.rule, now.state, limits, now.progress, TIDY_EVERY)
         enforce = end.converged | (end.progress.steps >= limits.max_steps)
         limit = jnp.where(enforce, plan.limit, now.state.shape[-1])
-        state, forced = moves.tidy(end.state, plan.rule.beta, growth_of(end.point), tol, limit, seed, daring)
-        merit, converged = jnp.where(forced, -jnp.inf, end.point.merit), end.converged & ~forced
+        # Measured afresh: a light cluster may have shrunk to its right mass only in the last step.
+        point = plan.rule(end.state)
+        state, forced = moves.tidy(end.state, plan.rule.beta, growth_of(point), tol, limit, seed, daring)
+        merit, converged = jnp.where(forced, -jnp.inf, point.merit), end.converged & ~forced
         return _Settled(state, merit, converged, now.swapped | forced, end.progress, jnp.array(True))
 
     no = jnp.array(False)

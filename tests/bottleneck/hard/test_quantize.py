@@ -102,6 +102,7 @@ def test_binary_labels_against_the_plain_dynamic_programme(seed):
     assert quantize(table, 16).risk == pytest.approx(least[-1], abs=1e-12)
 
 
+@pytest.mark.slow
 def test_a_sparse_table_in_float32_recovers_planted_clusters():
     rng, planted = np.random.default_rng(0), np.arange(300) % 4
     topics = rng.dirichlet(np.full(200, 0.1), 4)
