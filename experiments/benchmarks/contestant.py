@@ -71,10 +71,11 @@ def race(name: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any]:
     if name == "embo":
         rate, relevance = np.array(found)[:, :2].T
         return result | {"objective": list((betas * relevance - rate) / (1 + betas))}
+    encoders = found
     if name == "ibjax":
         result |= {key: np.asarray(getattr(found, key)).tolist() for key in _REPORTED}
-        found = (np.asarray(found[point].encoder) for point in range(len(betas)))
-    return result | {"objective": [objective(table, *point) for point in zip(found, betas, strict=True)]}
+        encoders = (np.asarray(found[point].encoder) for point in range(len(betas)))
+    return result | {"objective": [objective(table, *point) for point in zip(encoders, betas, strict=True)]}
 
 
 _REPORTED = ("rate", "relevance", "converged", "gap", "steps")
