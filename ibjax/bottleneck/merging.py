@@ -23,6 +23,11 @@ def unit_roots(state: Array) -> Array:
     return jnp.sqrt(normalise(flat(state), 0))
 
 
+def overlaps(left: Array, right: Array) -> Array:
+    """leftᵀ right. The barrier keeps the transpose out of the product, which it would slow on a CPU."""
+    return matmul(lax.optimization_barrier(left.T), right)
+
+
 def outranks(score: Array) -> Array:
     """[n, n]: whether the row comes before the column, by falling score and then by index."""
     index = jnp.arange(len(score))
@@ -35,7 +40,7 @@ def link(state: Array, beta: Array, growth: Array, tol: Array) -> Links:
     """`growth` [U] is the factor by which one step changes each cluster's mass."""
     mass, roots = flat(state).sum(0), unit_roots(state)
     live, own = mass > floor(mass.dtype), jnp.arange(len(mass), dtype=jnp.int32)
-    parent = first_largest(jnp.where(outranks(mass), matmul(roots.T, roots), -1))
+    parent = first_largest(jnp.where(outranks(mass), overlaps(roots, roots), -1))
     # The overlaps are too coarse for near-duplicates, so the chosen distance is taken again.
     cost = beta * mass * jnp.square(roots - roots[:, parent]).sum(0)
     # A solve stops once a dying cluster is lighter than the tolerance, before it is empty.

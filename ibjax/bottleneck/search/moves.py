@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ibjax.bottleneck.merging import is_redundant, leaders, link, outranks, pool, unit_roots
+from ibjax.bottleneck.merging import is_redundant, leaders, link, outranks, overlaps, pool, unit_roots
 from ibjax.bottleneck.rule import DirectRule, is_live
 from ibjax.bottleneck.search.landscape import Landscape
 from ibjax.bottleneck.search.probes import Probes
@@ -62,7 +62,7 @@ def add(
     mass = landscape.reach(probes.shape, probes.value) * jnp.clip(2 * probes.value, 0.02, 0.8)
     priority = jnp.where(worthy, mass * probes.value * jitter(seed, mass, daring), -jnp.inf)
     roots = unit_roots(probes.shape)
-    close = landscape.rule.beta * (2 - 2 * matmul(roots.T, roots)) < SAME_PEAK
+    close = landscape.rule.beta * (2 - 2 * overlaps(roots, roots)) < SAME_PEAK
     wanted = worthy & ~(close & outranks(priority)).any(0)
     newcomers = matmul(kernel.flat(probes.shape) * mass[None, :], _slots(state, priority, wanted))
     total = newcomers.sum()

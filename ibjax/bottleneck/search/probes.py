@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ibjax.bottleneck.merging import unit_roots
+from ibjax.bottleneck.merging import overlaps, unit_roots
 from ibjax.bottleneck.rule import DirectRule
 from ibjax.bottleneck.search.landscape import Landscape, landscape_of
 from ibjax.bottleneck.search.starts import batch_count, probe_counts, starting_shapes
 from ibjax.numerics.noise import reseed
-from ibjax.numerics.safe import first_largest, matmul
+from ibjax.numerics.safe import first_largest
 from ibjax.tables import kernel
 
 WIDE_STEPS = 6
@@ -68,7 +68,7 @@ def _climb(
 
 def nearest_cluster(shapes: Array, state: Array) -> tuple[Array, Array]:
     """For each probe: the nearest cluster, and the squared Hellinger distance to it."""
-    overlap = matmul(unit_roots(state).T, unit_roots(shapes))
+    overlap = overlaps(unit_roots(state), unit_roots(shapes))
     return first_largest(overlap), 2 - 2 * overlap.max(0)
 
 

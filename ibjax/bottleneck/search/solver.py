@@ -8,11 +8,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.bottleneck.report import Found
-from ibjax.bottleneck.rule import DirectRule
+from ibjax.bottleneck.rule import DirectRule, is_live
 from ibjax.bottleneck.search import moves, rounds
 from ibjax.bottleneck.search.rounds import Plan, Search
 from ibjax.bottleneck.solver import Outcome, Solver, Start
+from ibjax.fixed_point.newton import per_component
 from ibjax.fixed_point.update import Limits, Progress
+from ibjax.numerics.safe import LN2
+from ibjax.tables import kernel
+from ibjax.tables.base import Block
+
+QUICK_GROWTH = 64
+"""With at most this many rows, the search always starts from one cluster."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +41,13 @@ class ClusterSearch(Solver):
     def _run(self, rule: DirectRule, start: Start, limits: Limits, progress: Progress) -> Outcome:
         source, n_clusters = rule.source, start.state.shape[-1]
         n_rows, n_columns = source.rows.n_rows, source.marginal.size
-        state = source.constant_state(n_clusters)
-        if start.encoder is not None:
-            state = source.joint_of(source.rows.pad(start.encoder))
-        state = jnp.where(start.state.any(), start.state, state)
+
+        def first_state() -> Array:
+            if start.encoder is not None:
+                return source.joint_of(source.rows.pad(start.encoder))
+            return _cold_state(rule, n_clusters)
+
+        state = lax.cond(start.state.any(), lambda: start.state, first_state)
 
         # An optimum needs no more clusters than rows. The spare slots hold newcomers while they compete.
         limit = min(n_clusters, n_rows)
@@ -46,9 +56,10 @@ class ClusterSearch(Solver):
         work = n_rows * n_columns * capacity
         plan = Plan(rule, limits, start.seed, limit, max(1, min(int((3e7 / work) ** 0.5), 128)))
         run = rounds.begin(plan, _resized(state, capacity), progress)
-        if start.encoder is not None:
-            # Nothing says that the live clusters of a user's start come first.
-            run = run._replace(demand=jnp.int32(capacity))
+        # Empty rows or a user's start may leave empty slots among the live ones.
+        run = run._replace(
+            demand=(is_live(state).ravel() * jnp.arange(1, n_clusters + 1, dtype=jnp.int32)).max()
+        )
         run = _run_rounds(plan, run._replace(done=limits.max_steps <= 0), _widths(capacity, work))
 
         found = Found(_resized(run.best, n_clusters), None, jnp.arange(n_clusters, dtype=jnp.int32))
@@ -57,11 +68,30 @@ class ClusterSearch(Solver):
         return Outcome(found, moves.count_live(run.best), converged, run.bound, progress)
 
 
+def _cold_state(rule: DirectRule, n_clusters: int) -> Array:
+    """One cluster; or, to spare a long growth, a cluster for each row if that is nearly the optimum."""
+    source, constant = rule.source, rule.source.constant_state(n_clusters)
+    if not QUICK_GROWTH < source.rows.n_rows <= n_clusters:
+        return constant
+
+    def visit(block: Block) -> tuple[Array, None]:
+        own = (block.index[:, None] == jnp.arange(n_clusters)[None, :]).astype(constant.dtype)
+        return kernel.joint_of(block, own), None
+
+    apart = source.rows.scan(visit)[0].reshape(constant.shape)
+    # An entry that starts at zero would stay there.
+    done = kernel.assign(source.rows, rule.weights(apart + 1e-3 * per_component(apart) * source.marginal))
+    most = (rule.beta - 1) * source.information() * LN2
+    suits = (done.mean_log_norm > 0.8 * most) & (done.variance.sum() < 0.05)
+    return jnp.where(suits, done.joint, constant)
+
+
 def _widths(capacity: int, work: int) -> list[int]:
     """The numbers of slots to compile. Each costs seconds, so only a large problem gets narrow ones."""
     widths = [capacity]
+    # Matrix products work on tiles of 16 columns, so a width in between costs as much as the next.
     while work * widths[0] >= 2**22 * capacity and widths[0] >= 80 and len(widths) < 3:
-        widths.insert(0, -(-widths[0] // 32) * 8)
+        widths.insert(0, round(widths[0] / 64) * 16)
     return widths
 
 

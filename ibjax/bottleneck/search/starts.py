@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ibjax.bottleneck.merging import unit_roots
+from ibjax.bottleneck.merging import overlaps, unit_roots
 from ibjax.bottleneck.rule import Source, is_live
 from ibjax.bottleneck.search.landscape import Landscape, gather
 from ibjax.numerics.noise import reseed, uniform, uniform_rows
@@ -15,6 +15,7 @@ RUGGED_PROBES = 1500
 """The peaks that a first batch misses on a table with many zeros draw a few probes in a hundred."""
 BATCH_WORK = 3e7
 """The most multiplications in one step of all the batches together."""
+DISTINCT_BLENDS = 160
 
 
 def probe_counts(n_rows: int, width: int) -> tuple[int, int]:
@@ -51,7 +52,7 @@ def _blends(state: Array, count: int, seed: Array) -> Array:
     draws = uniform_rows(seed, slots, count, state.dtype)
     is_first = jnp.where(live, draws, 1) <= jnp.where(live, draws, 1).min(0, keepdims=True)
     first = (is_first & live).astype(state.dtype)
-    distance = 1.001 - matmul(roots.T, matmul(roots, first))
+    distance = 1.001 - overlaps(roots, matmul(roots, first))
     nearness = jnp.where(live & ~is_first, jnp.exp(-8 * draws) / jnp.square(distance), 0)
     return matmul(
         jnp.square(roots), first + _log_uniform(reseed(seed, -1), 0.2, 1.5, first) * normalise(nearness, 0)
@@ -63,7 +64,8 @@ def starting_shapes(landscape: Landscape, state: Array, seed: Array, is_first: A
     rule, source = landscape.rule, landscape.rule.source
     dtype, marginal = state.dtype, kernel.flat(source.marginal)
     singles, mixtures = probe_counts(source.rows.n_rows, state.shape[-1])
-    blends = normalise(_blends(state, singles + mixtures, reseed(seed, -2)), 0)
+    blends = normalise(_blends(state, min(singles + mixtures, DISTINCT_BLENDS), reseed(seed, -2)), 0)
+    blends = jnp.pad(blends, [(0, 0), (0, singles + mixtures - blends.shape[1])], "wrap")
     # Smoothing lets a probe reach rows with other zeros. It costs about β times its size in log c.
     smoothing = _log_uniform(reseed(seed, -3), 3e-3, 3, blends) / rule.beta * marginal
     blend_scores = landscape.scores((blends + smoothing)[:, singles:].reshape(*state.shape[:2], -1))
