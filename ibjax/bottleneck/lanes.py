@@ -118,7 +118,11 @@ def _from_host(
     program = function.lower(
         table, Tradeoff(*(part[0, 0] for part in points)), first, limits, options.setup
     ).compile()
-    shapes, layout = jax.tree.flatten(program.out_info[0])
+
+    def kept(solved: Any) -> Any:
+        return solved if options.wants_states else solved._replace(found=None)
+
+    shapes, layout = jax.tree.flatten(kept(program.out_info[0]))
     results = [np.empty((n_points + 1, *shape.shape[lanes > 1 :]), shape.dtype) for shape in shapes]
     finished, stop = [0] * groups, threading.Event()
     x64 = jax.config.values["jax_enable_x64"]
@@ -131,7 +135,7 @@ def _from_host(
                     return
                 point = Tradeoff(*(part[group, turn] for part in points))
                 solved, state = program(table, point, start, limits)
-                solved = jax.tree.map(np.asarray, solved)
+                solved = jax.tree.map(np.asarray, kept(solved))
                 for result, leaf in zip(results, jax.tree.leaves(solved), strict=True):
                     result[places] = leaf
                 start = _next_start(start, solved, state, options.setup)
@@ -148,4 +152,7 @@ def _from_host(
         stop.set()
         pool.shutdown(wait=False)
     report(n_points)
-    return jax.tree.unflatten(layout, jax.device_put([result[:n_points] for result in results]))
+    # One at a time, so that a long sweep is never held twice.
+    for index in range(len(results)):
+        results[index] = jax.block_until_ready(jax.device_put(results[index][:n_points]))
+    return jax.tree.unflatten(layout, results)

@@ -33,6 +33,8 @@ class Options(NamedTuple):
     setup: Setup
     start: Start
     limits: Limits
+    wants_states: bool = False
+    """Whether a sweep must return each point's state, which only derivatives need."""
 
 
 def as_options(

@@ -61,7 +61,7 @@ def solve(
     problem = as_problem(problem)
     tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=0, alpha=alpha)
     solver = solver_for(solver, alpha)
-    setup, start, limits = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
+    setup, start, limits, _ = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     solved, _ = solve_point(*held((problem.table, tradeoff, start, limits)), setup)
     solution = with_derivatives(solved, problem.table, tradeoff, problem.has_side)
     return attach(solution, problem.table, problem.labels)

@@ -13,7 +13,7 @@ from ibjax.bottleneck.problem import as_problem
 from ibjax.bottleneck.solution import Solution, attach
 from ibjax.bottleneck.solver import Solver
 from ibjax.bottleneck.tradeoff import as_alpha, as_tradeoff
-from ibjax.numerics.checks import as_count
+from ibjax.numerics.checks import as_count, is_traced
 from ibjax.tables.sharded import ShardedTable
 
 
@@ -67,6 +67,7 @@ def sweep(
         tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1, alpha=alpha)
     total = before + len(tradeoff.lam)
     check_size(problem, options.start.state.shape[-1], len(tradeoff.lam))
+    options = options._replace(wants_states=is_traced(table, tradeoff))
     solved = run(fixed, held(tradeoff), options, lanes, lambda done: report(before + done, total))
     solution = with_derivatives(solved, table, tradeoff, problem.has_side)
     return attach(solution, table, problem.labels)

@@ -73,3 +73,13 @@ def test_the_colour_model_is_at_or_above_its_published_frontier(data_folder, dty
     curve = ibjax.sweep((model.p_x[:, None] * model.p_y_given_x).astype(dtype), beta=beta)
     assert curve.converged.all()
     assert np.all(curve.objective >= (beta * relevance - rate) / (1 + beta) - 10 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("beta", [8, 60, 400])
+def test_a_start_from_one_cluster_a_row_ends_where_growth_from_one_cluster_does(beta):
+    table = seeded(3, (70, 12, 1))
+    table[5], table[9] = 0, 2 * table[8]
+    grown = ibjax.solve(table, beta=beta, init=np.ones((70, 1)))
+    found = ibjax.solve(table, beta=beta)
+    assert found.converged and found.n_active == grown.n_active <= 68
+    assert abs(found.objective - grown.objective) < 1e-9

@@ -88,7 +88,7 @@ class Curve:
         for point in self.points:
             if math.isclose(point.beta, beta, rel_tol=self.rounding):
                 return point
-        setup, start, limits = self.options
+        setup, start, limits, _ = self.options
         start = start if neighbour is None else start._replace(state=neighbour.state)
         tradeoff = as_tradeoff(None, beta, self.problem.dtype, rank=0)
         (solution, _), state = solve_point(self.problem.table, tradeoff, start, limits, setup)
