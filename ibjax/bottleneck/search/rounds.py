@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.bottleneck.rule import DirectRule, growth_of
+from ibjax.bottleneck.rule import DirectRule, growth_of, is_live
 from ibjax.bottleneck.search import moves
 from ibjax.bottleneck.search.landscape import landscape_of
 from ibjax.bottleneck.search.probes import Probes, nearest_cluster, search
@@ -58,7 +58,9 @@ def begin(plan: Plan, state: Array, progress: Progress) -> Search:
     live, no, zero = moves.count_live(state), jnp.array(False), jnp.int32(0)
     endless = jnp.asarray(jnp.inf, state.dtype)
     full = (live >= plan.limit) & (plan.limit < plan.rule.source.rows.n_rows)
-    return Search(state, state, -endless, no, endless, live, full, no, no, zero, zero, zero, no, progress)
+    # Empty rows or a user's start may leave empty slots among the live ones.
+    demand = (is_live(state).ravel() * jnp.arange(1, state.shape[-1] + 1, dtype=jnp.int32)).max()
+    return Search(state, state, -endless, no, endless, demand, full, no, no, zero, zero, zero, no, progress)
 
 
 class _Settled(NamedTuple):

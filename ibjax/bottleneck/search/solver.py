@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.bottleneck.report import Found
-from ibjax.bottleneck.rule import DirectRule, is_live
+from ibjax.bottleneck.rule import DirectRule
 from ibjax.bottleneck.search import moves, rounds
 from ibjax.bottleneck.search.rounds import Plan, Search
 from ibjax.bottleneck.solver import Outcome, Solver, Start
@@ -16,7 +16,6 @@ from ibjax.fixed_point.newton import per_component
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics.safe import LN2
 from ibjax.tables import kernel
-from ibjax.tables.base import Block
 
 QUICK_GROWTH = 64
 """With at most this many rows, the search always starts from one cluster."""
@@ -56,10 +55,6 @@ class ClusterSearch(Solver):
         work = n_rows * n_columns * capacity
         plan = Plan(rule, limits, start.seed, limit, max(1, min(int((3e7 / work) ** 0.5), 128)))
         run = rounds.begin(plan, _resized(state, capacity), progress)
-        # Empty rows or a user's start may leave empty slots among the live ones.
-        run = run._replace(
-            demand=(is_live(state).ravel() * jnp.arange(1, n_clusters + 1, dtype=jnp.int32)).max()
-        )
         run = _run_rounds(plan, run._replace(done=limits.max_steps <= 0), _widths(capacity, work))
 
         found = Found(_resized(run.best, n_clusters), None, jnp.arange(n_clusters, dtype=jnp.int32))
@@ -73,12 +68,7 @@ def _cold_state(rule: DirectRule, n_clusters: int) -> Array:
     source, constant = rule.source, rule.source.constant_state(n_clusters)
     if not QUICK_GROWTH < source.rows.n_rows <= n_clusters:
         return constant
-
-    def visit(block: Block) -> tuple[Array, None]:
-        own = (block.index[:, None] == jnp.arange(n_clusters)[None, :]).astype(constant.dtype)
-        return kernel.joint_of(block, own), None
-
-    apart = source.rows.scan(visit)[0].reshape(constant.shape)
+    apart = source.joint_of(source.rows.pad(jnp.eye(source.rows.n_rows, n_clusters, dtype=constant.dtype)))
     # An entry that starts at zero would stay there.
     done = kernel.assign(source.rows, rule.weights(apart + 1e-3 * per_component(apart) * source.marginal))
     most = (rule.beta - 1) * source.information() * LN2
