@@ -1,22 +1,22 @@
 """The information bottleneck with side information, in JAX."""
 
-from ibjax.bottleneck.blahut_arimoto import BlahutArimoto, step
-from ibjax.bottleneck.certificate.certify import Certificate, certify
-from ibjax.bottleneck.evaluation import Evaluation, evaluate
-from ibjax.bottleneck.gradient import GradientDescent
-from ibjax.bottleneck.hard.quantize import quantize
-from ibjax.bottleneck.held_out import HeldOutRisk, held_out_risk
-from ibjax.bottleneck.labels import Labels
-from ibjax.bottleneck.local_encoder import local_encoder
-from ibjax.bottleneck.problem import Problem
-from ibjax.bottleneck.search.solver import ClusterSearch
-from ibjax.bottleneck.solution import Solution
-from ibjax.bottleneck.solve import solve
-from ibjax.bottleneck.sweep import sweep
-from ibjax.bottleneck.target.efficiency import Efficiency, efficiency
-from ibjax.bottleneck.target.solve_at import solve_at_rate, solve_at_relevance
-from ibjax.bottleneck.training import TrainedEncoder, train_encoder
-from ibjax.bottleneck.transitions import critical_lambda, transitions
+from ibjax.bottleneck.analysis.certificate.certify import Certificate, certify
+from ibjax.bottleneck.analysis.efficiency import Efficiency, efficiency
+from ibjax.bottleneck.analysis.held_out import HeldOutRisk, held_out_risk
+from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate, solve_at_relevance
+from ibjax.bottleneck.drivers.local_encoder import local_encoder
+from ibjax.bottleneck.drivers.quantize import quantize
+from ibjax.bottleneck.drivers.solve import solve
+from ibjax.bottleneck.drivers.sweep import sweep
+from ibjax.bottleneck.drivers.training import TrainedEncoder, train_encoder
+from ibjax.bottleneck.model.evaluation import Evaluation, evaluate
+from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.bottleneck.model.transitions import critical_lambda, transitions
+from ibjax.bottleneck.solvers.blahut_arimoto import BlahutArimoto, step
+from ibjax.bottleneck.solvers.gradient import GradientDescent
+from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.comparison.race import compare
 from ibjax.comparison.result import Comparison
 from ibjax.io.saved import load, save

@@ -18,8 +18,8 @@ from scipy import sparse
 import ibjax
 from experiments import datasets
 from experiments.common import parser, print_table
-from ibjax.bottleneck.rule import DirectRule
-from ibjax.bottleneck.tradeoff import as_tradeoff
+from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.bottleneck.model.tradeoff import as_tradeoff
 from ibjax.numerics.safe import matmul
 
 BETA = 20.0

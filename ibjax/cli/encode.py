@@ -7,13 +7,13 @@ from itertools import chain
 import numpy as np
 
 from ibjax.cli.output import add_format_option, note, write_rows
-from ibjax.cli.point import Point, add_point_options, as_text, load_point
+from ibjax.cli.point import SavedPoint, add_point_options, as_text, load_point
 from ibjax.cli.source import add_columns_option, add_layout_options, layout_of
 from ibjax.io.formats import open_rows
 from ibjax.io.labels import plural
 from ibjax.io.lookup import UNSEEN, Lookup
 from ibjax.io.reading import naming
-from ibjax.io.rows import Rows
+from ibjax.io.rows import Records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
 
 
-def _side_columns(point: Point, rows: Rows, asked: list[str]) -> Sequence[str]:
+def _side_columns(point: SavedPoint, rows: Records, asked: list[str]) -> Sequence[str]:
     if asked and not point.sides:
         raise ValueError("--z does not apply, since the encoder was found with no side information")
     if asked or not point.sides:
@@ -88,8 +88,8 @@ def _side_columns(point: Point, rows: Rows, asked: list[str]) -> Sequence[str]:
 
 
 def _encoded(
-    point: Point,
-    rows: Rows,
+    point: SavedPoint,
+    rows: Records,
     inputs: Lookup,
     sides: Lookup | None,
     live: np.ndarray,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ibjax.bottleneck.solution import Solution
+from ibjax.bottleneck.model.solution import Solution
 from ibjax.cli import values
 from ibjax.cli.output import note
 from ibjax.io.labels import plural
@@ -16,7 +16,7 @@ _TIE = 1e-7
 
 
 @dataclass(frozen=True)
-class Point:
+class SavedPoint:
     """One solution in NumPy arrays, with a label for every index. `decoder` is [U, Z, Y]."""
 
     solution: Solution
@@ -49,7 +49,7 @@ def best_point(loss: np.ndarray, rate: np.ndarray) -> int:
     return int(np.argmin(np.where(loss <= loss.min() + _TIE, np.nan_to_num(rate, nan=np.inf), np.inf)))
 
 
-def load_point(arguments: argparse.Namespace) -> Point:
+def load_point(arguments: argparse.Namespace) -> SavedPoint:
     saved = read_saved(arguments.saved)
     sweep = saved.solution if saved.solution.lam.ndim else saved.solution[None]
     if sweep.lam.ndim > 1 or not len(sweep):
@@ -71,7 +71,7 @@ def load_point(arguments: argparse.Namespace) -> Point:
         first = sides[: len(sides) // len(tasks)]
         sides = tuple(pair[1] for pair in first if isinstance(pair, tuple))
     x, y = labels.x or range(len(solution.encoder)), labels.y or range(decoder.shape[-1])
-    return Point(solution, decoder, saved.row_mass, tuple(x), tuple(y), tasks, sides)
+    return SavedPoint(solution, decoder, saved.row_mass, tuple(x), tuple(y), tasks, sides)
 
 
 def _choose(sweep: Solution, held_out_risk: np.ndarray | None, arguments: argparse.Namespace) -> int:

@@ -10,7 +10,7 @@ from ibjax import plot
 from ibjax.cli import values
 from ibjax.cli.output import add_format_option, write_records, write_rows
 from ibjax.cli.picture import add_plot_option, draw
-from ibjax.cli.point import Point, add_point_options, as_text, load_point
+from ibjax.cli.point import SavedPoint, add_point_options, as_text, load_point
 from ibjax.io.labels import printable
 
 _LEAST_SHOWN = 0.005
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         write_rows(names, rows, "csv")
 
 
-def _clusters(point: Point, top: int | None) -> Iterator[dict]:
+def _clusters(point: SavedPoint, top: int | None) -> Iterator[dict]:
     """A row is a member of its likeliest cluster, and of any other that it has a fair chance to be in."""
     encoder, masses = np.asarray(point.solution.encoder), np.asarray(point.solution.cluster_mass)
     row_mass = np.ones(len(encoder)) if point.row_mass is None else point.row_mass
@@ -77,7 +77,7 @@ def _clusters(point: Point, top: int | None) -> Iterator[dict]:
         }
 
 
-def _print_cluster(cluster: dict, point: Point, top: int) -> None:
+def _print_cluster(cluster: dict, point: SavedPoint, top: int) -> None:
     labels = point.solution.labels
     print(f"cluster {cluster['cluster']}: {cluster['mass']:.1%} of the data")
     print(f"  {printable(labels.x_names) or 'members'}: {_listed(cluster['members'], top)}")

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 import ibjax
-from ibjax.bottleneck import grid, options
+from ibjax.bottleneck.drivers import grid, options
 from ibjax.cli import values
 from ibjax.cli.progress import Report, with_progress
 from ibjax.io import limits

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ibjax import examples
-from ibjax.bottleneck.problem import Labels, Problem
+from ibjax.bottleneck.model.problem import Labels, Problem
 from ibjax.cli import values
 from ibjax.cli.output import note
 from ibjax.cli.progress import progress_bar

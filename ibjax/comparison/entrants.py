@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ibjax.bottleneck.blahut_arimoto import BlahutArimoto
-from ibjax.bottleneck.gradient import GradientDescent
-from ibjax.bottleneck.search.solver import ClusterSearch
-from ibjax.bottleneck.solver import Solver
+from ibjax.bottleneck.solvers.blahut_arimoto import BlahutArimoto
+from ibjax.bottleneck.solvers.gradient import GradientDescent
+from ibjax.bottleneck.solvers.protocol import Solver
+from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 
 Entrant = Solver | Callable[[Any], Any]
 """A solver, or a function from a learning rate to an optax optimiser."""

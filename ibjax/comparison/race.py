@@ -9,13 +9,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gradient import GradientDescent
-from ibjax.bottleneck.options import as_options, as_seed
-from ibjax.bottleneck.problem import Problem, as_problem
-from ibjax.bottleneck.search.solver import ClusterSearch
-from ibjax.bottleneck.solve import solve
-from ibjax.bottleneck.solver import Solver
-from ibjax.bottleneck.tradeoff import as_tradeoff
+from ibjax.bottleneck.drivers.options import as_options, as_seed
+from ibjax.bottleneck.drivers.solve import solve
+from ibjax.bottleneck.model.problem import Problem, as_problem
+from ibjax.bottleneck.model.tradeoff import as_tradeoff
+from ibjax.bottleneck.solvers.gradient import GradientDescent
+from ibjax.bottleneck.solvers.protocol import Solver
+from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.comparison.entrants import Entrant, as_entrants, tune
 from ibjax.comparison.result import Comparison
 from ibjax.numerics.checks import as_count, as_numbers, is_traced, require

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from ibjax.bottleneck.hard.exact import MAX_SUBSET_ROWS
-from ibjax.bottleneck.hard.quantize import quantize
+from ibjax.bottleneck.drivers.quantize import quantize
+from ibjax.bottleneck.solvers.hard.exact import MAX_SUBSET_ROWS
 from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._inputs import as_counts, as_seed, bucket, padded
 from ibjax.numerics.checks import as_count

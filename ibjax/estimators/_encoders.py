@@ -11,9 +11,9 @@ from jax import Array, lax
 from scipy import sparse
 from scipy.special import xlogy
 
-from ibjax.bottleneck.blahut_arimoto import step
-from ibjax.bottleneck.evaluation import evaluate
-from ibjax.bottleneck.problem import Problem
+from ibjax.bottleneck.model.evaluation import evaluate
+from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.solvers.blahut_arimoto import step
 from ibjax.estimators._inputs import bucket, padded
 
 MAX_CELLS = 2**28

@@ -14,7 +14,7 @@ import pandas as pd
 from ibjax.io.columns import EMPTY, NumberColumn
 from ibjax.io.labels import quoted, says_total
 from ibjax.io.numbers import any_number, to_number
-from ibjax.io.rows import Note, Rows, distinct
+from ibjax.io.rows import Note, Records, distinct
 
 _SAMPLE_ROWS = 500_000
 _FEW_VALUES = 20
@@ -23,7 +23,9 @@ _FEW_VALUES = 20
 class BinnedColumn:
     """Gives each row of a column the code of the bin [low, high) that holds its value."""
 
-    def __init__(self, rows: Rows, position: int, bounds: Sequence[tuple[float, float]], note: Note) -> None:
+    def __init__(
+        self, rows: Records, position: int, bounds: Sequence[tuple[float, float]], note: Note
+    ) -> None:
         self._position = position
         self._numbers = NumberColumn(rows, note)
         self._lows, self._highs = np.array(bounds).T
@@ -57,7 +59,7 @@ def measurement_kind(labels: Sequence[str]) -> str | None:
 
 
 def equal_count_bounds(
-    rows: Rows, position: int, used: Sequence[int], weight: int | None, count: int
+    rows: Records, position: int, used: Sequence[int], weight: int | None, count: int
 ) -> list[tuple[float, float]]:
     """Up to `count` bins of about equal weight that cover all numbers. Ties can leave fewer.
 
@@ -78,7 +80,7 @@ def equal_count_bounds(
 
 
 def _sample(
-    rows: Rows, position: int, used: Sequence[int], weight: int | None
+    rows: Records, position: int, used: Sequence[int], weight: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The column's values and their weights; of a long file, a seeded random sample."""
 

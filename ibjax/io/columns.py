@@ -5,7 +5,7 @@ import pandas as pd
 
 from ibjax.io.labels import quoted
 from ibjax.io.numbers import NumberReader
-from ibjax.io.rows import Note, Rows, distinct
+from ibjax.io.rows import Note, Records, distinct
 
 EMPTY = -1
 
@@ -13,7 +13,7 @@ EMPTY = -1
 class LabelColumn:
     """Numbers the labels of a column in the order in which they appear."""
 
-    def __init__(self, rows: Rows, position: int) -> None:
+    def __init__(self, rows: Records, position: int) -> None:
         self._position = position
         self._empty = {"", *rows.layout.missing}
         self._codes: dict[str, int] = {}
@@ -33,7 +33,7 @@ class LabelColumn:
 class NumberColumn:
     """Reads numbers from one column, or from several that share a decimal mark."""
 
-    def __init__(self, rows: Rows, note: Note, *, weights: bool = False) -> None:
+    def __init__(self, rows: Records, note: Note, *, weights: bool = False) -> None:
         self._rows = rows
         self._weights = weights
         self._empty = {"", *rows.layout.missing}

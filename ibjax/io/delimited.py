@@ -17,7 +17,7 @@ import pandas as pd
 
 from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, usual_width, without_blank_rows
 from ibjax.io.labels import clean, plural
-from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Rows, numbered
+from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Records, numbered
 
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -25,7 +25,7 @@ _OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open
 _ENCODING_ADVICE = "Name its encoding with --encoding, such as cp1252 for Windows or utf-16"
 
 
-def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Rows:
+def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     """Open a text file. The `wanted` column names help to find the separator and the header."""
     skipped = layout.skip_rows or 0
     with _opened(path, layout.encoding, skipped) as stream:
@@ -63,7 +63,7 @@ def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note
             except pd.errors.ParserError as error:
                 raise _explained(error, len(names), separator, place) from error
 
-    return Rows(names, chunks, place, replace(layout, separator=separator))
+    return Records(names, chunks, place, replace(layout, separator=separator))
 
 
 def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:

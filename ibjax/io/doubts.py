@@ -10,13 +10,13 @@ import numpy as np
 from ibjax.io.bins import measurement_kind
 from ibjax.io.labels import fold, listing, plural, quoted, says_total
 from ibjax.io.rows import Note
-from ibjax.io.tally import Tally
+from ibjax.io.tally import CellTally
 
 _ROWS_A_LABEL = 5
 _NO_VALUE = re.compile(r"\?|n/a|nan|null|#(n/a|div/0!|value!|ref!|name\?|num!|error)", re.IGNORECASE)
 
 
-def measurement_doubt(tally: Tally, column: int, weighted: bool) -> str | None:
+def measurement_doubt(tally: CellTally, column: int, weighted: bool) -> str | None:
     """Refuse a column of decimals that seldom repeat; return a warning where that is less certain."""
     labels, name, rows = tally.labels[column], tally.names[column], int(tally.rows.sum())
     if rows >= _ROWS_A_LABEL * len(labels) or not (kind := measurement_kind(labels)):
@@ -31,7 +31,7 @@ def measurement_doubt(tally: Tally, column: int, weighted: bool) -> str | None:
     return message
 
 
-def strange_labels(tally: Tally, column: int, note: Note) -> None:
+def strange_labels(tally: CellTally, column: int, note: Note) -> None:
     """Warn of labels that may be missing values, or several rows that a stray quote has joined."""
     labels, name = tally.labels[column], quoted(tally.names[column])
     if markers := list(filter(_NO_VALUE.fullmatch, labels)):
@@ -43,7 +43,7 @@ def strange_labels(tally: Tally, column: int, note: Note) -> None:
         note(f"the label {quoted(broken[0])} in column {name} spans lines; look for a stray quote")
 
 
-def similar_labels(tally: Tally, column: int, merge: bool, note: Note) -> Tally:
+def similar_labels(tally: CellTally, column: int, merge: bool, note: Note) -> CellTally:
     """Warn of labels such as "Male" and "male", or merge them under their commonest spelling."""
     labels = tally.labels[column]
     spellings = defaultdict(list)
@@ -66,7 +66,7 @@ def similar_labels(tally: Tally, column: int, merge: bool, note: Note) -> Tally:
     return tally.relabel(column, [spellings[fold(label)][0] for label in labels])
 
 
-def without_totals(tally: Tally, column: int, weighted: bool, note: Note) -> Tally:
+def without_totals(tally: CellTally, column: int, weighted: bool, note: Note) -> CellTally:
     """Leave out a label such as "Total" if its weight is that of all the others; otherwise warn of it."""
     labels, name = tally.labels[column], quoted(tally.names[column])
     weights = tally.per_label(column, tally.weights)
@@ -83,7 +83,7 @@ def without_totals(tally: Tally, column: int, weighted: bool, note: Note) -> Tal
     return tally
 
 
-def odd_rows(tally: Tally, header: bool, place: Callable[[int], str], note: Note) -> None:
+def odd_rows(tally: CellTally, header: bool, place: Callable[[int], str], note: Note) -> None:
     """Warn of a header that is really data, and of a first or last row that is really not."""
     if header and all(name in labels for name, labels in zip(tally.names, tally.labels, strict=True)):
         note(

@@ -16,11 +16,11 @@ from ibjax.io.delimited import delimited_rows
 from ibjax.io.extras import require
 from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, without_blank_rows
 from ibjax.io.labels import clean, fold, listing, quoted
-from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Rows, numbered
+from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Records, numbered
 
 
 @contextmanager
-def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Note) -> Iterator[Rows]:
+def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Note) -> Iterator[Records]:
     """Open a table, or standard input for "-". The `wanted` column names help to find its header."""
     path = Path(file)
     suffix = path.suffix.lower()
@@ -43,7 +43,7 @@ def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Not
             yield delimited_rows(path, wanted, layout, note)
 
 
-def _excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Rows:
+def _excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     require("excel", "reading an Excel file")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles that it cannot keep.
@@ -59,7 +59,7 @@ def _excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -
     start = table_start(head, wanted, layout, note)
     names = head[start] if layout.header else numbered(frame.shape[1])
     body = without_blank_rows(frame.iloc[start + layout.header :])
-    return Rows(names, lambda positions: iter([body]), lambda record: f"row {record + 1}", layout)
+    return Records(names, lambda positions: iter([body]), lambda record: f"row {record + 1}", layout)
 
 
 def _sheet_cells(book: pd.ExcelFile, sheet: str, rows: int | None = None) -> pd.DataFrame:
@@ -95,7 +95,7 @@ def _chosen_sheet(book: pd.ExcelFile, wanted: Sequence[str], asked: str | None, 
     return sheet
 
 
-def _parquet_rows(path: Path, layout: Layout) -> Rows:
+def _parquet_rows(path: Path, layout: Layout) -> Records:
     require("parquet", "reading a Parquet file")
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -122,4 +122,4 @@ def _parquet_rows(path: Path, layout: Layout) -> Rows:
                 done += len(frame)
 
     names = [clean(name) for name in stored] if layout.header else numbered(len(stored))
-    return Rows(names, chunks, lambda record: f"row {record + 1}", layout)
+    return Records(names, chunks, lambda record: f"row {record + 1}", layout)

@@ -10,8 +10,8 @@ from ibjax.io.bins import BinnedColumn, equal_count_bounds, measurement_kind
 from ibjax.io.columns import LabelColumn
 from ibjax.io.counts import Counts, combinations
 from ibjax.io.labels import fold, listing, natural_order, plural, quoted
-from ibjax.io.rows import Note, Rows, distinct
-from ibjax.io.tally import Tally, count_rows
+from ibjax.io.rows import Note, Records, distinct
+from ibjax.io.tally import CellTally, count_rows
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Variables:
         return (*self.x, *self.y, *self.z, *([] if self.weight is None else [self.weight]))
 
 
-def count_long_form(rows: Rows, variables: Variables, note: Note) -> Counts:
+def count_long_form(rows: Records, variables: Variables, note: Note) -> Counts:
     if not (variables.x and variables.y):
         raise ValueError(
             f"choose the input with --x and the target with --y from the columns {listing(rows.names)}; "
@@ -51,7 +51,7 @@ def count_long_form(rows: Rows, variables: Variables, note: Note) -> Counts:
     columns = {position: binned.get(position) or LabelColumn(rows, position) for position in positions}
     doubted = [column for column, at in enumerate(positions) if at not in literal and at not in binned]
 
-    def measurement_doubts(tally: Tally) -> list[str | None]:
+    def measurement_doubts(tally: CellTally) -> list[str | None]:
         return [doubts.measurement_doubt(tally, column, weighted) for column in doubted]
 
     tally = count_rows(rows, columns, weight, measurement_doubts, note)
@@ -67,21 +67,21 @@ def count_long_form(rows: Rows, variables: Variables, note: Note) -> Counts:
     return to_counts(tally, *([positions.index(position) for position in role] for role in (x, y, z)))
 
 
-def _positions(rows: Rows, names: Sequence[str], option: str) -> list[int]:
+def _positions(rows: Records, names: Sequence[str], option: str) -> list[int]:
     positions = [rows.position(name) for name in names]
     if len(set(positions)) < len(positions):
         raise ValueError(f"{option} names a column twice: {listing(names)}")
     return positions
 
 
-def _suggest_weight(rows: Rows, positions: list[int], note: Note) -> None:
+def _suggest_weight(rows: Records, positions: list[int], note: Note) -> None:
     for position, name in enumerate(rows.names):
         if position not in positions and fold(name) in ("freq", "frequency", "count", "counts", "n", "prob"):
             note(f"each row counts as one sample; if {quoted(name)} holds counts, add --weight {name}")
 
 
 def _binned_columns(
-    rows: Rows, variables: Variables, used: list[int], literal: set[int], weight: int | None, note: Note
+    rows: Records, variables: Variables, used: list[int], literal: set[int], weight: int | None, note: Note
 ) -> dict[int, BinnedColumn]:
     counts, positions = {}, [position for position in used if position not in literal]
     for name, count in sorted(variables.bins, key=lambda choice: choice[0] is not None):
@@ -106,13 +106,13 @@ def _binned_columns(
     return columns
 
 
-def _measurement_columns(rows: Rows, positions: list[int]) -> list[int]:
+def _measurement_columns(rows: Records, positions: list[int]) -> list[int]:
     for frame in rows.chunks(positions):
         return [position for position in positions if measurement_kind(distinct(frame[position])[1])]
     return []
 
 
-def to_counts(tally: Tally, x: list[int], y: list[int], z: list[int]) -> Counts:
+def to_counts(tally: CellTally, x: list[int], y: list[int], z: list[int]) -> Counts:
     """Form the variables from columns of the tally. Several y columns are tasks, which become part of Z."""
     # In a fixed order, the same samples give the same sums and the same split, however the rows were sorted.
     tally = tally.select(np.lexsort(tally.codes.T))

@@ -9,7 +9,7 @@ import pandas as pd
 from ibjax.io.bins import BinnedColumn, bounds_of
 from ibjax.io.labels import clean, fold, plural, quoted
 from ibjax.io.numbers import to_number
-from ibjax.io.rows import Note, Rows, distinct
+from ibjax.io.rows import Note, Records, distinct
 
 UNSEEN = -1
 
@@ -18,7 +18,7 @@ class Lookup:
     """Gives each row the index of its label among `labels`, or UNSEEN; and counts the unseen."""
 
     def __init__(
-        self, labels: Sequence[Hashable], rows: Rows, positions: Sequence[int], similar: bool, note: Note
+        self, labels: Sequence[Hashable], rows: Records, positions: Sequence[int], similar: bool, note: Note
     ) -> None:
         width = len(labels[0]) if isinstance(labels[0], tuple) else 1
         if len(positions) != width:
@@ -51,7 +51,7 @@ class Lookup:
 class _Column:
     """Reads one column as saved labels. Those saved from Python may be numbers, dates or intervals."""
 
-    def __init__(self, known: list, rows: Rows, position: int, similar: bool, note: Note) -> None:
+    def __init__(self, known: list, rows: Records, position: int, similar: bool, note: Note) -> None:
         self._position, self._layout = position, rows.layout
         self._exact = {clean(str(label)): label for label in known}
         self._similar = {fold(text): label for text, label in self._exact.items()} if similar else {}

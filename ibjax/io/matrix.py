@@ -10,11 +10,11 @@ from ibjax.io.counts import Counts
 from ibjax.io.labels import clean, plural, quoted
 from ibjax.io.long_form import Variables, to_counts
 from ibjax.io.numbers import any_number
-from ibjax.io.rows import Note, Rows, numbered
-from ibjax.io.tally import Tally
+from ibjax.io.rows import Note, Records, numbered
+from ibjax.io.tally import CellTally
 
 
-def count_matrix(rows: Rows, variables: Variables, note: Note) -> Counts:
+def count_matrix(rows: Records, variables: Variables, note: Note) -> Counts:
     """The header labels y, the first column x. Without a header, a first column of numbers is data."""
     numbers = NumberColumn(rows, note, weights=True)
     labelled, x_labels, records, blocks = None, [], [], []
@@ -44,7 +44,7 @@ def count_matrix(rows: Rows, variables: Variables, note: Note) -> Counts:
     if unused := int((~present.any(axis=1)).sum()):
         note(f"left out {plural(unused, 'row')} with no numbers")
     names = [rows.names[0] if labelled and rows.layout.header and rows.names[0] else "row", "column"]
-    tally = Tally(
+    tally = CellTally(
         names,
         [x_labels, y_labels],
         np.column_stack([x, y]),
@@ -66,7 +66,7 @@ def count_matrix(rows: Rows, variables: Variables, note: Note) -> Counts:
     return to_counts(tally, [0], [1], [])
 
 
-def _has_row_labels(rows: Rows, first: list[str], note: Note) -> bool:
+def _has_row_labels(rows: Records, first: list[str], note: Note) -> bool:
     numeric = sum(math.isfinite(any_number(cell)) for cell in first) > len(first) / 2
     if not rows.layout.header:
         return not numeric
@@ -80,7 +80,7 @@ def _has_row_labels(rows: Rows, first: list[str], note: Note) -> bool:
     return True
 
 
-def _doubt_last(tally: Tally, axis: int, what: str, note: Note) -> None:
+def _doubt_last(tally: CellTally, axis: int, what: str, note: Note) -> None:
     """Warn of totals under a label that does not say so."""
     labels = tally.labels[axis]
     is_last = tally.codes[:, axis] == len(labels) - 1

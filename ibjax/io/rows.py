@@ -28,7 +28,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Records:
     """The data rows of a file.
 
     `chunks(positions)` yields frames of strings that hold at least those columns, under their positions.

@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ibjax.bottleneck.labels import Labels
-from ibjax.bottleneck.solution import Solution
+from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.solution import Solution
 from ibjax.io import limits
 from ibjax.io.atomic import replacing
 from ibjax.io.binary import reading_as, stored_shape

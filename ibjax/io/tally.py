@@ -10,11 +10,11 @@ from ibjax.io import limits
 from ibjax.io.bins import BinnedColumn
 from ibjax.io.columns import EMPTY, LabelColumn, NumberColumn
 from ibjax.io.labels import listing, plural, quoted
-from ibjax.io.rows import Note, Rows
+from ibjax.io.rows import Note, Records
 
 
 @dataclass(frozen=True)
-class Tally:
+class CellTally:
     """Cell `i` has the label `labels[c][codes[i, c]]` in column `c`.
 
     `weights` [cells] sums the weights of a cell's rows, `rows` counts them, and `first` is the first of them.
@@ -30,11 +30,11 @@ class Tally:
     def per_label(self, column: int, amounts: np.ndarray) -> np.ndarray:
         return np.bincount(self.codes[:, column], amounts, minlength=len(self.labels[column]))
 
-    def select(self, cells: np.ndarray) -> "Tally":
+    def select(self, cells: np.ndarray) -> "CellTally":
         arrays = (self.codes, self.weights, self.rows, self.first)
-        return Tally(self.names, self.labels, *(array[cells] for array in arrays))
+        return CellTally(self.names, self.labels, *(array[cells] for array in arrays))
 
-    def relabel(self, column: int, labels: Sequence[str], key: Callable | None = None) -> "Tally":
+    def relabel(self, column: int, labels: Sequence[str], key: Callable | None = None) -> "CellTally":
         """Rename a column's labels, join those that become equal, drop the unused, and sort by `key`."""
         used = np.unique(self.codes[:, column])
         kept = list(dict.fromkeys(labels[code] for code in used))
@@ -47,22 +47,22 @@ class Tally:
 
 
 def count_rows(
-    rows: Rows,
+    rows: Records,
     columns: Mapping[int, LabelColumn | BinnedColumn],
     weight: int | None,
-    inspect: Callable[[Tally], object],
+    inspect: Callable[[CellTally], object],
     note: Note,
-) -> Tally:
+) -> CellTally:
     """Tally the columns, which are keyed by position. `inspect` may refuse what has been counted so far."""
     positions = [*columns] if weight is None else [*columns, weight]
     weights = NumberColumn(rows, note, weights=True)
     parts: list[pd.DataFrame] = []
     left_out, first_left_out, gaps = 0, 0, np.zeros(len(positions), dtype=bool)
 
-    def so_far() -> Tally:
+    def so_far() -> CellTally:
         parts[:] = [cells := _summed(pd.concat(parts), len(columns))]
         limits.check_cells(len(cells), "the table", 8 * cells.shape[1])
-        tally = Tally(
+        tally = CellTally(
             [rows.names[position] for position in columns],
             [column.labels for column in columns.values()],
             cells[list(range(len(columns)))].to_numpy(),

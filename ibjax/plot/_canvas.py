@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from ibjax.bottleneck.solution import Solution
+from ibjax.bottleneck.model.solution import Solution
 from ibjax.io.extras import require
 from ibjax.io.labels import printable
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ibjax.bottleneck.solution import Solution
+from ibjax.bottleneck.model.solution import Solution
 from ibjax.plot._canvas import PLAIN, axes, points_of, short
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from ibjax.bottleneck.problem import as_problem
-from ibjax.bottleneck.rule import Source
-from ibjax.bottleneck.solution import Solution
-from ibjax.bottleneck.transitions import transitions
+from ibjax.bottleneck.model.problem import as_problem
+from ibjax.bottleneck.model.rule import Source
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.bottleneck.model.transitions import transitions
 from ibjax.plot._canvas import GUIDE, axes, given_side, legend, points_of
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.options import as_limits
+from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
 from ibjax.numerics.safe import LN2, matmul, normalise, with_value
@@ -17,7 +17,7 @@ from ibjax.numerics.status import status_of
 from ibjax.shannon.channel import ChannelRule
 from ibjax.shannon.path import default_max_steps, optimum
 from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, over_targets, reported
-from ibjax.shannon.tilting import AT_COST, AT_SLOPE, Goal, excess_over_least, slope_in_bits
+from ibjax.shannon.tilting import AT_COST, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
 
 
@@ -103,7 +103,7 @@ def _solve(channel: Array, cost: Array, budget: Array, limits: Limits) -> Capaci
     target = jnp.where(limited, budget - least[0], 0) / unit
     kind = jnp.where(limited, AT_COST, AT_SLOPE)
     rule = ChannelRule.of(
-        channel, Goal(jnp.ones_like(least), excess, allowed, kind, target, jnp.ones_like(unit))
+        channel, CostGoal(jnp.ones_like(least), excess, allowed, kind, target, jnp.ones_like(unit))
     )
     found = optimum(rule, limits._replace(max_steps=jnp.where(usable, limits.max_steps, 0)))
     law = found.joint

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.numerics.safe import entropy, matmul, safe_divide, safe_log
-from ibjax.shannon.tilting import Goal, Tilted
+from ibjax.shannon.tilting import CostGoal, Tilted
 
 
 class ChannelRule(NamedTuple):
@@ -16,12 +16,12 @@ class ChannelRule(NamedTuple):
     channel: Array
     noise: Array
     """[1, X]: H(Y|x)."""
-    goal: Goal
+    goal: CostGoal
     onto_budget: Array | None = None
     """Whether to move the state onto the budget first. It matters only to derivatives."""
 
     @classmethod
-    def of(cls, channel: Array, goal: Goal) -> "ChannelRule":
+    def of(cls, channel: Array, goal: CostGoal) -> "ChannelRule":
         return cls(channel, entropy(channel, 1)[None, :], goal)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.numerics.safe import epsilon, matmul
-from ibjax.shannon.tilting import Goal, Tilted
+from ibjax.shannon.tilting import CostGoal, Tilted
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
 
@@ -67,7 +67,7 @@ class CodingRule(NamedTuple):
 
     rows: Rows
     task_mass: Array
-    goal: Goal
+    goal: CostGoal
 
     def joint_of(self, encoder: Array) -> Array:
         return self.rows.scan(lambda block, part: (kernel.joint_of(block, part), None), encoder)[0]

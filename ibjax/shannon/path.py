@@ -15,7 +15,7 @@ from ibjax.fixed_point.newton import newton_step, residual_of
 from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_divide
 from ibjax.shannon import direct
-from ibjax.shannon.tilting import AT_RATE, Goal, Tilted
+from ibjax.shannon.tilting import AT_RATE, CostGoal, Tilted
 
 FIRST_WEIGHT = 0.03
 SHRINK = 0.03
@@ -30,7 +30,7 @@ class Rule(Protocol):
     """A Blahut-Arimoto step on a state [Z, U], whose rows sum to `task_mass` [Z, 1]. A named tuple."""
 
     @property
-    def goal(self) -> Goal: ...
+    def goal(self) -> CostGoal: ...
 
     @property
     def task_mass(self) -> Array: ...
@@ -106,7 +106,7 @@ def _with_goal(rule: Any, **fields: Array) -> Rule:
     return rule._replace(goal=rule.goal._replace(**fields))
 
 
-def _last_weight(goal: Goal, limits: Limits) -> Array:
+def _last_weight(goal: CostGoal, limits: Limits) -> Array:
     # At a phase transition the state is off by the root of the weight.
     weight = jnp.minimum(jnp.square(limits.tol), jnp.where(goal.kind == AT_RATE, goal.value / RATE_ROOM, 1))
     return lax.stop_gradient(jnp.maximum(weight, epsilon(weight.dtype)))

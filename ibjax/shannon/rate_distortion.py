@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ibjax.bottleneck.options import as_limits
-from ibjax.bottleneck.problem import Problem, as_problem
+from ibjax.bottleneck.drivers.options import as_limits
+from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
@@ -17,7 +17,7 @@ from ibjax.numerics.status import Status, status_of
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
 from ibjax.shannon.path import default_max_steps, optimum
 from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, over_targets, reported
-from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, Goal, excess_over_least, slope_in_bits
+from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
 from ibjax.tables.build import is_sparse, share_of_total
 from ibjax.tables.dense import DenseTable
@@ -188,7 +188,7 @@ def _solve(
     is_flat = (flat_cost == 0) | (flat_cost < jnp.inf) & jnp.where(
         by_cost, target >= flat_cost * (1 - 4 * eps), target <= jnp.where(by_rate, 4 * eps, 0)
     )
-    rule = CodingRule(rows, task_mass, Goal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
+    rule = CodingRule(rows, task_mass, CostGoal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
     found = optimum(rule, limits._replace(max_steps=jnp.where(usable & ~is_flat, limits.max_steps, 0)))
 
     encoder = jnp.where(is_flat, constant, found.tilted.encoder)

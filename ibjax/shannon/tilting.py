@@ -45,7 +45,7 @@ class Tilted(NamedTuple):
         return jnp.where(self.binds, safe_divide(covariance, self.variance), 0)
 
 
-class Goal(NamedTuple):
+class CostGoal(NamedTuple):
     """What is minimised is rate + slope·cost, in nats."""
 
     mass: Array

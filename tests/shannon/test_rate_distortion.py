@@ -10,7 +10,7 @@ import ibjax
 from ibjax import Status, rate_distortion
 from ibjax.shannon import direct
 from ibjax.shannon.coding import CodingRule
-from ibjax.shannon.tilting import AT_COST, Goal
+from ibjax.shannon.tilting import AT_COST, CostGoal
 from ibjax.tables.dense import DenseTable
 from tests.oracles import binary_entropy as h
 from tests.oracles import entropy, padded, rate_and_relevance, seeded
@@ -166,7 +166,7 @@ def test_the_response_and_its_matrix_are_the_jacobian():
 
     @jax.jit
     def three_ways(excess):
-        goal = Goal(joint.sum((1, 2)), excess, excess >= 0, *map(jnp.asarray, (AT_COST, 0.4, 1.0)))
+        goal = CostGoal(joint.sum((1, 2)), excess, excess >= 0, *map(jnp.asarray, (AT_COST, 0.4, 1.0)))
         rule = CodingRule(DenseTable(jnp.asarray(joint)).rows(), joint.sum(0).T, goal)
         exact, tilted = jax.jacfwd(lambda push: rule.step(share * jnp.exp(push)), has_aux=True)(0 * share)
         products = jax.vmap(lambda push: rule.respond(tilted, push))(jnp.eye(8).reshape(8, 2, 4))

@@ -6,8 +6,8 @@ from scipy import sparse, stats
 
 import ibjax
 from ibjax import Status, quantize
-from ibjax.bottleneck.hard.partition import Partition, best_moves
-from ibjax.bottleneck.rule import DirectRule, Source
+from ibjax.bottleneck.model.rule import DirectRule, Source
+from ibjax.bottleneck.solvers.hard.partition import Partition, best_moves
 from tests.bottleneck.hard.brute_force import best_hard_objective
 from tests.oracles import entropy, objective, padded, rate_and_relevance, seeded
 

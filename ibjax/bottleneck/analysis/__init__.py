@@ -1,0 +1,1 @@
+"""Questions about finished encoders: proofs, efficiency and held-out risk."""

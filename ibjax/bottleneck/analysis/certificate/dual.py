@@ -1,0 +1,167 @@
+"""The dual problem: one price a row, chosen so that no cluster gains much.
+
+In nats, with t a distribution over the rows, s = Aᵀt and ψ(s) = s·w(s), the *gain* of a cluster is
+
+    F(t) = ψ(s) + H(t) + t·prices.
+
+The clusters of any encoder average to p(x), so for any prices f/(1−λ) ≤ max F − F(p). The same maximum is
+that of log c(s) = log Σₓ exp(prices + A @ w(s)). Nothing here needs to be exact: poor prices only loosen
+the bound.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import entr
+
+from ibjax.bottleneck.analysis.certificate.budget import Budget
+from ibjax.bottleneck.analysis.certificate.table import TINY, ReducedTable, floored_log
+
+_MAX_ROUNDS = 40
+_MAX_STARTS = 1000
+_MAX_KERNEL = 2 * 10**7
+_CYCLES = 5
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Dual:
+    """Prices scaled so that F(p) = 0, which makes the greatest gain itself the bound on V/(1−λ)."""
+
+    prices: np.ndarray  # [X]
+    gain: float  # the greatest gain found by climbing; the true maximum may be higher
+    clusters: np.ndarray  # [U, K], the clusters that set the prices
+
+
+def exponentiate(logits: np.ndarray, axis: int) -> np.ndarray:
+    """Overwrites logits with exp(logits − peak), rounded up to avoid slow denormals. Gives the peak."""
+    peak = logits.max(axis=axis, keepdims=True)
+    logits -= peak
+    np.exp(np.maximum(logits, -200.0, out=logits), out=logits)
+    return peak.squeeze(axis)
+
+
+def climb(
+    table: ReducedTable, beta: float, prices: np.ndarray, starts: np.ndarray, cycles: int, budget: Budget
+) -> tuple[np.ndarray, np.ndarray]:
+    """Climbs log c from each of the [n, K] starts. Gives the clusters reached and gains that they attain."""
+
+    def ascend(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        members = scores @ table.rows.T + prices
+        peak = exponentiate(members, axis=1)
+        clusters = members @ table.rows
+        total = clusters.sum(axis=1)
+        return clusters / total[:, None], peak + np.log(total)
+
+    def climb_block(clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        reach = np.full(len(clusters), 4.0)
+        for _ in range(cycles):
+            # Squared extrapolation, on √s because there the curvature is about even.
+            first, _ = ascend(table.scores(clusters, beta))
+            second, gain = ascend(table.scores(first, beta))
+            root = np.sqrt(clusters)
+            move = np.sqrt(first) - root
+            bend = np.sqrt(second) - root - 2 * move
+            ratio = np.linalg.norm(move, axis=1) / (np.linalg.norm(bend, axis=1) + 1e-150)
+            length = np.clip(ratio, 1, reach)[:, None]
+            leap = (root + 2 * length * move + length**2 * bend) ** 2 + TINY
+            third, leap_gain = ascend(table.scores(leap / leap.sum(axis=1, keepdims=True), beta))
+            better = leap_gain >= gain
+            reach = np.where(better, 4 * length[:, 0], np.maximum(1, length[:, 0] / 4))
+            clusters = np.where(better[:, None], third, second)
+        return ascend(table.scores(clusters, beta))
+
+    n_rows, n_columns = table.rows.shape
+    budget.spend((3 * cycles + 1) * len(starts) * (4 * n_rows + 30 * n_columns + n_rows * n_columns / 8))
+    size = max(16, _BLOCK // max(n_rows, n_columns))
+    peaks, gains = zip(
+        *(climb_block(starts[at : at + size]) for at in range(0, len(starts), size)), strict=True
+    )
+    return np.concatenate(peaks), np.concatenate(gains)
+
+
+def find_prices(
+    table: ReducedTable, beta: float, clusters: np.ndarray, aim: float, accuracy: float, budget: Budget
+) -> Dual:
+    """Column generation: price the rows for the given [U, K] clusters, add those that gain, and repeat.
+
+    It stops when the greatest gain found is within `accuracy` of what a mixture of the clusters attains, and
+    goes on for longer where that leaves it open which side of `aim` the optimum lies on.
+    """
+    prior = table.mass @ table.rows
+    origin = prior @ table.scores(prior, beta)
+    room = max(16, _MAX_KERNEL // len(table.rows))
+    row_starts = table.rows[:: -(-len(table.rows) // min(_MAX_STARTS, room))]
+    explorers = np.concatenate([row_starts, (row_starts[::4] + prior) / 2, prior[None]])
+    clusters = clusters[_spread_out(clusters, beta, accuracy / 100)]
+    candidates = []
+    for _ in range(_MAX_ROUNDS):
+        clusters = clusters[:room]
+        kernel = table.scores(clusters, beta) @ table.rows.T
+        peak = exponentiate(kernel, axis=0)
+        weights, factors = _best_mixture(kernel, table.mass, accuracy / 1000, budget)
+        cover = weights @ kernel
+        attained = table.mass @ (floored_log(cover / weights.sum()) + peak) - origin
+        prices = floored_log(factors) - peak
+        prices -= origin + entr(table.mass).sum() + table.mass @ prices
+        # An interior point gives every cluster some weight. Keep those that matter to some row.
+        share = weights * (kernel / cover).max(axis=1)
+        clusters = clusters[share > np.minimum(1e-3, 1e3 * (1 - kernel @ factors))]
+
+        peaks, gains = climb(table, beta, prices, np.concatenate([clusters, explorers]), _CYCLES, budget)
+        candidates.append(Dual(prices, float(gains.max()), clusters))
+        gap = gains.max() - attained
+        wanted = accuracy if attained > aim else np.clip((aim - attained) / 4, accuracy / 16, accuracy)
+        if gap <= wanted or budget.spent:
+            break
+        order = np.argsort(-gains)
+        peaks = peaks[order[gains[order] > attained + wanted / 2]]
+        clusters = np.concatenate([clusters, peaks[_spread_out(peaks, beta, 0.1)]])
+    return min(candidates, key=lambda dual: dual.gain)
+
+
+def _spread_out(clusters: np.ndarray, beta: float, distance: float) -> np.ndarray:
+    """Marks the clusters that are not within `distance`, about β·KL, of an earlier marked one."""
+    roots = np.sqrt(clusters)
+    keep = np.ones(len(clusters), bool)
+    for index, root in enumerate(roots):
+        if keep[index]:
+            keep[index + 1 :] &= 4 * beta * (1 - roots[index + 1 :] @ root) > distance
+    return keep
+
+
+def _best_mixture(
+    kernel: np.ndarray, mass: np.ndarray, accuracy: float, budget: Budget
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights [U] that maximise mass·log(weights @ kernel), and dual factors [X] with kernel @ factors < 1.
+
+    A primal-dual interior-point method, since nearly equal clusters leave first-order methods crawling.
+    """
+    n_clusters, n_rows = kernel.shape
+    kernel = np.where(kernel > 1e-60, kernel, 0.0)
+    weights = np.full(n_clusters, 1 / n_clusters)
+    factors = np.full(n_rows, 0.5 / kernel.sum(axis=1).max(initial=1.0))
+    slack = 1 - kernel @ factors
+    floor = accuracy / (n_clusters + n_rows)
+    step = 0.0
+    for _ in range(60):
+        budget.spend(n_clusters**2 * (n_rows + n_clusters / 2) / 30 + 5 * kernel.size + 1e5)
+        cover = weights @ kernel
+        barrier = max(floor, weights @ slack / n_clusters * max(0.02, 0.3 * (1 - step)))
+        row_residual = mass + barrier - factors * cover
+        if budget.spent or np.abs(factors * cover - mass).sum() + weights @ slack < 2 * accuracy:
+            break
+        scaled = kernel * np.sqrt(factors / cover)
+        system = scaled @ scaled.T
+        system[np.diag_indices(n_clusters)] = system.diagonal() * (1 + 1e-13) + slack / weights
+        pull = barrier / weights - slack + kernel @ (row_residual / cover)
+        d_weights = cho_solve(cho_factor(system, overwrite_a=True, check_finite=False), pull)
+        d_factors = (row_residual - factors * (d_weights @ kernel)) / cover
+        d_slack = -kernel @ d_factors
+        shrink = -min((d_weights / weights).min(), (d_factors / factors).min(), (d_slack / slack).min())
+        step = 0.99 / max(shrink, 0.99)
+        weights += step * d_weights
+        factors += step * d_factors
+        slack += step * d_slack
+    return weights, factors

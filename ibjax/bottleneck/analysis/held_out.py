@@ -1,0 +1,154 @@
+"""The risk of a sweep's encoders on samples that they were not fitted to."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from ibjax.bottleneck.model.problem import Problem, as_problem
+from ibjax.bottleneck.model.rule import Source
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.numerics.checks import as_masses, is_traced, require
+from ibjax.tables.base import Table
+from ibjax.tables.build import is_sparse
+
+TIE = 1e-9
+
+
+class HeldOutRisk(NamedTuple):
+    """What `held_out_risk` returns, in bits, as NumPy values."""
+
+    risk: np.ndarray
+    """[L]: the mean of −log₂ d(y|U,z) over the held-out samples, with U drawn from the encoder."""
+    task_risk: np.ndarray
+    """[L, Z], for each z of the held-out table; 0 for an empty task."""
+    best: int
+    """The index of the point of least risk; of those that tie, the one of least rate."""
+    best_rate: float
+
+
+def held_out_risk(
+    solutions: Solution, train: Any, held_out: Any, *, n_samples: Any = None, smoothing: float = 1.0
+) -> HeldOutRisk:
+    """The risk of each point of a sweep on new samples, and the rate that minimises it. Not traceable.
+
+    Each decoder is counted on `train`, plus `smoothing` samples in every (u, z) that are spread as p(y|z), so
+    an unseen label costs a finite amount. An x that `train` lacks is encoded by the prior q(u).
+
+    Args:
+        solutions: a sweep of L points, or one solution (L = 1), fitted to `train`.
+        train, held_out: problems, or tables [X, Y] or [X, Y, Z]. A variable that has labels in both is
+            matched by label, and otherwise by position. With the true table as `held_out`, this is the true
+            risk.
+        n_samples: how many labels `train` counts (rows × tasks), or [Z] for each z. It can be left out if
+            `train` is a table of whole counts.
+
+    >>> import ibjax
+    >>> train, new = [[7, 3], [3, 7]], [[5, 5], [5, 5]]
+    >>> found = held_out_risk(ibjax.sweep(train, [0.5, 1.0]), train, new)
+    >>> found.risk.round(3).tolist(), found.best, found.best_rate
+    ([1.0, 1.102], 0, 0.0)
+    """
+    if not isinstance(solutions, Solution) or is_traced(solutions) or solutions.lam.ndim > 1:
+        raise ValueError("solutions must be the result of one solve or sweep, outside jit, vmap and grad")
+    if not 0 < smoothing < np.inf:
+        raise ValueError(f"smoothing must be a positive number of samples, not {smoothing!r}")
+    fitted, new = as_problem(train), as_problem(held_out)
+    n_samples = _sample_counts(train, fitted, n_samples)
+    x, y, z = (_positions(fitted, new, axis) for axis in range(3))
+    if solutions.labels.x is not None and fitted.labels.x not in (None, solutions.labels.x):
+        raise ValueError("solutions were not fitted to train: their labels of x differ")
+
+    sweep = jax.device_get(solutions)
+    task_risks, risks = [], []
+    for point in sweep if sweep.lam.ndim else [sweep]:
+        encoder = np.asarray(point.encoder)
+        if len(encoder) != fitted.shape[0]:
+            raise ValueError(f"solutions have {len(encoder)} values of x, but train has {fitted.shape[0]}")
+        joint, row_mass = _joint_on_host(fitted, encoder)
+        _check_fitted(point, joint)
+        seen = (x >= 0) & (row_mass[x] > 0)
+        new_joint, _ = _joint_on_host(new, np.where(seen[:, None], encoder[x], joint.sum((0, 1))))
+        if n_samples.ndim:
+            joint = _share(joint, joint.sum((0, 2), keepdims=True))
+        loss = _task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
+        risks.append(loss.sum())
+        task_risks.append(_share(loss, new_joint.sum((0, 2))))
+    risk, rate = np.array(risks), np.atleast_1d(sweep.rate)
+    if np.isnan(risk).all():
+        raise ValueError("no point of solutions has an encoder: every solve failed")
+    best = int(np.argmin(np.where(risk <= np.nanmin(risk) + TIE, rate, np.inf)))
+    return HeldOutRisk(risk, np.array(task_risks), best, float(rate[best]))
+
+
+def _check_fitted(point: Solution, joint: np.ndarray) -> None:
+    """Swapped tables would give a plausible, wrong curve."""
+    decoder = _share(joint, joint.sum(0))
+    risk = -(joint * np.log2(np.where(joint > 0, decoder, 1))).sum()
+    if abs(risk - point.risk) > 1e-4 * (1 + risk):
+        raise ValueError(
+            f"solutions were not fitted to train: their risk is {point.risk:.5g} bits, and {risk:.5g} on it"
+        )
+
+
+def _task_losses(
+    counts: np.ndarray, new_joint: np.ndarray, y: np.ndarray, z: np.ndarray, smoothing: float
+) -> np.ndarray:
+    """[Z']: each held-out task's share of the risk. `y` and `z` place its labels and tasks in `counts`."""
+    # Labels that only the held-out table has get rows of their own, and its new tasks an empty column.
+    unseen = y < 0
+    y = np.where(unseen, len(counts) + np.cumsum(unseen) - 1, y)
+    counts = np.pad(counts, [(0, unseen.sum()), (0, 1), (0, 0)])[:, z]
+    label_counts = counts.sum(2, keepdims=True)
+    # Padding, and the labels of other tasks, take no share.
+    possible = label_counts > 0
+    possible[y] |= new_joint.sum(2, keepdims=True) > 0
+    prior = (label_counts + _share(possible, possible.sum(0))) / (label_counts.sum(0) + 1)
+    decoder = ((counts + smoothing * prior) / (counts.sum(0) + smoothing))[y]
+    return 0 - (new_joint * np.log2(np.where(new_joint > 0, decoder, 1))).sum((0, 2))
+
+
+def _share(part: np.ndarray, total: np.ndarray) -> np.ndarray:
+    return part / np.where(total == 0, 1, total)
+
+
+def _joint_on_host(problem: Problem, encoder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    joint, row_mass = _joint(problem.table, encoder.astype(problem.dtype))
+    return np.asarray(joint, float), np.asarray(row_mass)
+
+
+@jax.jit
+def _joint(table: Table, encoder: Array) -> tuple[Array, Array]:
+    """q(y,z,u) and p(x)."""
+    source = Source.of(table)
+    _, row_mass = source.rows.scan(lambda block: (None, block.mass))
+    return source.joint_of(source.rows.pad(encoder)), source.rows.unpad(row_mass)
+
+
+def _positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:
+    """Where each held-out value of x, y or z stands in the training table; −1 if nowhere."""
+    name = "xyz"[axis]
+    known, asked = getattr(fitted.labels, name), getattr(new.labels, name)
+    if fitted.has_side == new.has_side and known is not None and asked is not None:
+        position: dict[Hashable, int] = {label: index for index, label in enumerate(known)}
+        if known != asked and len(position) < len(known):
+            raise ValueError(f"train repeats a label of {name}, so held_out cannot be matched to it")
+        if known != asked:
+            return np.array([position.get(label, -1) for label in asked])
+    if fitted.has_side != new.has_side or fitted.table.shape[axis] != new.table.shape[axis]:
+        raise ValueError(f"train has shape {fitted.shape} and held_out {new.shape}, with no labels to match")
+    return np.arange(new.table.shape[axis])
+
+
+def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:
+    if n_samples is None:
+        cells = None if train is problem else train.tocoo().data if is_sparse(train) else np.asarray(train)
+        if cells is None or (cells % 1 != 0).any() or cells.sum() == 1:
+            raise ValueError("give n_samples, or train as a table of whole counts: smoothing depends on it")
+        n_samples = cells.sum(dtype=float)
+    counts = as_masses("n_samples", n_samples, 0, 1).astype(float)
+    if counts.ndim and len(counts) != problem.table.shape[2]:
+        raise ValueError(f"n_samples has {len(counts)} values, but train has {problem.table.shape[2]} of z")
+    return require("n_samples", counts, (counts > 0) | (counts.sum() > 0), "there must be some samples")

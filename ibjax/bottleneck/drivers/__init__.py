@@ -1,0 +1,1 @@
+"""The public calls: they check options, run a solver and report."""

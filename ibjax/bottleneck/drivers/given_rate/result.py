@@ -1,0 +1,136 @@
+"""From the solved points around a goal to one solution."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from ibjax.bottleneck.drivers.given_rate.bracket import Bracket, Curve, CurvePoint
+from ibjax.bottleneck.drivers.given_rate.clusters import Clusters
+from ibjax.bottleneck.drivers.given_rate.constrained import ConstrainedSearch
+from ibjax.bottleneck.drivers.given_rate.goal import Goal
+from ibjax.bottleneck.drivers.given_rate.mixing import independent, mixtures
+from ibjax.bottleneck.model.encoder import LazyEncoder
+from ibjax.bottleneck.model.evaluation import evaluate
+from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.numerics.status import Status
+
+
+def best_solution(curve: Curve, goal: Goal, limit: int) -> Solution:
+    """The solution with `limit` clusters that meets the goal best."""
+    before = curve.steps
+    solution = _meet(curve, goal, limit)
+    return replace(solution, steps=jax.device_put(np.int32(min(curve.steps - before, 2**31 - 1))))
+
+
+def _meet(curve: Curve, goal: Goal, limit: int) -> Solution:
+    most = math.log2(min(limit, curve.problem.shape[0])) if goal.on_rate else curve.information
+    # The figures are computed once more from the finished encoder, and must still meet the goal then.
+    margin = curve.rounding * (1 + min(goal.value, most))
+    while goal.value > (margin if goal.on_rate else 0):
+        aim = goal.tightened(margin)
+        found = curve.bracket(aim, near_end=goal.value >= most - curve.allowance)
+        if found is None:
+            end = curve.end()
+            if goal.room(end) < -curve.allowance:
+                raise ValueError(
+                    f"relevance is {goal.value:.10g} bits, but the best encoder found with n_clusters = "
+                    f"{limit} keeps {end.relevance:.10g} of {most:.10g}; raise n_clusters"
+                )
+            return _widened(curve, end, limit)
+        solution = _between(curve, found, aim, margin, limit)
+        if goal.room(CurvePoint.of(solution)) >= 0:
+            return solution
+        margin *= 4
+    return _widened(curve, curve.points[0], limit)
+
+
+def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int) -> Solution:
+    """The best encoder with `limit` clusters that misses the goal by less than `margin`."""
+    table, hit = curve.problem.table, curve.hit(goal, found)
+    # A tall table's encoder is best left to be computed on demand.
+    if hit and (isinstance(hit.solution._encoder, LazyEncoder) or hit.beta == math.inf):
+        return _widened(curve, hit, limit)
+    low, high = (Clusters.of(table, np.asarray(end.solution.encoder)).live() for end in found[:2])
+    converged = found.is_tight and _is_settled(curve, found.support)
+
+    def shortfall(clusters: Clusters) -> float:
+        return found.chord - goal.score(clusters) if goal.room(clusters) >= -margin / 2 else math.inf
+
+    allowed = [low, high]
+    for mixture in mixtures(low, high, goal):
+        if shortfall(mixture) <= curve.tol / 2 + margin * (1 if goal.on_rate else found.support.beta):
+            if len(mixture) > min(limit, int(np.count_nonzero(mixture.row_mass)) + 1):
+                mixture = independent(mixture, goal)
+            if len(mixture) <= limit:
+                return _solution(curve, found.support, mixture, limit, converged)
+            break
+        if len(mixture) <= limit:
+            allowed.append(mixture)
+
+    starts = [clusters.encoder for clusters in allowed] + [
+        _filled(low, high, limit),
+        _filled(high, low, limit),
+    ]
+    search = ConstrainedSearch(
+        table,
+        goal,
+        curve.tol,
+        int(curve.options.limits.max_steps),
+        low.row_mass,
+        low.state.sum(-1, keepdims=True),
+    )
+    run = search.best(starts, limit, found.support.beta, int(curve.options.start.seed))
+    curve.steps += run.steps
+    best = min([run.clusters, *allowed], key=shortfall)
+    solution = _solution(curve, found.support, best, limit, converged and run.converged)
+    return replace(solution, limit_binds=solution.limit_binds | (shortfall(best) > curve.tol))
+
+
+def _filled(host: Clusters, guest: Clusters, limit: int) -> np.ndarray:
+    """The host's encoder, with the guest's clusters that it lacks most in its free slots."""
+    lacking = np.argsort(-guest.mass * guest.distances(host).min(1))[: limit - len(host)]
+    encoder = np.hstack([host.encoder, guest.encoder[:, lacking] / 2])
+    return encoder / encoder.sum(1, keepdims=True)
+
+
+def _is_settled(curve: Curve, point: CurvePoint) -> bool:
+    """On a straight stretch the rate at one β is not unique, so a closed gap counts as well."""
+    return bool(point.solution.converged) or float(point.solution.gap) <= curve.tol
+
+
+def _widened(curve: Curve, point: CurvePoint, limit: int) -> Solution:
+    """A point's own solution, with `limit` clusters."""
+    solution = point.solution
+    if len(solution.cluster_mass) == limit:
+        return solution
+    return _with_encoder(curve.problem, solution, np.asarray(solution.encoder), limit)
+
+
+def _solution(curve: Curve, support: CurvePoint, clusters: Clusters, limit: int, converged: bool) -> Solution:
+    mass = clusters.mass
+    order = np.argsort(-mass, kind="stable")
+    encoder = np.where(clusters.row_mass[:, None] > 0, clusters.encoder, mass)[:, order]
+    solution = _with_encoder(curve.problem, support.solution, encoder / encoder.sum(1, keepdims=True), limit)
+    status = Status.SUCCESS if converged else Status.MAX_STEPS
+    facts = {
+        "converged": np.bool_(converged),
+        "status": np.int32(status),
+        "n_active": np.int32(np.count_nonzero(mass > curve.rounding)),
+    }
+    return replace(solution, **jax.device_put(facts))
+
+
+def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, limit: int) -> Solution:
+    """Keeps the solution's trade-off and its bound on the optimum there."""
+    encoder = np.pad(encoder.astype(problem.dtype), [(0, 0), (0, limit - encoder.shape[1])])
+    figures = evaluate(problem, encoder)
+    beta = float(solution.beta)
+    objective = float(solution.lam) * float(figures.relevance) - float(figures.rate) / (1 + beta)
+    gap = max(float(solution.objective) + float(solution.gap) - objective, 0)
+    floats: dict[str, Any] = {"objective": objective, "gap": gap, "_encoder": encoder}
+    floats = {name: jax.device_put(np.asarray(value, problem.dtype)) for name, value in floats.items()}
+    return replace(solution, **vars(figures), **floats)

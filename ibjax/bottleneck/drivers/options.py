@@ -1,0 +1,111 @@
+"""The options that `solve` and `sweep` share, checked and split into static and traced parts."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ibjax.bottleneck.model.evaluation import as_encoder
+from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.solvers.protocol import Solver, Start
+from ibjax.bottleneck.solvers.search.solver import ClusterSearch
+from ibjax.fixed_point.update import Limits
+from ibjax.numerics.checks import as_count, as_numbers, is_traced, namespace, require
+
+DEFAULT_CLUSTERS = 512
+MAX_CLUSTERS = 8192
+MAX_BYTES = 64 * 2**30
+WORKING_COPIES = 40
+"""Roughly how many arrays of the state's size a solve holds at once."""
+
+
+class Setup(NamedTuple):
+    """The options that compiled code is specialised to."""
+
+    solver: Solver
+    has_side: bool
+    history: int | None
+
+
+class Options(NamedTuple):
+    setup: Setup
+    start: Start
+    limits: Limits
+    wants_states: bool = False
+    """Whether a sweep must return each point's state, which only derivatives need."""
+
+
+def as_options(
+    problem: Problem,
+    n_clusters: Any,
+    solver: Any,
+    init: Any,
+    key: Any,
+    tol: Any,
+    max_steps: Any,
+    history: Any,
+) -> Options:
+    solver = ClusterSearch() if solver is None else solver
+    if not isinstance(solver, Solver):
+        raise ValueError(
+            f"solver must be ClusterSearch(), BlahutArimoto() or GradientDescent(optimizer), not {solver!r}"
+        )
+    n_rows, n_labels, n_tasks = problem.table.shape
+    init = None if init is None else as_encoder("init", init, problem)
+    if n_clusters is None:
+        n_clusters = min(n_rows, DEFAULT_CLUSTERS)
+        if init is not None:
+            n_clusters = max(n_clusters, init.shape[1]) if solver.continues else init.shape[1]
+    n_clusters = as_count("n_clusters", n_clusters)
+    check_size(problem, n_clusters)
+    if init is not None:
+        if init.shape[1] > n_clusters:
+            raise ValueError(f"init has {init.shape[1]} clusters, more than n_clusters = {n_clusters}")
+        init = namespace(init).pad(init, [(0, 0), (0, n_clusters - init.shape[1])])
+    blank = np.zeros((n_labels, n_tasks, n_clusters), problem.dtype)
+    return Options(
+        Setup(solver, problem.has_side, None if history is None else as_count("history", history)),
+        Start(init, blank, as_seed(key), np.asarray(key is not None)),  # type: ignore[arg-type]
+        as_limits(tol, max_steps, solver.default_max_steps, problem.dtype),
+    )
+
+
+def check_size(problem: Problem, n_clusters: int, n_points: int = 1) -> None:
+    _, n_labels, n_tasks = problem.table.shape
+    cells = n_clusters * (n_labels * n_tasks * (WORKING_COPIES + 2 * n_points) + 4 * n_clusters)
+    needed = cells * problem.dtype.itemsize
+    if n_clusters > MAX_CLUSTERS or needed > MAX_BYTES:
+        raise ValueError(
+            f"n_clusters = {n_clusters:,} with {n_labels * n_tasks:,} columns and {n_points:,} values of λ "
+            f"needs about {needed / 2**30:,.1f} GiB of memory; the limits are {MAX_CLUSTERS:,} clusters "
+            f"and {MAX_BYTES // 2**30} GiB. Lower n_clusters."
+        )
+
+
+def as_limits(tol: Any, max_steps: Any, default_max_steps: int, dtype: np.dtype) -> Limits:
+    is_default = tol is None
+    tol = as_numbers("tol", (1e-8 if dtype == np.float64 else 1e-4) if is_default else tol, 0)
+    tol = require("tol", tol, (tol > 0) & (tol < np.inf), "it must be a positive number of bits")
+    if not is_traced(max_steps):
+        given = np.asarray(max_steps).item() if hasattr(max_steps, "shape") else max_steps
+        max_steps = min(as_count("max_steps", default_max_steps if given is None else given), 2**30)
+    steps = namespace(max_steps).asarray(max_steps, np.int32)
+    return Limits(namespace(tol).asarray(tol, dtype), steps, np.asarray(is_default))  # type: ignore[arg-type]
+
+
+def as_seed(key: Any) -> Any:
+    """A uint32 from a JAX key of either style, or from an integer."""
+    if key is None or isinstance(key, numbers.Integral):
+        return np.asarray(int(key or 0) * 0x9E3779B1 % 2**32, np.uint32)
+    if not hasattr(key, "dtype"):
+        raise ValueError(f"key must be a JAX key or an integer, not {key!r}")
+    words = jax.random.key_data(key) if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
+    if words.ndim > 1 or not jnp.issubdtype(words.dtype, jnp.integer):
+        raise ValueError(
+            f"key must be one JAX key or an integer, but it has shape {key.shape} and dtype {key.dtype}"
+        )
+    words = namespace(words).asarray(words).astype(np.uint32).reshape(-1)
+    odd_factors = np.arange(2 * len(words) - 1, 0, -2, dtype=np.uint32) * np.uint32(0x9E3779B1)
+    return namespace(words).asarray((words * odd_factors).sum(dtype=np.uint32))

@@ -1,0 +1,72 @@
+"""The worth of a candidate cluster, which is a distribution s over (y,z).
+
+It is c(s) = Σ p(x) exp(A w(s))[x] / N(x). Every cluster of a fixed point has c = 1, a candidate with c > 1
+is worth adding, and the optimum's merit is at most the state's plus log max c.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.numerics.safe import safe_divide
+from ibjax.tables import kernel
+from ibjax.tables.base import Block
+
+
+class Landscape(NamedTuple):
+    """The function c of one state."""
+
+    rule: DirectRule
+    log_norm: Array
+    alone: Array
+    """Per row: whether it is worth a cluster of its own."""
+
+    def scores(self, shapes: Array) -> Callable[[Block, Array], Array]:
+        log_share, label_gain = self.rule.log_factors(shapes, self.rule.source.task_mass)
+        weights = kernel.flat(log_share + self.rule.beta * label_gain)
+        return lambda block, log_norm: block.average(weights) + (kernel.log_mass(block) - log_norm)[:, None]
+
+    def step(self, shapes: Array) -> tuple[Array, Array]:
+        """The next s of each probe, which is no worse; and log c of the present one."""
+        rows = self.rule.source.rows
+        moved, value = kernel.softmax_over_rows(rows, self.scores(shapes), gather, self.log_norm)
+        return moved.reshape(shapes.shape), value
+
+    def reach(self, shapes: Array, value: Array) -> Array:
+        """[S]: the mass of the rows that each probe would draw on."""
+        scores = self.scores(shapes)
+
+        def visit(block: Block, log_norm: Array) -> tuple[Array, None]:
+            share = jnp.exp(scores(block, log_norm) - value[None, :])
+            return (jnp.square(share) * safe_divide(1, block.mass)[:, None]).sum(0), None
+
+        return safe_divide(1, self.rule.source.rows.scan(visit, self.log_norm)[0])
+
+
+def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> tuple[Landscape, Array]:
+    """The landscape, and what it adds to the bound on the merit.
+
+    A row too light to keep a cluster of its own can still make c enormous. The bound holds with any larger
+    N(x), so such rows get the largest that a cluster could give them, if together that costs far under `tol`.
+    """
+    allowed = (1 + rule.beta) * tol / 30
+
+    def visit(block: Block, log_norm: Array) -> tuple[Array, tuple[Array, Array]]:
+        task_divergence, label_divergence = rule.source.divergences(block)
+        lift = task_divergence + rule.beta * label_divergence - log_norm
+        share = kernel.log_mass(block) + lift
+        is_light = block.mass * jnp.maximum(lift, 1 + rule.beta) < allowed
+        light = jnp.where(is_light & (share > jnp.log(tol)), lift, 0)
+        return (block.mass * light).sum(), (light, share)
+
+    cost, (lift, share) = rule.source.rows.scan(visit, log_norm)
+    lift, cost = jnp.where(cost < allowed, lift, 0), jnp.where(cost < allowed, cost, 0)
+    return Landscape(rule, log_norm + lift, share > lift), cost
+
+
+def gather(block: Block, amounts: Array) -> Array:
+    return block.gather(amounts)

@@ -1,0 +1,1 @@
+"""What a bottleneck is: problems, the update rule, encoders and their figures."""

@@ -1,0 +1,221 @@
+"""A problem: the table p(x,y,z), checked and normalised."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.samples import code_samples
+from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
+from ibjax.tables.base import Table
+from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, sum_by, table_of_cells
+from ibjax.tables.sparse import SparseTable
+from ibjax.tables.spread import shard_table, table_of_process_rows
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """A table p(x,y,z) of inputs X, labels Y and side information Z. Build one with a `from_` method.
+
+    It is a pytree, so it passes through `jit`, `vmap` and `grad`. Empty rows, labels and tasks keep their
+    places. Bad concrete input raises `ValueError`; bad traced input gives `Status.BAD_INPUT` when solved.
+    """
+
+    table: Table
+    has_side: bool = field(metadata={"static": True})
+    labels: Labels = field(default=Labels(), metadata={"static": True})
+
+    @classmethod
+    def from_joint(cls, table: Any) -> "Problem":
+        """From counts or probabilities, [X, Y] or [X, Y, Z].
+
+        A SciPy sparse matrix or array stays sparse. A data frame's index and columns become the labels.
+
+        >>> Problem.from_joint([[45, 5], [5, 45]])
+        Problem(X=2, Y=2)
+        """
+        if is_sparse(table):
+            return cls(table_of_cells("table", cells_of("table", table, 2, 3), sparse=True), table.ndim == 3)
+        array = as_masses("table", table, 2, 3)
+        labels = Labels(table.index, table.columns) if hasattr(table, "columns") else Labels()
+        return cls(dense_table("table", array, float_dtype(array)), array.ndim == 3, labels)
+
+    @classmethod
+    def from_conditional(cls, p_x: Any, p_y_given_x: Any) -> "Problem":
+        """From a prior [X], which may be counts, and a channel [X, Y] whose rows sum to one.
+
+        >>> Problem.from_conditional([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]])
+        Problem(X=2, Y=2)
+        """
+        prior, channel = as_masses("p_x", p_x, 1), as_masses("p_y_given_x", p_y_given_x, 2)
+        if len(prior) != len(channel):
+            hint = "; it looks transposed" if len(prior) == channel.shape[1] else ""
+            raise ValueError(
+                f"lengths differ: p_x has {len(prior)}, p_y_given_x has {len(channel)} rows{hint}"
+            )
+        dtype = float_dtype(prior, channel)
+        channel = as_stochastic("p_y_given_x", channel, dtype, needed=prior > 0)
+        return cls(dense_table("p_x", share_of_total("p_x", prior, dtype)[:, None] * channel, dtype), False)
+
+    @classmethod
+    def from_samples(
+        cls, x: Any, y: Any, z: Any = None, sample_weight: Any = None, *, task_weights: Any = None
+    ) -> "Problem":
+        """From n samples with labels of any kind, which are kept, in sorted order, in `labels`.
+
+        `x` and `z` are [n], or [n, columns] for one variable made of several columns. `y` is [n], or
+        [n, tasks]: then Y is the union of the tasks' labels, Z is the task (or the pair of the task and `z`),
+        and the tasks weigh equally unless `task_weights` [tasks] is given. A missing y (None or NaN) leaves
+        that sample out of that task. `sample_weight` is [n].
+
+        >>> Problem.from_samples(["a", "b", "b"], [["yes", "low"], ["no", None], ["no", "high"]])
+        Problem(X=2, Y=4, Z=2)
+        """
+        coded = code_samples(x, y, z)
+        given = np.ones(coded.n_samples, int) if sample_weight is None else sample_weight
+        weights = as_masses("sample_weight", given, 1)
+        if len(weights) != coded.n_samples:
+            raise ValueError(f"lengths differ: sample_weight has {len(weights)}, x has {coded.n_samples}")
+        if coded.n_tasks is None and task_weights is not None:
+            raise ValueError("task_weights needs tasks: give y as [n, tasks]")
+        dtype = float_dtype(weights)
+        # Summed in float32, a million small weights would lose digits.
+        mass = share_of_total("sample_weight", weights, dtype if is_traced(weights) else np.dtype(float))
+        mass = mass[coded.sample]
+        if coded.n_tasks is not None:
+            mass = mass * _task_scale(sum_by(coded.task, mass, coded.n_tasks), task_weights)[coded.task]
+        table = table_of_cells("sample_weight", Cells(mass, coded.cell, coded.shape, dtype), sparse=None)
+        return cls(table, z is not None or coded.n_tasks is not None, coded.labels)
+
+    @classmethod
+    def from_tasks(cls, tables: Sequence[Any], task_weights: Any = None) -> "Problem":
+        """From one [X, Y_k] table for each task, dense or sparse. Z is the task; Y is padded to the widest.
+
+        Each table is normalised on its own, so p(z) is `task_weights` [tasks], equal by default. An all-zero
+        table is an empty task, and gets no weight.
+
+        >>> Problem.from_tasks([[[9, 1], [1, 9]], [[1, 1, 8], [8, 1, 1]]], task_weights=[3, 1])
+        Problem(X=2, Y=3, Z=2)
+        """
+        tables = list(tables)
+        if not tables:
+            raise ValueError("tables is empty: give one [X, Y] table for each task")
+        sparse = any(map(is_sparse, tables))
+        read = cells_of if sparse else as_masses
+        parts: list[Any] = [read(f"tables[{task}]", table, 2) for task, table in enumerate(tables)]
+        heights = [part.shape[0] for part in parts]
+        if len(set(heights)) > 1:
+            raise ValueError(
+                f"the tables' lengths differ: each needs one row for each x, but they have {heights}"
+            )
+        shape = (heights[0], max(part.shape[1] for part in parts), len(parts))
+        dtype = float_dtype(*parts)
+        masses = [(part.mass if sparse else part) for part in parts]
+        xp = namespace(masses, task_weights)
+        masses = [xp.asarray(mass, dtype if xp is jnp else float) for mass in masses]
+        scale = _task_scale(xp.stack([mass.sum() for mass in masses]), task_weights)
+        masses = [mass * scale[task] for task, mass in enumerate(masses)]
+        if not sparse:
+            padded = [xp.pad(mass, [(0, 0), (0, shape[1] - mass.shape[1])]) for mass in masses]
+            return cls(dense_table("tables", xp.stack(padded, axis=-1), dtype), True)
+        places = [(*part.cell[:2], part.cell[2] + task) for task, part in enumerate(parts)]
+        row, label, task = map(np.concatenate, zip(*places, strict=True))
+        cells = Cells(xp.concatenate(masses), (row, label, task), shape, dtype)
+        return cls(table_of_cells("tables", cells, sparse=True), True)
+
+    @classmethod
+    def from_process_rows(cls, rows: Any, *, lam_shards: int = 1) -> "Problem":
+        """From this process's own rows of a table, in a `jax.distributed` run. Every process must call it.
+
+        `rows` is [own rows, Y] or [own rows, Y, Z], dense or sparse, on a scale that all processes share: do
+        not normalise it. The table is process 0's rows, then process 1's, and so on; each process's rows stay
+        on its own devices. `lam_shards` is as in `shard`, and must divide each process's number of devices.
+
+        >>> Problem.from_process_rows([[45, 5], [5, 45]])
+        Problem(X=2, Y=2)
+        """
+        table, rank = table_of_process_rows("rows", rows, lam_shards)
+        return cls(table, rank == 3)
+
+    def shard(self, devices: Sequence[Any] | None = None, *, lam_shards: int = 1) -> "Problem":
+        """The same problem with its rows split over `devices`, by default all of `jax.devices()`.
+
+        With `lam_shards=n` the devices form n groups. Each holds the whole table, split by rows, and takes
+        its share of a sweep's values of λ. Over several processes, each must have the same whole table.
+
+        >>> Problem.from_joint([[45, 5], [5, 45]]).shard()
+        Problem(X=2, Y=2)
+        """
+        return replace(self, table=shard_table(self.table, devices, lam_shards))
+
+    def with_cells(self, values: Any) -> "Problem":
+        """A sparse problem with other counts [stored cells] in the same places. They may be traced.
+
+        The order is by row, then y, then z: that of `.data` in a CSR matrix after `sum_duplicates()`.
+
+        >>> from scipy.sparse import csr_array
+        >>> Problem.from_joint(csr_array([[1, 0], [1, 1]])).with_cells([2, 1, 1]).joint.tolist()
+        [[0.5, 0.0], [0.25, 0.25]]
+        """
+        if not isinstance(self.table, SparseTable):
+            raise ValueError("with_cells needs a sparse problem that is not yet sharded; use from_joint")
+        values = as_masses("values", values, 1)
+        if len(values) != len(self.table.cells):
+            raise ValueError(
+                f"lengths differ: values has {len(values)}, the table stores {len(self.table.cells)}"
+            )
+        cells = jax.device_put(share_of_total("values", values, float_dtype(values)))
+        return replace(self, table=replace(self.table, cells=cells))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(X, Y), or (X, Y, Z) with side information."""
+        return self.table.shape if self.has_side else self.table.shape[:2]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.table.dtype
+
+    @property
+    def joint(self) -> Array:
+        """The table as a dense array of `shape` that sums to one."""
+        return self.table.dense() if self.has_side else self.table.dense()[..., 0]
+
+    def with_labels(self, labels: Labels) -> "Problem":
+        """The same problem with other labels.
+
+        >>> Problem.from_joint([[3, 1], [1, 3]]).with_labels(Labels(x=("cold", "hot"))).labels.x
+        ('cold', 'hot')
+        """
+        for name, size in zip("xyz", self.table.shape, strict=True):
+            given = getattr(labels, name)
+            if given is not None and len(given) != size:
+                raise ValueError(f"lengths differ: labels.{name} has {len(given)}, the table has {size}")
+        return replace(self, labels=labels)
+
+    def __repr__(self) -> str:
+        return (
+            f"Problem({', '.join(f'{name}={size}' for name, size in zip('XYZ', self.shape, strict=False))})"
+        )
+
+
+def as_problem(problem: Any) -> Problem:
+    return problem if isinstance(problem, Problem) else Problem.from_joint(problem)
+
+
+def _task_scale(totals: Any, task_weights: Any) -> Any:
+    """The factor on each task's cells that gives it its weight."""
+    weights = np.ones(len(totals)) if task_weights is None else as_masses("task_weights", task_weights, 1)
+    if len(weights) != len(totals):
+        raise ValueError(f"lengths differ: task_weights has {len(weights)}, there are {len(totals)} tasks")
+    weights = share_of_total("task_weights", weights, float_dtype(totals))
+    xp = namespace(totals, weights)
+    if xp is np and totals.any() and not (totals * weights).any():
+        raise ValueError("task_weights gives all the weight to empty tasks")
+    return xp.where(totals == 0, 0, weights) / xp.where(totals == 0, 1, totals)

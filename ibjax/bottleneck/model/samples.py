@@ -1,0 +1,104 @@
+"""Counting labelled samples, on the host."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ibjax.bottleneck.model.labels import Labels
+from ibjax.numerics.checks import is_traced
+
+
+class Coded(NamedTuple):
+    """One entry for each observed label: a sample gives one for each of its tasks."""
+
+    sample: np.ndarray
+    cell: tuple[np.ndarray, np.ndarray, np.ndarray]
+    task: np.ndarray
+    shape: tuple[int, int, int]
+    labels: Labels
+    n_samples: int
+    n_tasks: int | None
+    """None unless y has a column for each task."""
+
+
+def code_samples(x: Any, y: Any, z: Any) -> Coded:
+    """Number the labels of each variable, in sorted order where they can be sorted."""
+    frames = {
+        name: _as_frame(name, value) for name, value in {"x": x, "y": y, "z": z}.items() if value is not None
+    }
+    if x is None or y is None:
+        raise ValueError("x and y are both needed")
+    lengths = {name: len(frame) for name, frame in frames.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            f"the samples' lengths differ: {', '.join(f'{k} has {n}' for k, n in lengths.items())}"
+        )
+    n_samples, n_tasks = frames["y"].shape
+    has_tasks = (
+        np.ndim(y) == 2 if hasattr(y, "ndim") else isinstance(next(iter(y)), list | tuple | np.ndarray)
+    )
+
+    x_codes, x_labels = _code_columns("x", frames["x"])
+    y_codes, y_labels = _code(frames["y"].to_numpy(dtype=object if n_tasks > 1 else None).ravel())
+    if not y_labels:
+        raise ValueError("y has no label: every entry is missing")
+    sample, task = np.divmod(np.flatnonzero(y_codes >= 0), n_tasks)
+    z_codes, z_labels = _code_columns("z", frames["z"]) if "z" in frames else (np.zeros(n_samples, int), None)
+    side, n_sides = z_codes[sample], len(z_labels or [0])
+    names = {name: _column_names(frame) for name, frame in frames.items()}
+    z_names = names.get("z", ())
+    if has_tasks:
+        tasks = tuple(frames["y"].columns)
+        z_labels = tasks if z_labels is None else tuple((name, value) for name in tasks for value in z_labels)
+    labels = Labels(x_labels, y_labels, z_labels, names["x"], names["y"], z_names)
+    cell = (x_codes[sample], y_codes[y_codes >= 0], task * n_sides + side)
+    shape = (len(x_labels), len(y_labels), n_tasks * n_sides)
+    return Coded(sample, cell, task, shape, labels, n_samples, n_tasks if has_tasks else None)
+
+
+def _as_frame(name: str, value: Any) -> Any:
+    import pandas as pd
+
+    if is_traced(value):
+        raise ValueError(f"{name} holds labels, which cannot be traced; build the problem outside jit")
+    if isinstance(value, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(value)
+    else:
+        # As objects, the labels 1 and "1" of one list stay apart.
+        array = np.asarray(value, dtype=None if hasattr(value, "dtype") else object)
+        if array.ndim not in (1, 2):
+            raise ValueError(f"{name} must have rank 1 or 2 (dimensions), but its shape is {array.shape}")
+        frame = pd.DataFrame(array, dtype=array.dtype if array.dtype == object else None)
+    if frame.size == 0:
+        raise ValueError(f"{name} is empty")
+    return frame
+
+
+def _column_names(frame: Any) -> tuple[str, ...]:
+    return tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else ()
+
+
+def _code(values: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    """A missing value gets the code −1."""
+    import pandas as pd
+
+    codes, uniques = pd.factorize(values)
+    labels: Sequence[Any] = pd.Index(uniques, tupleize_cols=False).tolist()
+    order = list(range(len(labels)))
+    with suppress(TypeError):
+        order = sorted(order, key=labels.__getitem__)
+    return np.append(np.argsort(order), -1)[codes].astype(int), tuple(labels[index] for index in order)
+
+
+def _code_columns(name: str, frame: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    coded = [_code(column) for _, column in frame.items()]
+    codes = np.stack([codes for codes, _ in coded], axis=1)
+    if codes.min() < 0:
+        row = int(np.argmax((codes < 0).any(1)))
+        raise ValueError(f"{name}[{row}] is missing (None or NaN); drop that sample or give it a label")
+    if len(coded) == 1:
+        return coded[0]
+    seen, joined = np.unique(codes, axis=0, return_inverse=True)
+    return joined, tuple(tuple(labels[i] for i, (_, labels) in zip(row, coded, strict=True)) for row in seen)

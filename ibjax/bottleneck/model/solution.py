@@ -1,0 +1,109 @@
+"""The result of a solve or of a sweep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from ibjax.bottleneck.model.encoder import LazyEncoder, compute
+from ibjax.bottleneck.model.evaluation import Evaluation
+from ibjax.bottleneck.model.labels import Labels
+from ibjax.numerics.checks import is_traced
+from ibjax.numerics.status import Status
+
+_COLUMNS = (
+    *("lam", "beta", "rate", "relevance", "risk", "objective", "gap"),
+    *("n_active", "limit_binds", "converged", "status", "steps"),
+)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Evaluation):
+    """An encoder and its figures, in bits. It has the fields of an `Evaluation` too, and is a pytree.
+
+    In a sweep every field has a leading axis, and `len`, indexing and iteration run over it.
+
+    >>> import ibjax
+    >>> curve = ibjax.sweep([[45, 5], [5, 45]], beta=[1, 5])
+    >>> curve[1]
+    Solution(lam=0.8333, rate=0.9978, relevance=0.5306, n_active=2, status=SUCCESS)
+    """
+
+    lam: Array
+    beta: Array
+    alpha: Array
+    objective: Array
+    """λ·relevance − (1 − λ)·rate."""
+    converged: Array
+    """Whether rate and relevance are within the tolerance of a fixed point's. It may be a local optimum."""
+    status: Array
+    """A `Status`, as int32."""
+    steps: Array
+    gap: Array
+    """An estimate of how far `objective` can be below the optimum with no limit on clusters."""
+    n_active: Array
+    """The number of distinct clusters in use."""
+    limit_binds: Array
+    """Whether every cluster is in use and one more would help."""
+    history: Array | None
+    """With `history=n`, [n]: the objective after each of the first n steps; the last value repeats."""
+    _encoder: Array | LazyEncoder
+    labels: Labels = field(default=Labels(), metadata={"static": True})
+
+    @property
+    def encoder(self) -> Array:
+        """P(u|x), [X, U]. For a tall table it is computed at each access, so keep the result."""
+        return compute(self._encoder) if isinstance(self._encoder, LazyEncoder) else self._encoder
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        if not self.lam.ndim:
+            raise TypeError("a single solution has no length or items; a sweep has")
+        return len(self.lam)
+
+    def __getitem__(self, index: Any) -> "Solution":
+        if isinstance(index, int | np.integer) and not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is outside a sweep of {len(self)} points")
+        index = np.asarray(index) if isinstance(index, list) else index
+        return jax.tree.map(
+            lambda leaf: leaf.select(index) if isinstance(leaf, LazyEncoder) else leaf[index],
+            self,
+            is_leaf=lambda leaf: isinstance(leaf, LazyEncoder),
+        )
+
+    def __iter__(self) -> Iterator["Solution"]:
+        return (self[index] for index in range(len(self)))
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with one row for each point, and a column for each scalar field."""
+        import pandas as pd
+
+        frame = pd.DataFrame({name: np.ravel(np.asarray(getattr(self, name))) for name in _COLUMNS})
+        return frame.assign(status=[Status(code).name for code in frame["status"]])
+
+    def __repr__(self) -> str:
+        shown = (self.lam, self.rate, self.relevance, self.n_active, self.status, self.converged)
+        if is_traced(shown) or not all(isinstance(part, Array | np.ndarray) for part in shown):
+            return "Solution(traced)"
+        lam, rate, relevance, n_active, status, converged = map(np.asarray, shown)
+        if lam.ndim:
+            span = (
+                f", lam {lam.min():.4g} to {lam.max():.4g}, rate up to {rate.max():.4g}" if lam.size else ""
+            )
+            return f"Solution({lam.size} points{span}, {converged.sum()} converged)"
+        figures = f"lam={lam:.4g}, rate={rate:.4g}, relevance={relevance:.4g}, n_active={n_active}"
+        return f"Solution({figures}, status={Status(int(status)).name})"
+
+
+def attach(solution: Solution, table: Any, labels: Labels) -> Solution:
+    """Add what compiled code leaves out: the labels, and the table that a lazy encoder needs."""
+    encoder: Any = solution._encoder
+    if isinstance(encoder, tuple):
+        encoder = LazyEncoder(encoder, table, np.zeros((), table.dtype))  # type: ignore[arg-type]
+    return replace(solution, _encoder=encoder, labels=labels)

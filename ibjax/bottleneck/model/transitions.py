@@ -1,0 +1,107 @@
+"""Phase transitions: where the trivial solution turns unstable, and where a sweep gains clusters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ibjax.bottleneck.model.problem import as_problem
+from ibjax.bottleneck.model.rule import Source
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.numerics.noise import uniform
+from ibjax.numerics.safe import epsilon, matmul, safe_divide
+from ibjax.tables import kernel
+from ibjax.tables.base import Table
+
+DIRECT_COLUMNS = 512
+LANCZOS_STEPS = 128
+
+
+def critical_lambda(problem: Any) -> Array:
+    """The λ at which the constant encoder turns unstable; 1 if X says nothing of Y.
+
+    The optimum can leave the constant encoder a little earlier, by a jump. Bad traced input gives NaN.
+
+    >>> round(float(critical_lambda([[45, 5], [5, 45]])), 6)  # β = 1 / 0.8²
+    0.609756
+    """
+    return critical_lambda_of(as_problem(problem).table)
+
+
+def transitions(curve: Solution) -> np.ndarray:
+    """The indices of a sweep's points that use another number of clusters than the point before, by rising λ.
+
+    >>> import ibjax
+    >>> transitions(ibjax.sweep([[45, 5], [5, 45]], beta=[1.2, 1.5, 1.6, 3])).tolist()
+    [2]
+    """
+    if curve.lam.ndim != 1:
+        raise ValueError(f"transitions needs one sweep, but lam has shape {curve.lam.shape}")
+    order, n_active = np.argsort(np.asarray(curve.beta), kind="stable"), np.asarray(curve.n_active)
+    order = order[n_active[order] > 0]
+    return order[1:][np.diff(n_active[order]) != 0]
+
+
+@jax.jit
+def critical_lambda_of(table: Table) -> Array:
+    """1 / (1 + η), where η is the largest ratio of relevance to rate next to the constant encoder.
+
+    With M[x,k] = p(x,k) / √(p(x) p(k)), C = MᵀM, and E the [K, Z] matrix of √p(y|z), η is the top eigenvalue
+    of C + C E (I − Eᵀ C E)⁺ Eᵀ C on the complement of E. Nothing of size X×X is formed.
+    """
+    source = Source.of(table)
+    n_labels, n_tasks = table.shape[1:]
+    size, dtype = n_labels * n_tasks, source.marginal.dtype
+    inverse_root = _root(safe_divide(1, kernel.flat(source.marginal)))
+    same_task = jnp.tile(jnp.eye(n_tasks, dtype=dtype), (n_labels, 1))
+    tasks = kernel.flat(_root(safe_divide(source.marginal, source.task_mass))) * same_task
+
+    def correlate(vectors: Array) -> Array:
+        total, _ = source.rows.scan(
+            lambda block: (kernel.joint_of(block, block.average(vectors * inverse_root)), None)
+        )
+        return total * inverse_root
+
+    def off_tasks(vectors: Array) -> Array:
+        return vectors - matmul(tasks, matmul(tasks.T, vectors))
+
+    through_tasks = correlate(tasks)
+    # The matrix has a null vector for each group of tasks that shares no row with the others.
+    unexplained = jnp.eye(n_tasks, dtype=dtype) - matmul(tasks.T, through_tasks)
+    inverse = jnp.linalg.pinv(unexplained, rtol=epsilon(dtype) ** 0.7, hermitian=True)
+    coupling = off_tasks(through_tasks)
+
+    def operator(vectors: Array) -> Array:
+        return off_tasks(correlate(off_tasks(vectors))) + matmul(
+            coupling, matmul(inverse, matmul(coupling.T, vectors))
+        )
+
+    basis = (
+        jnp.eye(size, dtype=dtype)
+        if size <= DIRECT_COLUMNS
+        else lax.stop_gradient(_krylov_basis(operator, size, dtype))
+    )
+    ratio = jnp.linalg.eigvalsh(matmul(basis.T, operator(basis)))[-1]
+    return jnp.where(table.is_valid(), 1 / (1 + jnp.clip(ratio, 0, 1)), jnp.nan)
+
+
+def _root(value: Array) -> Array:
+    return jnp.where(value > 0, jnp.sqrt(jnp.where(value > 0, value, 1)), 0)
+
+
+def _krylov_basis(operator: Callable[[Array], Array], size: int, dtype: np.dtype) -> Array:
+    """[size, LANCZOS_STEPS], orthonormal, with zero columns once the space is exhausted."""
+
+    def extend(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        basis, vector = carry
+        for _ in range(2):
+            vector = vector - matmul(basis, matmul(basis.T, vector))
+        norm = jnp.linalg.norm(vector)
+        vector = jnp.where(norm > epsilon(dtype) ** 0.75, safe_divide(vector, norm), 0)
+        return basis.at[:, index].set(vector[:, 0]), operator(vector)
+
+    first = uniform(jnp.uint32(0), jnp.arange(size), dtype)[:, None] - 0.5
+    return lax.fori_loop(0, LANCZOS_STEPS, extend, (jnp.zeros((size, LANCZOS_STEPS), dtype), first))[0]

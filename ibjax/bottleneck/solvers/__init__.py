@@ -1,0 +1,1 @@
+"""The ways to find an encoder at one trade-off."""
