@@ -57,7 +57,9 @@ class ClusterSearch(Solver):
         run = _run_rounds(plan, run._replace(done=limits.max_steps <= 0), _widths(capacity, work))
 
         found = Found(_resized(run.best, n_clusters), None, jnp.arange(n_clusters, dtype=jnp.int32))
-        converged = run.best_is_precise & ~(run.closing & (run.progress.steps >= limits.max_steps))
+        converged = run.best_is_precise & ~(
+            (run.phase == rounds.CLOSING) & (run.progress.steps >= limits.max_steps)
+        )
         progress = run.progress._replace(steps=jnp.minimum(run.progress.steps, limits.max_steps))
         return Outcome(found, moves.count_live(run.best), converged, run.bound, progress)
 
