@@ -10,7 +10,7 @@ BENCHMARKS = {
     "sweeps": (True, False),
     "steps": (True, False),
     "scaling": (False, False),
-    "start_up": (True, False),
+    "first_calls": (True, False),
     "long_files": (False, False),
     "real_tables": (True, True),
     "gradient": (True, True),

@@ -20,7 +20,7 @@ from experiments import datasets
 from experiments.common import parser, print_table
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import as_tradeoff
-from ibjax.numerics.safe import matmul
+from ibjax.numerics.xp import matmul
 
 BETA = 20.0
 

@@ -68,7 +68,7 @@ def compare(
     starts, max_steps = as_count("starts", starts), as_count("max_steps", max_steps)
     given = as_numbers("target", target, 0)
     target = float(require("target", given, (given > 0) & (given < np.inf), "it must be positive, in bits"))
-    n_clusters = as_options(problem, n_clusters, None, None, key, None, None, None).start.state.shape[-1]
+    n_clusters = as_options(problem, n_clusters, None, None, key, None, None, None).n_clusters
     shape = (len(entrants), len(tradeoff.lam), starts, max_steps)
     _check_size(shape, problem.shape[0], n_clusters)
 

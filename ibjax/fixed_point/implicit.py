@@ -10,15 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.fixed_point.symmetric import Operator, direct_inverse, minimal_residual
-from ibjax.fixed_point.update import Point, Update
+from ibjax.fixed_point.symmetric import direct_inverse, minimal_residual
+from ibjax.fixed_point.update import Operator, Point, Update
+from ibjax.numerics import xp
 from ibjax.numerics.safe import epsilon
 
 DIRECT_SIZE = 64
 """A state with at most this many entries gets a direct solve, which takes one product for each."""
 
 
-@jax.custom_jvp
 def implicit_state(update: Update, state: Array) -> Array:
     """`state`, a fixed point of `update`, with the derivatives it has as a function of `update`'s arrays.
 
@@ -26,10 +26,15 @@ def implicit_state(update: Update, state: Array) -> Array:
     fixed point is not isolated get no share of the derivative. Second derivatives differentiate the
     update's `metric` and `respond`.
     """
+    return _implicit_state(update, state) if xp.is_jax(state) else state
+
+
+@jax.custom_jvp
+def _implicit_state(update: Update, state: Array) -> Array:
     return state
 
 
-@implicit_state.defjvp
+@_implicit_state.defjvp
 def _implicit_state_jvp(primals: tuple[Update, Array], tangents: tuple[Update, Array]) -> tuple[Array, Array]:
     (update, state), (update_change, _) = primals, tangents
     # Through this call, a derivative of this rule follows the fixed point too.
@@ -38,7 +43,7 @@ def _implicit_state_jvp(primals: tuple[Update, Array], tangents: tuple[Update, A
     scale = jnp.maximum(state, point.image)
 
     def change_of(push: Array) -> Array:
-        return scale * update.metric(scale, push, -1)
+        return scale * update.metric(scale, -1)(push)
 
     invert = _inverse(*lax.stop_gradient((update, point, scale)))
     push = lax.custom_linear_solve(
@@ -55,12 +60,13 @@ def _inverse(update: Update, point: Point, scale: Array) -> Operator:
     # Rounding would swamp the relative change of a lighter entry, and a second derivative squares it.
     counts = scale > epsilon(scale.dtype) ** 1.5
     inverse_root = jnp.where(counts, lax.rsqrt(jnp.where(counts, scale, 1)), 0)
+    root = update.metric(scale, 0.5)
 
     def push_of(coordinates: Array) -> Array:
-        return update.metric(scale, coordinates * inverse_root, 0.5)
+        return root(coordinates * inverse_root)
 
     def coordinates_of(change: Array) -> Array:
-        return scale * inverse_root * update.metric(scale, change * inverse_root**2, 0.5)
+        return scale * inverse_root * root(change * inverse_root**2)
 
     def operator(coordinates: Array) -> Array:
         return coordinates - coordinates_of(update.respond(point, push_of(coordinates)))

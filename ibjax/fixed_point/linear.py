@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
+
+from ibjax.numerics import flow, xp
 
 
 class Krylov(NamedTuple):
@@ -23,62 +24,61 @@ class Krylov(NamedTuple):
 
 def conjugate_gradients(
     operator: Callable[[Array, Array], Array],
-    metric: Callable[[Array], Array],
+    precondition: Callable[[Array], tuple[Array, Array]],
     inner: Callable[[Array, Array], Array],
     right_side: Array,
-    target: ArrayLike,
+    target: Callable[[Array], ArrayLike],
     max_steps: ArrayLike,
     radius: ArrayLike,
-    precondition: Callable[[Array], tuple[Array, Array]] | None = None,
-) -> Krylov:
-    """Solve operator(x, metric(x)) = right_side, down to a residual of norm `target`.
+) -> tuple[Krylov, Array]:
+    """Solve operator(x, M x) = right_side, which is self-adjoint under ⟨a, b⟩ = inner(a, M b).
 
-    The operator is self-adjoint under ⟨a, b⟩ = inner(a, metric(b)). If `inner` returns one number for each
-    component, the components are solved as separate systems. A path that would leave `radius` ends on it.
-    `precondition` maps a residual to its preconditioned form and the metric of that; `target` and `radius`
-    are then in its norms.
+    `precondition` maps a residual r to P r and M P r, and all norms are those of P. The run ends at a
+    residual of norm `target(the right side's norm)`; that first norm is returned too. A path that would
+    leave `radius` ends on it. If `inner` returns one number for each component, the components are solved
+    as separate systems.
     """
-    precondition = precondition or (lambda residual: (residual, metric(residual)))
+    scaled, pushed = precondition(right_side)
+    square = inner(right_side, pushed)
+    norm = xp.sqrt(square)
+    least_square, radius_square = target(norm) ** 2, radius**2
 
-    def running(run: Krylov) -> Array:
-        return ~run.stopped & (run.residual_square > jnp.square(target))
+    def is_active(run: Krylov) -> Array:
+        return ~run.stopped & (run.residual_square > least_square)
 
     def advance(run: Krylov) -> Krylov:
-        active = running(run)
+        active = is_active(run)
         applied = operator(run.direction, run.pushed_direction)
         curvature = inner(applied, run.pushed_direction)
         own, cross, span = run.lengths
-        span = jnp.where(active, span, 1)
-        to_edge = (jnp.sqrt(cross**2 + span * jnp.maximum(jnp.square(radius) - own, 0)) - cross) / span
+        to_edge = (xp.sqrt(cross * cross + span * abs(radius_square - own)) - cross) / span
         stops = active & (curvature * to_edge <= run.residual_square)
         goes_on = active & ~stops
-        size = jnp.where(goes_on, run.residual_square / curvature, jnp.where(stops, to_edge, 0))
+        size = xp.where(goes_on, run.residual_square / curvature, xp.where(stops, to_edge, 0))
         residual = run.residual - size * applied
         scaled, pushed = precondition(residual)
         square = inner(residual, pushed)
-        keep = jnp.where(goes_on, square / run.residual_square, 1)
+        keep = xp.where(goes_on, square / run.residual_square, 1)
         return Krylov(
             run.solution + size * run.direction,
             residual,
-            jnp.where(goes_on, scaled, 0) + keep * run.direction,
-            jnp.where(goes_on, pushed, 0) + keep * run.pushed_direction,
+            goes_on * scaled + keep * run.direction,
+            pushed + keep * run.pushed_direction,
             square,
             (own + size * (2 * cross + size * span), keep * (cross + size * span), square + keep**2 * span),
             run.stopped | stops,
             run.steps + 1,
         )
 
-    scaled, pushed = precondition(right_side)
-    square = inner(right_side, pushed)
-    zero = jnp.zeros_like(square)
+    zero = 0 * square
     start = Krylov(
-        jnp.zeros_like(right_side),
+        xp.zeros_like(right_side),
         right_side,
         scaled,
         pushed,
         square,
         (zero, zero, square),
-        zero.astype(bool),
-        jnp.int32(0),
+        zero > 0,
+        xp.int32(0),
     )
-    return lax.while_loop(lambda run: running(run).any() & (run.steps < max_steps), advance, start)
+    return flow.while_loop(lambda run: xp.any(is_active(run)) & (run.steps < max_steps), advance, start), norm

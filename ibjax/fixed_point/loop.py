@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from ibjax.fixed_point.newton import MAX_PRODUCTS, NewtonStep, newton_step
 from ibjax.fixed_point.update import Limits, Point, Progress, Update
+from ibjax.numerics import flow, xp
 
 MAX_RADIUS = 1.0
 PATIENCE = 6
@@ -16,9 +16,8 @@ PATIENCE = 6
 
 
 class Ended(NamedTuple):
-    state: Array
     point: Point
-    """The last accepted evaluation, without its cache; within the tolerance of `state`."""
+    """The update at the final state."""
     converged: Array
     progress: Progress
 
@@ -26,14 +25,15 @@ class Ended(NamedTuple):
 class _Accelerated(NamedTuple):
     trial: Array
     is_plain: Array
-    """Whether `trial` is the image of `best`, which needs no safeguard."""
+    """Whether `trial` needs no safeguard, as the image of `best` does not."""
     best: Point
     pushed: Array
     radius: Array
     length: Array
     least_error: Array
     idle: Array
-    iterations: Array
+    turns_left: Array
+    """The last turn only evaluates the final state."""
     converged: Array
     progress: Progress
 
@@ -43,66 +43,70 @@ def accelerate(
     state: Array,
     limits: Limits,
     progress: Progress,
-    max_iterations: int = 2**31 - 1,
+    max_iterations: int = 2**30,
     newton: Callable[..., NewtonStep] = newton_step,
 ) -> Ended:
     """Iterate with trust-region Newton steps. One that lowers the merit gives way to a plain step."""
 
-    def advance(run: _Accelerated) -> _Accelerated:
+    def advance(run: _Accelerated) -> tuple[_Accelerated, Point]:
         point = update(run.trial)
+        if_last = run._replace(turns_left=xp.int32(0))
+        return flow.branch(run.turns_left == 1, lambda: if_last, lambda: step_from(run, point)), point
+
+    def step_from(run: _Accelerated, point: Point) -> _Accelerated:
         gain = point.merit - run.best.merit
         # Below rounding, the slopes at the two ends still tell whether the merit rose.
-        slopes = ((run.best.image - run.best.state + point.image - point.state) * run.pushed).sum()
-        accepted = run.is_plain | jnp.where(jnp.abs(gain) > update.rounding, gain > 0, slopes >= 0)
-        bare = Point(point.state, point.image, point.merit, None)
-        best = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), bare, run.best)
-        grown = jnp.where(run.is_plain, run.radius, jnp.clip(2 * run.length, run.radius, MAX_RADIUS))
-        radius = jnp.where(accepted, grown, jnp.maximum(run.length / 4, update.rounding**0.5 / 16))
-        progress = run.progress.recorded(jnp.where(accepted, update.objective(point), jnp.nan))
+        slopes = xp.vdot(run.best.image - run.best.state + point.image - point.state, run.pushed)
+        accepted = run.is_plain | xp.where(abs(gain) > update.rounding, gain > 0, slopes >= 0)
+        best = flow.select(accepted, Point(point.state, point.image, point.merit, None), run.best)
+        grown = xp.where(run.is_plain, run.radius, xp.clip(2 * run.length, run.radius, MAX_RADIUS))
+        radius = xp.where(accepted, grown, xp.maximum(run.length / 4, update.rounding**0.5 / 16))
+        progress = run.progress.recorded(lambda: xp.where(accepted, update.objective(point), np.nan))
 
         # One step is kept back, to evaluate the proposal.
-        steps_left = limits.max_steps - progress.steps - 1
-        wanted = accepted & (run.iterations + 1 < max_iterations)
-        step = newton(update, point, radius, limits.tol, jnp.where(wanted, steps_left, 0))
-        error = jnp.where(accepted, step.error, jnp.inf)
-        idle = jnp.where(error < 0.9 * run.least_error, 0, run.idle + 1)
-        at_rounding = limits.tol_is_default & (idle >= PATIENCE) & (error <= update.rounding)
+        products = xp.where(accepted & (run.turns_left > 2), limits.max_steps - progress.steps - 1, 0)
+        step = flow.branch(
+            accepted,
+            lambda: newton(update, point, radius, limits.tol, products),
+            lambda: NewtonStep(best.image, run.pushed, run.length, radius + np.inf, xp.int32(0)),
+        )
+        progress = progress.advanced(step.steps)
+        idle = xp.where(step.error < 0.9 * run.least_error, 0, run.idle + 1)
+        at_rounding = limits.tol_is_default & (idle >= PATIENCE) & (step.error <= update.rounding)
+        is_close = step.error <= limits.tol
+        ends = is_close | at_rounding | (progress.steps >= limits.max_steps) | xp.isnan(best.merit)
+        turns_left = xp.where(ends, 1, run.turns_left - 1)
         return _Accelerated(
-            jnp.where(accepted, step.proposal, best.image),
+            # A step smaller than the tolerance gains several digits for nothing.
+            flow.select(is_close | (turns_left > 1), step.proposal, best.state),
             ~accepted,
             best,
             step.pushed,
             radius,
             step.length,
-            jnp.minimum(error, run.least_error),
+            xp.minimum(step.error, run.least_error),
             idle,
-            run.iterations + 1,
-            (error <= limits.tol) | at_rounding,
-            progress.advanced(step.steps),
+            turns_left,
+            is_close | at_rounding,
+            progress,
         )
 
-    def running(run: _Accelerated) -> Array:
-        allowed = (run.progress.steps < limits.max_steps) & (run.iterations < max_iterations)
-        return allowed & ~run.converged & ~jnp.isnan(run.best.merit)
-
-    number = jnp.zeros((), state.dtype)
+    zero = state.dtype.type(0)
     start = _Accelerated(
         state,
-        jnp.array(True),
-        Point(state, state, number - jnp.inf, None),
-        jnp.zeros_like(state),
-        number + MAX_RADIUS / 2,
-        number,
-        number + jnp.inf,
-        jnp.int32(0),
-        jnp.int32(0),
-        jnp.array(False),
+        xp.TRUE,
+        Point(state, state, zero - np.inf, None),
+        state,
+        zero + MAX_RADIUS / 2,
+        zero,
+        zero + np.inf,
+        xp.int32(0),
+        xp.where(progress.steps < limits.max_steps, xp.int32(max_iterations + 1), xp.int32(1)),
+        xp.FALSE,
         progress,
     )
-    end = lax.while_loop(running, advance, start)
-    # The last step is smaller than the tolerance, and taking it gains several digits for nothing.
-    polished = end.converged & (end.least_error <= limits.tol)
-    return Ended(jnp.where(polished, end.trial, end.best.state), end.best, end.converged, end.progress)
+    end, point = flow.do_while(advance, lambda run: run.turns_left > 0, start)
+    return Ended(point, end.converged, end.progress)
 
 
 class Iterate(NamedTuple):
@@ -126,36 +130,36 @@ class _Plain(NamedTuple):
 
 def iterate(
     update: Update, advance: Callable[[Iterate], Iterate], start: Iterate, limits: Limits, progress: Progress
-) -> tuple[Iterate, Array, Progress]:
-    """Repeat `advance`, any method with the fixed points of `update`; also returns whether it converged.
+) -> tuple[Iterate, Ended]:
+    """Repeat `advance`, any method with the fixed points of `update`.
 
     A small residual only triggers a check by the Newton estimate, whose step is never taken. Next to a
     phase transition the error is thousands of times the residual.
     """
 
     def running(run: _Plain) -> Array:
-        return (run.progress.steps < limits.max_steps) & ~jnp.isnan(run.iterate.residual)
+        return (run.progress.steps < limits.max_steps) & ~xp.isnan(run.iterate.residual)
 
     def step(run: _Plain) -> _Plain:
         moved = advance(run.iterate)
-        return run._replace(iterate=moved, progress=run.progress.recorded(moved.objective))
+        return run._replace(iterate=moved, progress=run.progress.recorded(lambda: moved.objective))
 
-    def run_and_check(run: _Plain) -> _Plain:
-        run = run._replace(iterate=run.iterate._replace(residual=run.threshold + jnp.inf))
+    def run_and_check(run: _Plain) -> tuple[_Plain, Point]:
+        run = run._replace(iterate=run.iterate._replace(residual=run.threshold + np.inf))
         # A stalled iteration is checked ever more rarely.
-        pause = jnp.where(run.threshold < limits.tol, 2 * run.progress.steps + 16, limits.max_steps)
-        run = lax.while_loop(
+        pause = xp.where(run.threshold < limits.tol, 2 * run.progress.steps + 16, limits.max_steps)
+        run = flow.while_loop(
             lambda run: running(run) & (run.iterate.residual > run.threshold) & (run.progress.steps < pause),
             step,
             run,
         )
-        residual = run.iterate.residual
-        check = newton_step(update, update(run.iterate.state), MAX_RADIUS, limits.tol, MAX_PRODUCTS)
-        error = jnp.maximum(check.error, residual)
-        threshold = jnp.minimum(run.threshold, 0.5 * residual * limits.tol / error)
-        return run._replace(threshold=threshold, converged=error <= allowed)
+        residual, point = run.iterate.residual, update(run.iterate.state)
+        check = newton_step(update, point, MAX_RADIUS, limits.tol, MAX_PRODUCTS)
+        error = xp.maximum(check.error, residual)
+        threshold = xp.minimum(run.threshold, 0.5 * residual * limits.tol / error)
+        return run._replace(threshold=threshold, converged=error <= allowed), point
 
-    allowed = jnp.where(limits.tol_is_default, jnp.maximum(limits.tol, update.rounding), limits.tol)
-    first = _Plain(start, limits.tol, jnp.array(False), progress)
-    end = lax.while_loop(lambda run: running(run) & ~run.converged, run_and_check, first)
-    return end.iterate, end.converged, end.progress
+    allowed = xp.where(limits.tol_is_default, xp.maximum(limits.tol, update.rounding), limits.tol)
+    first = _Plain(start, limits.tol, xp.FALSE, progress)
+    end, point = flow.do_while(run_and_check, lambda run: running(run) & ~run.converged, first)
+    return end.iterate, Ended(point, end.converged, end.progress)

@@ -4,16 +4,15 @@ A saddle point has negative curvature, and so has a pair of components that have
 rules out conjugate gradients. A direction with no curvature gets no share of a solution.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.numerics.safe import epsilon, matmul
-
-Operator = Callable[[Array], Array]
+from ibjax.fixed_point.update import Operator
+from ibjax.numerics.safe import epsilon
+from ibjax.numerics.xp import matmul
 
 MAX_PRODUCTS = 10_000
 """Enough to resolve every curvature above about 1e-7."""

@@ -6,9 +6,14 @@ factors as J = D⁻¹ H M: D is the state as a diagonal, M is `metric` and H is 
 symmetric and not negative, so J is self-adjoint under D M and conjugate gradients apply.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from jax import Array
+
+from ibjax.numerics import xp
+
+Operator = Callable[[Array], Array]
 
 
 class Point(NamedTuple):
@@ -30,8 +35,8 @@ class Update(Protocol):
     def __call__(self, state: Array) -> Point:
         """Any non-negative state must be accepted, normalised or not."""
 
-    def metric(self, scale: Array, change: Array, power: float = 1) -> Array:
-        """M to a power, times a relative change of a state near `scale`. M never mixes components."""
+    def metric(self, scale: Array, power: float = 1) -> Operator:
+        """M to a power, on relative changes of a state near `scale`. M never mixes components."""
 
     def respond(self, point: Point, push: Array) -> Array:
         """H times the output of `metric`: the absolute change of the image."""
@@ -64,8 +69,10 @@ class Progress(NamedTuple):
     def advanced(self, steps: Array | int) -> "Progress":
         return self._replace(steps=self.steps + steps)
 
-    def recorded(self, objective: Array) -> "Progress":
-        """One step later. XLA drops the computation of `objective` when there is no history."""
+    def recorded(self, objective: Callable[[], Array]) -> "Progress":
+        """One step later. The objective is computed only if there is a history."""
         if self.history.size == 0:
             return self.advanced(1)
-        return Progress(self.steps + 1, self.history.at[self.steps].set(objective, mode="drop"))
+        place = xp.minimum(self.steps, self.history.size - 1)
+        value = xp.where(self.steps == place, objective(), self.history[place])
+        return Progress(self.steps + 1, xp.set_at(self.history, place, value))

@@ -82,7 +82,7 @@ def write_saved(path: str | os.PathLike, saved: Saved) -> None:
     arrays = {name: np.asarray(array) for name, array in found.items() if array is not None}
     # A sweep's encoders are computed on demand, and all together they may not fit in memory.
     points = arrays["lam"].shape
-    shape = jax.eval_shape(lambda: solution.encoder).shape
+    shape = (*solution.lam.shape, solution._n_rows, solution.cluster_mass.shape[-1])
     limits.check_saved(math.prod(shape) + sum(array.size for array in arrays.values()))
     on_host = jax.device_get(solution)
     encoders = ((on_host[index] if points else on_host).encoder for index in np.ndindex(points))

@@ -1,1 +1,1 @@
-"""Arithmetic that stays finite at zero, seeded noise, and the status of a solve."""
+"""Arrays and control flow in JAX or NumPy, arithmetic that stays finite at zero, noise and checks."""

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ibjax.numerics import xp
+
 
 def is_traced(*values: Any) -> bool:
     # Converting a long nested list is far quicker than walking it.
@@ -61,7 +63,7 @@ def require(name: str, array: Any, good: Any, rule: str) -> Any:
     """`array`, if `good` holds everywhere; the error names the first cell where it does not."""
     if is_traced(array, good):
         # A product, unlike `where`, makes the gradient NaN too, and not zero.
-        return array * jnp.where(jnp.all(good), 1, jnp.nan)
+        return array * jnp.where(xp.any(~good), jnp.nan, 1)
     if not np.all(good):
         cell = tuple(int(index) for index in np.unravel_index(np.argmin(good), np.shape(good)))
         raise ValueError(describe_cell(name, cell, array[cell], rule))

@@ -2,8 +2,10 @@
 
 from enum import IntEnum
 
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from ibjax.numerics import xp
 
 
 class Status(IntEnum):
@@ -24,6 +26,6 @@ class Status(IntEnum):
 
 
 def status_of(valid: Array, finite: Array, converged: Array) -> Array:
-    ended = jnp.where(converged, Status.SUCCESS.value, Status.MAX_STEPS.value)
-    ended = jnp.where(finite, ended, Status.NON_FINITE.value)
-    return jnp.where(valid, ended, Status.BAD_INPUT.value).astype(jnp.int32)
+    ended = xp.where(converged, Status.SUCCESS.value, Status.MAX_STEPS.value)
+    ended = xp.where(finite, ended, Status.NON_FINITE.value)
+    return xp.where(valid, ended, Status.BAD_INPUT.value).astype(np.int32)

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
+from ibjax.bottleneck.model.evaluation import information
 from ibjax.bottleneck.model.problem import as_problem
-from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.transitions import transitions
 from ibjax.plot._canvas import GUIDE, axes, given_side, legend, points_of
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 
 _MARKED_POINTS = 60
 _BOUND = "relevance = rate"
-_information = jax.jit(lambda table: Source.of(table).information())
 
 
 def curve(
@@ -45,7 +43,7 @@ def curve(
     if once(_BOUND):
         ax.axline((0, 0), slope=1, linestyle=":", label=_BOUND, **GUIDE)
     if problem is not None:
-        ceiling = float(_information(as_problem(problem).table))
+        ceiling = information(as_problem(problem).table)
         ax.axhline(ceiling, linestyle="--", label=once(f"I(X;Y{side}) = {ceiling:.4g}"), **GUIDE)
         ax.update_datalim([(0, ceiling)])
     if changes := _spread(sweep.rate, sweep.relevance, transitions(sweep)):

@@ -5,25 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.fixed_point.update import Limits
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
-from ibjax.numerics.safe import LN2, matmul, normalise, with_value
+from ibjax.numerics.safe import LN2, normalise, with_value
 from ibjax.numerics.status import status_of
 from ibjax.shannon.channel import ChannelRule
-from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, over_targets, reported
+from ibjax.shannon.path import default_max_steps, optimum, work_of
+from ibjax.shannon.results import MAX_CELLS, ShannonResult, as_costs, as_targets, over_targets, reported
 from ibjax.shannon.tilting import AT_COST, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class Capacity(Points):
+class Capacity(ShannonResult):
     """A channel's capacity and an input that reaches it. In a sweep every field has a leading axis."""
 
     capacity: Array
@@ -50,6 +50,7 @@ def capacity(
     *,
     tol: float | None = None,
     max_steps: int | None = None,
+    compiled: bool | None = None,
 ) -> Capacity:
     """The most I(X;Y) that any law of the input gives. Works under `jit`, `vmap` and `grad`.
 
@@ -59,6 +60,7 @@ def capacity(
         budget: the most expected cost; a number, or a list to sweep over. Give it with `cost`.
         tol: the gap to reach, in bits; 1e-8 in float64 and 1e-4 in float32.
         max_steps: the most passes over the channel, for each budget.
+        compiled: as in `solve`.
 
     >>> found = capacity([[1, 0], [0.5, 0.5]])
     >>> round(float(found.capacity), 4), [round(float(share), 4) for share in found.input]
@@ -83,7 +85,9 @@ def capacity(
         if not is_traced(budget):
             require("budget", budget, budget >= cost.min(), f"it is below the least cost, {cost.min():.10g}")
     limits = as_limits(tol, max_steps, default_max_steps(len(channel)), dtype)
-    return over_targets(lambda target: _solve(channel, cost, target, limits), budget, channel, cost, limits)
+    return over_targets(
+        _solve, budget, channel, cost, limits, work=work_of(channel.size, len(channel)), compiled=compiled
+    )
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -91,30 +95,29 @@ def check_size(shape: tuple[int, ...]) -> None:
         raise ValueError(f"channel has shape {shape}, which is over the limit of {MAX_CELLS:,} cells")
 
 
-@jax.jit
-def _solve(channel: Array, cost: Array, budget: Array, limits: Limits) -> Capacity:
-    valid = jnp.isfinite(channel).all() & (cost > -jnp.inf).all() & (cost.min() < jnp.inf) & (limits.tol > 0)
-    channel, cost = normalise(jnp.where(valid, channel, 1), 1), jnp.where(valid, cost, 0)[None, :]
-    allowed = cost < jnp.inf
-    least, unit, excess = excess_over_least(jnp.where(allowed, cost, 0), allowed, jnp.zeros_like(cost))
+def _solve(budget: Array, channel: Array, cost: Array, limits: Limits) -> Capacity:
+    valid = xp.isfinite(channel).all() & (cost > -np.inf).all() & (cost.min() < np.inf) & (limits.tol > 0)
+    channel, cost = normalise(xp.where(valid, channel, 1), 1), xp.where(valid, cost, 0)[None, :]
+    allowed = cost < np.inf
+    least, unit, excess = excess_over_least(xp.where(allowed, cost, 0), allowed, xp.zeros_like(cost))
 
     usable = valid & (budget >= least[0])
     limited = usable & (budget - least[0] < unit) & (excess.max() > 0)
-    target = jnp.where(limited, budget - least[0], 0) / unit
-    kind = jnp.where(limited, AT_COST, AT_SLOPE)
+    target = xp.where(limited, budget - least[0], 0) / unit
+    kind = xp.where(limited, AT_COST, AT_SLOPE)
     rule = ChannelRule.of(
-        channel, CostGoal(jnp.ones_like(least), excess, allowed, kind, target, jnp.ones_like(unit))
+        channel, CostGoal(xp.ones_like(least), excess, allowed, kind, target, xp.ones_like(unit))
     )
-    found = optimum(rule, limits._replace(max_steps=jnp.where(usable, limits.max_steps, 0)))
+    found = optimum(rule, limits._replace(max_steps=xp.where(usable, limits.max_steps, 0)))
     law = found.joint
     bits = (law * rule.divergences(law)).sum() / LN2
-    status = status_of(usable, jnp.isfinite(bits + found.gap), found.gap <= limits.tol)
+    status = status_of(usable, xp.isfinite(bits + found.gap), found.gap <= limits.tol)
     figures = {
-        "capacity": with_value(bits, jnp.maximum(bits, 0)),
+        "capacity": with_value(bits, xp.maximum(bits, 0)),
         "cost": least[0] + unit * found.tilted.cost,
         "slope": slope_in_bits(found.tilted, unit),
         "gap": found.gap,
         "input": law[0],
-        "output": matmul(law, channel)[0],
+        "output": xp.matmul(law, channel)[0],
     }
     return Capacity(**reported(figures, status, found.steps))

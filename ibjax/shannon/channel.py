@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from ibjax.numerics.safe import entropy, matmul, safe_divide, safe_log
+from ibjax.numerics import xp
+from ibjax.numerics.safe import entropy, safe_divide, safe_log
 from ibjax.shannon.tilting import CostGoal, Tilted
 
 
@@ -26,19 +25,19 @@ class ChannelRule(NamedTuple):
 
     @property
     def task_mass(self) -> Array:
-        return jnp.ones((1, 1), self.channel.dtype)
+        return xp.ones_like(self.channel, shape=(1, 1))
 
     def divergences(self, law: Array) -> Array:
-        return -self.noise - matmul(safe_log(matmul(law, self.channel)), self.channel.T)
+        return -self.noise - xp.matmul(safe_log(xp.matmul(law, self.channel)), self.channel.T)
 
     def step(self, share: Array) -> tuple[Array, Tilted]:
         if self.onto_budget is not None:
             cost = (share * self.goal.excess).sum()
             deviation = self.goal.excess - cost
-            shift = safe_divide(cost - self.goal.value, (share * jnp.square(deviation)).sum())
+            shift = safe_divide(cost - self.goal.value, (share * deviation**2).sum())
             # At the optimum the shift is zero but for rounding; only its derivative is wanted.
-            share = share * (1 - self.onto_budget * (shift - lax.stop_gradient(shift)) * deviation)
-        tilted = self.goal.tilt(jnp.log(share) + self.divergences(share))
+            share = share * (1 - self.onto_budget * (shift - xp.stop_gradient(shift)) * deviation)
+        tilted = self.goal.tilt(xp.log(share) + self.divergences(share))
         return tilted.encoder, tilted
 
     def symmetric_at(self, binds: Array) -> "ChannelRule":
@@ -48,13 +47,13 @@ class ChannelRule(NamedTuple):
         law = tilted.encoder
 
         def centred(change: Array) -> Array:
-            along_cost = tilted.held((law * tilted.deviation * change).sum())
-            return change - (law * change).sum() - along_cost * tilted.deviation
+            along_cost = tilted.held(xp.dot_rows(law * tilted.deviation, change)[:, None])
+            return change - xp.dot_rows(law, change)[:, None] - along_cost * tilted.deviation
 
         change = centred(push)
-        output_change = safe_divide(matmul(law * change, self.channel), matmul(law, self.channel))
-        return law * centred(change - matmul(output_change, self.channel.T))
+        output_change = safe_divide(xp.matmul(law * change, self.channel), xp.matmul(law, self.channel))
+        return law * centred(change - xp.matmul(output_change, self.channel.T))
 
     def response_matrix(self, tilted: Tilted) -> Array:
-        basis = jnp.eye(len(self.channel), dtype=self.channel.dtype)
-        return jax.vmap(lambda push: self.respond(tilted, push[None, :])[0])(basis)
+        """`respond` takes each row of its push alone."""
+        return self.respond(tilted, xp.eye(len(self.channel), self.channel))

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.numerics.safe import epsilon, matmul
+from ibjax.numerics import xp
+from ibjax.numerics.safe import epsilon
 from ibjax.shannon.tilting import CostGoal, Tilted
 from ibjax.tables import kernel
-from ibjax.tables.base import Block, Rows, Table
+from ibjax.tables.base import Block, Rows
 
 
 def all_maps(n_outputs: int, n_tasks: int) -> np.ndarray:
@@ -30,18 +30,16 @@ class Losses(NamedTuple):
     allowed: Array
 
     @classmethod
-    def of(cls, source: Table | Array, loss: Array) -> "Losses":
+    def of(cls, source: Any, loss: Array) -> "Losses":
         """`source` is a table, or p(x) when Y is X. Where the loss is not finite it forbids."""
-        finite = jnp.isfinite(loss)
-        loss = jnp.where(finite, loss, 0)
-        if isinstance(source, Array):
-            return cls(source[:, None], loss, jnp.zeros_like(loss), finite)
+        finite = xp.isfinite(loss)
+        loss = xp.where(finite, loss, 0)
+        if len(source.shape) == 1:
+            return cls(source[:, None], loss, xp.zeros_like(loss), finite)
         rows, (_, n_labels, n_tasks) = source.rows(), source.shape
         outputs = all_maps(loss.shape[1], n_tasks).T
-        by_map = [
-            kernel.flat(part[:, outputs]) for part in (loss, jnp.abs(loss), (~finite).astype(loss.dtype))
-        ]
-        tasks = jnp.tile(jnp.eye(n_tasks, dtype=loss.dtype), (n_labels, 1))
+        by_map = [kernel.flat(part[:, outputs]) for part in (loss, abs(loss), (~finite).astype(loss.dtype))]
+        tasks = xp.tile(xp.eye(n_tasks, loss), (n_labels, 1))
 
         def visit(block: Block) -> tuple[None, Any]:
             return None, (block.average(tasks) * block.mass[:, None], *map(block.average, by_map))
@@ -52,11 +50,11 @@ class Losses(NamedTuple):
     def least(self) -> tuple[Array, Array]:
         """The least distortion, and how far under it a caller's own sum of the same terms may fall."""
         mass = self.joint.sum(1)
-        best = jnp.argmin(jnp.where(self.allowed, self.mean, jnp.inf), 1)[:, None]
-        mean, magnitude = (jnp.take_along_axis(part, best, 1)[:, 0] for part in (self.mean, self.magnitude))
+        best = xp.arange(len(mass), mass), xp.where(self.allowed, self.mean, np.inf).argmin(1)
+        mean, magnitude = (part[best] for part in (self.mean, self.magnitude))
         possible = (self.allowed.any(1) | (mass == 0)).all()
-        slack = 64 * epsilon(mass.dtype) * (mass * jnp.maximum(jnp.abs(mean), magnitude)).sum()
-        return jnp.where(possible, (mass * mean).sum(), jnp.inf), slack
+        slack = 64 * epsilon(mass.dtype) * (mass * xp.maximum(abs(mean), magnitude)).sum()
+        return xp.where(possible, (mass * mean).sum(), np.inf), slack
 
 
 class CodingRule(NamedTuple):
@@ -73,10 +71,10 @@ class CodingRule(NamedTuple):
         return self.rows.scan(lambda block, part: (kernel.joint_of(block, part), None), encoder)[0]
 
     def step(self, share: Array) -> tuple[Array, Tilted]:
-        weights, prior = jnp.log(share), jnp.log((self.task_mass * share).sum(0, keepdims=True))
+        weights, prior = xp.log(share), xp.log((self.task_mass * share).sum(0, keepdims=True))
 
         def visit(block: Block) -> tuple[None, Array]:
-            return None, jnp.where(block.mass[:, None] > 0, block.average(weights), prior)
+            return None, xp.where(block.mass[:, None] > 0, block.average(weights), prior)
 
         tilted = self.goal.tilt(self.rows.scan(visit)[1])
         return self.joint_of(tilted.encoder), tilted
@@ -94,11 +92,14 @@ class CodingRule(NamedTuple):
         n_tasks, width = len(self.task_mass), tilted.encoder.shape[1]
 
         def visit(block: Block, encoder: Array) -> tuple[Any, None]:
-            side = block.average(jnp.eye(n_tasks, dtype=encoder.dtype))
+            side = block.average(xp.eye(n_tasks, encoder))
             members = (side[:, :, None] * encoder[:, None, :]).reshape(len(side), -1)
-            return (kernel.joint_of(block, members), matmul(members.T * block.mass[None, :], members)), None
+            return (
+                kernel.joint_of(block, members),
+                xp.matmul(members.T * block.mass[None, :], members),
+            ), None
 
         (own, shared), _ = self.rows.scan(visit, tilted.encoder)
-        same_map = jnp.tile(jnp.eye(width, dtype=own.dtype), (n_tasks, n_tasks))
+        same_map = xp.tile(xp.eye(width, own), (n_tasks, n_tasks))
         by_slope = self.joint_of(tilted.encoder * tilted.deviation).ravel()
-        return jnp.repeat(own, width, 0) * same_map - shared - jnp.outer(by_slope, tilted.held(by_slope))
+        return own.repeat(width, 0) * same_map - shared - by_slope[:, None] * tilted.held(by_slope)[None, :]

@@ -6,14 +6,15 @@ entry that a Newton step removed too early, so a shrinking barrier keeps every e
 
 from typing import Any, NamedTuple, Protocol
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ibjax.fixed_point.implicit import implicit_state
 from ibjax.fixed_point.loop import accelerate
 from ibjax.fixed_point.newton import newton_step, residual_of
-from ibjax.fixed_point.update import Limits, Point, Progress
-from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_divide
+from ibjax.fixed_point.update import Limits, Operator, Point, Progress
+from ibjax.numerics import flow, xp
+from ibjax.numerics.safe import LN2, epsilon, floor, normalise, safe_divide
+from ibjax.runtime.engine import Work
 from ibjax.shannon import direct
 from ibjax.shannon.tilting import AT_RATE, CostGoal, Tilted
 
@@ -22,6 +23,7 @@ SHRINK = 0.03
 STAGE_ITERATIONS = 12
 RATE_ROOM = 3
 """A given rate is held at this many times the weight or more: under the weight, steps are very short."""
+USUAL_DIRECT_STEPS, USUAL_PRODUCTS = 100, 5000
 SPARE_STAGES = 2
 """Spent on the state once the gap is closed. Where the optimum is not unique it never settles."""
 
@@ -53,8 +55,15 @@ def default_max_steps(state_size: int) -> int:
     return 2000 if state_size <= direct.MAX_SIZE else 200_000
 
 
+def work_of(cells: int, state_size: int) -> Work:
+    """Of one target, where a pass makes `cells` entries."""
+    if state_size <= direct.MAX_SIZE:
+        return Work(max(cells, state_size**2), USUAL_DIRECT_STEPS)
+    return Work(cells, USUAL_PRODUCTS)
+
+
 def share_of(state: Array) -> Array:
-    return at_least(normalise(state, 1, 1 / state.shape[1]), floor(state.dtype))
+    return xp.at_least(normalise(state, 1, 1 / state.shape[1]), floor(state.dtype))
 
 
 class Barrier(NamedTuple):
@@ -68,12 +77,12 @@ class Barrier(NamedTuple):
         image, tilted = self.rule.step(share)
         # No encoder beats this step's by more than the log of the largest growth of an entry.
         growth = safe_divide(image, self.rule.task_mass) / share
-        gap = jnp.log(jnp.maximum(growth.max(), 1)) / LN2
-        merit = self.rule.goal.merit(tilted) + self.weight * (uniform * jnp.log(share)).sum()
+        gap = xp.log(xp.maximum(growth.max(), 1)) / LN2
+        merit = self.rule.goal.merit(tilted) + self.weight * (uniform * xp.log(share)).sum()
         return Point(state, (image + self.weight * uniform) / (1 + self.weight), merit, (tilted, gap))
 
-    def metric(self, scale: Array, change: Array, power: float = 1) -> Array:
-        return change
+    def metric(self, scale: Array, power: float = 1) -> Operator:
+        return lambda change: change
 
     def respond(self, point: Point, push: Array) -> Array:
         return self.rule.respond(point.cache[0], push) / (1 + self.weight)
@@ -82,14 +91,14 @@ class Barrier(NamedTuple):
         return self.rule.response_matrix(point.cache[0]) / (1 + self.weight)
 
     def error(self, point: Point, remaining: Array) -> Array:
-        return jnp.maximum(jnp.abs(remaining).sum() + residual_of(point), point.cache[1] - self.weight / LN2)
+        return xp.maximum(abs(remaining).sum() + residual_of(point), point.cache[1] - self.weight / LN2)
 
     def objective(self, point: Point) -> Array:
         return point.merit
 
     @property
     def rounding(self) -> Array:
-        return 64 * epsilon(self.weight.dtype) + jnp.square(self.weight)
+        return 64 * epsilon(self.weight.dtype) + self.weight**2
 
 
 class _Stage(NamedTuple):
@@ -108,8 +117,8 @@ def _with_goal(rule: Any, **fields: Array) -> Rule:
 
 def _last_weight(goal: CostGoal, limits: Limits) -> Array:
     # At a phase transition the state is off by the root of the weight.
-    weight = jnp.minimum(jnp.square(limits.tol), jnp.where(goal.kind == AT_RATE, goal.value / RATE_ROOM, 1))
-    return lax.stop_gradient(jnp.maximum(weight, epsilon(weight.dtype)))
+    weight = xp.minimum(limits.tol**2, xp.where(goal.kind == AT_RATE, goal.value / RATE_ROOM, 1))
+    return xp.stop_gradient(xp.maximum(weight, epsilon(weight.dtype)))
 
 
 def _follow(rule: Rule, limits: Limits) -> _Stage:
@@ -117,38 +126,36 @@ def _follow(rule: Rule, limits: Limits) -> _Stage:
     newton = direct.direct_step if len(rule.task_mass) * width <= direct.MAX_SIZE else newton_step
 
     def advance(stage: _Stage) -> _Stage:
-        value = jnp.maximum(
-            rule.goal.value, jnp.where(rule.goal.kind == AT_RATE, RATE_ROOM * stage.weight, 0)
-        )
+        value = xp.maximum(rule.goal.value, xp.where(rule.goal.kind == AT_RATE, RATE_ROOM * stage.weight, 0))
         update = Barrier(_with_goal(rule, value=value, guess=stage.guess), stage.weight)
-        aim = Limits(jnp.maximum(limits.tol / 2, stage.weight), limits.max_steps, jnp.array(False))
+        aim = Limits(xp.maximum(limits.tol / 2, stage.weight), limits.max_steps, xp.FALSE)
         end = accelerate(update, stage.state, aim, stage.progress, STAGE_ITERATIONS, newton)
-        tilted, gap = update(end.state).cache
-        on_path = gap <= jnp.maximum(limits.tol, 3 * stage.weight)
+        tilted, gap = end.point.cache
+        on_path = gap <= xp.maximum(limits.tol, 3 * stage.weight)
         closed = (stage.weight <= last) & (gap <= limits.tol)
         # Once the barrier is under the tolerance, only the small entries have far to go.
-        shrunk = stage.weight * jnp.where(stage.weight < limits.tol, SHRINK**3, SHRINK)
+        shrunk = stage.weight * xp.where(stage.weight < limits.tol, SHRINK**3, SHRINK)
         done = closed & (end.converged | (stage.spare == 0))
         return _Stage(
-            end.state,
+            end.point.state,
             tilted.slope,
             tilted.binds,
-            jnp.where(on_path, jnp.maximum(shrunk, last), stage.weight),
+            xp.where(on_path, xp.maximum(shrunk, last), stage.weight),
             stage.spare - closed,
-            done | jnp.isnan(gap),
+            done | xp.isnan(gap),
             end.progress,
         )
 
     first = _Stage(
-        jnp.repeat(rule.task_mass / width, width, 1),
+        (rule.task_mass / width).repeat(width, 1),
         rule.goal.guess,
-        jnp.array(False),
-        jnp.maximum(last, FIRST_WEIGHT),
-        jnp.int32(SPARE_STAGES),
-        jnp.array(False),
-        Progress(jnp.int32(0), jnp.zeros(0, last.dtype)),
+        xp.FALSE,
+        xp.maximum(last, FIRST_WEIGHT),
+        xp.int32(SPARE_STAGES),
+        xp.FALSE,
+        Progress(xp.int32(0), xp.zeros_like(last, shape=0)),
     )
-    return lax.while_loop(
+    return flow.while_loop(
         lambda stage: ~stage.done & (stage.progress.steps < limits.max_steps), advance, first
     )
 
@@ -164,10 +171,10 @@ class Optimum(NamedTuple):
 
 def optimum(rule: Rule, limits: Limits) -> Optimum:
     """The last step towards the optimum, with implicit derivatives."""
-    limits = lax.stop_gradient(limits)
-    end = _follow(lax.stop_gradient(rule), limits)
+    limits = xp.stop_gradient(limits)
+    end = _follow(xp.stop_gradient(rule), limits)
     rule = _with_goal(rule, guess=end.guess, found=end.guess)
     state = implicit_state(Barrier(rule.symmetric_at(end.binds), _last_weight(rule.goal, limits)), end.state)
-    point = Barrier(rule, jnp.zeros_like(limits.tol))(state)
+    point = Barrier(rule, 0 * limits.tol)(state)
     tilted, gap = point.cache
-    return Optimum(point.image, tilted, lax.stop_gradient(gap), end.progress.steps)
+    return Optimum(point.image, tilted, xp.stop_gradient(gap), end.progress.steps)

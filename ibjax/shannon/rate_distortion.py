@@ -4,19 +4,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.fixed_point.update import Limits
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
+from ibjax.runtime import engine
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
-from ibjax.shannon.path import default_max_steps, optimum
-from ibjax.shannon.results import MAX_CELLS, Points, as_costs, as_targets, over_targets, reported
+from ibjax.shannon.path import default_max_steps, optimum, work_of
+from ibjax.shannon.results import MAX_CELLS, ShannonResult, as_costs, as_targets, over_targets, reported
 from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
 from ibjax.tables.build import is_sparse, share_of_total
@@ -29,7 +30,7 @@ _KINDS = {"slope": AT_SLOPE, "distortion": AT_COST, "rate": AT_RATE}
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class RateDistortion(Points):
+class RateDistortion(ShannonResult):
     """A point of a rate-distortion curve. In a sweep every field but `decoder` has a leading axis."""
 
     rate: Array
@@ -62,6 +63,7 @@ def rate_distortion(
     rate: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    compiled: bool | None = None,
 ) -> RateDistortion:
     """The best trade-off of rate I(X;U|Z) and expected loss. Works under `jit`, `vmap` and `grad`.
 
@@ -77,6 +79,7 @@ def rate_distortion(
         rate: find the least distortion with at most this rate, in bits.
         tol: the gap to reach, in bits; 1e-8 in float64 and 1e-4 in float32.
         max_steps: the most passes over the table, at each point.
+        compiled: as in `solve`.
 
     >>> found = rate_distortion([0.5, 0.5], [[0, 1], [1, 0]], distortion=0.11)
     >>> round(float(found.rate), 4), round(float(found.slope), 4)
@@ -91,19 +94,21 @@ def rate_distortion(
     limits = as_limits(tol, max_steps, default_max_steps(shape[0] ** shape[1] * shape[1]), loss.dtype)
     name = given[0] if given else "distortion"
     value = as_targets(name, asked[name], loss.dtype, signed=name == "distortion") if given else None
-    losses, least, slack, valid = _prepare(source, loss)
-    if not is_traced(least) and least == np.inf:
+    n_maps = shape[0] ** shape[1]
+    work = work_of(source.shape[0] * n_maps, n_maps * shape[1])
+    losses, least, slack, valid = engine.run(_prepare, source, loss, work=work._replace(passes=1))
+    if not is_traced(least) and float(least) == np.inf:
         row = np.argmax(np.asarray(losses.joint).any(1) & ~np.asarray(losses.allowed).any(1))
         raise ValueError(f"loss forbids every reproduction of x = {row}, so no distortion is finite")
 
     def solve(name: str, value: Any) -> RateDistortion:
-        kind = np.int32(_KINDS[name])
+        kind = xp.int32(_KINDS[name])
         return over_targets(
-            lambda target: _solve(losses, valid, kind, target, limits, shape), value, losses, limits
+            _solve, value, losses, valid, kind, limits, work=work, compiled=compiled, shape=shape
         )
 
     if value is None:
-        ends = lax.stop_gradient((least, solve("slope", np.zeros((), loss.dtype)).distortion))
+        ends = xp.stop_gradient((least, solve("slope", np.zeros((), loss.dtype)).distortion))
         value = namespace(ends).linspace(*ends, N_POINTS, dtype=loss.dtype)
     elif name == "distortion" and not is_traced(least, value):
         rule = f"the least possible distortion is {float(least):.10g}, and none below it can be reached"
@@ -152,57 +157,53 @@ def check_size(shape: tuple[int, ...], n_outputs: int) -> None:
         )
 
 
-@jax.jit
 def _prepare(source: Any, loss: Array) -> tuple[Losses, Array, Array, Array]:
     """Also the least distortion, its rounding error, and whether the input is valid."""
-    valid = jnp.isfinite(source).all() if isinstance(source, Array) else source.is_valid()
+    valid = xp.isfinite(source).all() if len(source.shape) == 1 else source.is_valid()
     losses = Losses.of(source, loss)
     least, slack = losses.least()
-    return losses, least, slack, valid & (loss > -jnp.inf).all() & (least < jnp.inf)
+    return losses, least, slack, valid & (loss > -np.inf).all() & (least < np.inf)
 
 
-@jax.jit(static_argnames="shape")
 def _solve(
-    losses: Losses, valid: Array, kind: Array, value: Array, limits: Limits, shape: tuple[int, int]
+    value: Array, losses: Losses, valid: Array, kind: Array, limits: Limits, shape: tuple[int, int]
 ) -> RateDistortion:
     rows = DenseTable(losses.joint[:, None, :]).rows()
     mass = rows.scan(lambda block: (None, block.mass))[1]
     allowed = rows.pad(losses.allowed)
-    allowed |= ~allowed.any(1, keepdims=True)
+    allowed = allowed | ~allowed.any(1, keepdims=True)
     row_least, unit, excess = excess_over_least(rows.pad(losses.mean), allowed, rows.pad(losses.magnitude))
-    least, slack = (mass * row_least).sum(), lax.stop_gradient(losses.least()[1])
+    least, slack = (mass * row_least).sum(), xp.stop_gradient(losses.least()[1])
     # The best encoder of rate zero always sends one map.
-    flat_costs = jnp.where((allowed | (mass == 0)[:, None]).all(0), (mass[:, None] * excess).sum(0), jnp.inf)
+    flat_costs = xp.where((allowed | (mass == 0)[:, None]).all(0), (mass[:, None] * excess).sum(0), np.inf)
     flat_cost = flat_costs.min()
-    constant = jnp.broadcast_to(
-        jax.nn.one_hot(flat_costs.argmin(), len(flat_costs), dtype=unit.dtype), excess.shape
-    )
+    constant = xp.broadcast_to(xp.one_hot(flat_costs.argmin(), len(flat_costs), unit.dtype), excess.shape)
     task_mass, eps = kernel.column_mass(rows), epsilon(unit.dtype)
 
     by_cost, by_rate = kind == AT_COST, kind == AT_RATE
-    usable = valid & (limits.tol > 0) & (value >= jnp.where(by_cost, least - slack, 0))
-    finite = jnp.where(usable & (value < jnp.inf), value, 0)
-    target = jnp.where(by_cost, (finite - least) / unit, finite * LN2 * jnp.where(by_rate, 1, unit))
-    target = jnp.where(by_cost & (finite <= least + slack / 16), 0, target)
-    target = jnp.where(value == jnp.inf, jnp.where(kind == AT_SLOPE, jnp.inf, 1 / eps), target)
-    is_flat = (flat_cost == 0) | (flat_cost < jnp.inf) & jnp.where(
-        by_cost, target >= flat_cost * (1 - 4 * eps), target <= jnp.where(by_rate, 4 * eps, 0)
+    usable = valid & (limits.tol > 0) & (value >= xp.where(by_cost, least - slack, 0))
+    finite = xp.where(usable & (value < np.inf), value, 0)
+    target = xp.where(by_cost, (finite - least) / unit, finite * LN2 * xp.where(by_rate, 1, unit))
+    target = xp.where(by_cost & (finite <= least + slack / 16), 0, target)
+    target = xp.where(value == np.inf, xp.where(kind == AT_SLOPE, np.inf, 1 / eps), target)
+    is_flat = (flat_cost == 0) | (flat_cost < np.inf) & xp.where(
+        by_cost, target >= flat_cost * (1 - 4 * eps), target <= xp.where(by_rate, 4 * eps, 0)
     )
-    rule = CodingRule(rows, task_mass, CostGoal(mass, excess, allowed, kind, target, jnp.ones_like(unit)))
-    found = optimum(rule, limits._replace(max_steps=jnp.where(usable & ~is_flat, limits.max_steps, 0)))
+    rule = CodingRule(rows, task_mass, CostGoal(mass, excess, allowed, kind, target, xp.ones_like(unit)))
+    found = optimum(rule, limits._replace(max_steps=xp.where(usable & ~is_flat, limits.max_steps, 0)))
 
-    encoder = jnp.where(is_flat, constant, found.tilted.encoder)
+    encoder = xp.where(is_flat, constant, found.tilted.encoder)
     rate = (task_mass[:, 0] * entropy(normalise(found.joint, 1), 1)).sum()
     rate = (rate - (mass * entropy(found.tilted.encoder, 1)).sum()) / LN2
-    rate = jnp.where(is_flat, 0, with_value(rate, jnp.maximum(rate, 0)))
+    rate = xp.where(is_flat, 0, with_value(rate, xp.maximum(rate, 0)))
     distortion = least + unit * (mass[:, None] * encoder * excess).sum()
-    slope = jnp.where(is_flat, 0, slope_in_bits(found.tilted, unit))
-    gap = jnp.where(is_flat, 0, found.gap)
+    slope = xp.where(is_flat, 0, slope_in_bits(found.tilted, unit))
+    gap = xp.where(is_flat, 0, found.gap)
     # Forbidden pairs can call for more than the rate that was given.
-    short = by_rate & (rate > finite + limits.tol) & (value < jnp.inf)
+    short = by_rate & (rate > finite + limits.tol) & (value < np.inf)
     usable &= ~(by_rate & (rate - gap > value + limits.tol))
-    status = status_of(usable, jnp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
-    slope = jnp.where(kind == AT_SLOPE, value, slope)
+    status = status_of(usable, xp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
+    slope = xp.where(kind == AT_SLOPE, value, slope)
     figures = {
         "rate": rate,
         "distortion": distortion,

@@ -1,16 +1,18 @@
 """What `rate_distortion` and `capacity` share at their edge: costs, targets, sweeps and results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_numbers, is_traced, require
 from ibjax.numerics.status import Status
+from ibjax.runtime import engine
+from ibjax.runtime.points import Points
 
 MAX_CELLS = 2**26
 
@@ -39,47 +41,38 @@ def as_targets(name: str, value: Any, dtype: np.dtype, signed: bool) -> Any:
         return array.astype(dtype)
 
 
-def over_targets(solve: Callable[[Any], Any], targets: Any, *inputs: Any) -> Any:
-    """`solve` at each target. Outside a trace, sweeps of any length share one compiled program."""
-    if not targets.ndim:
-        return solve(targets)
-    if is_traced(targets, inputs):
-        return lax.map(solve, targets)
-    first = solve(targets[0])
-    # Under a caller's jit, even a call on concrete values returns tracers.
-    if is_traced(first):
-        return lax.map(solve, targets)
-    points = [first, *(jax.block_until_ready(solve(target)) for target in targets[1:])]
-    return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *points))
+def over_targets(
+    solve: Callable[..., Any],
+    targets: Any,
+    *inputs: Any,
+    work: engine.Work,
+    compiled: bool | None,
+    **static: Any,
+) -> Any:
+    """`solve(target, *inputs)` at each target. Outside a trace, sweeps of any length share one program."""
+    first = targets[0] if targets.ndim else targets
+    way = engine.choose(
+        solve, (first, *inputs), work._replace(passes=work.passes * targets.size), compiled, **static
+    )
+    if way.is_traced:
+        return (
+            lax.map(lambda target: way(target, *inputs), targets) if targets.ndim else way(targets, *inputs)
+        )
+    targets, inputs = way.take((np.asarray(targets), inputs))
+    points = [jax.device_get(way(target, *inputs)) for target in targets.ravel()]
+    found = jax.tree.map(lambda *leaves: np.stack(leaves).reshape(targets.shape + leaves[0].shape), *points)
+    way.count(found.steps)
+    return jax.device_put(way.give(found, to_device=False))
 
 
 def reported(figures: dict[str, Array], status: Array, steps: Array) -> dict[str, Array]:
     """The fields of a result. Bad input gives NaN."""
     valid = status != Status.BAD_INPUT.value
-    blanked = {name: jnp.where(valid, figure, jnp.nan) for name, figure in figures.items()}
+    blanked = {name: xp.where(valid, figure, np.nan) for name, figure in figures.items()}
     return {**blanked, "converged": status == Status.SUCCESS.value, "status": status, "steps": steps}
 
 
-class Points:
-    """A result that may be a sweep, over which `len`, indexing and iteration run."""
-
-    gap: Array
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __len__(self) -> int:
-        if not self.gap.ndim:
-            raise TypeError("a single result has no length or items; a sweep has")
-        return len(self.gap)
-
-    def __getitem__(self, index: Any) -> Self:
-        chosen = np.arange(len(self))[index]
-        return jax.tree.map(lambda leaf: leaf[chosen], self)
-
-    def __iter__(self) -> Iterator[Self]:
-        return (self[index] for index in range(len(self)))
-
+class ShannonResult(Points):
     def __repr__(self) -> str:
         names = [*(field.name for field in fields(self)[:2]), "converged"]  # type: ignore[arg-type]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in names)})"

@@ -5,13 +5,12 @@ straight stretch of the curve, where one slope has many solutions.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
-from jax.typing import DTypeLike
+import numpy as np
+from jax import Array
 
+from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import epsilon, floor, safe_divide, safe_log
 from ibjax.tables.kernel import softmax_with_norm
 
@@ -19,7 +18,7 @@ AT_SLOPE, AT_COST, AT_RATE = range(3)
 MAX_TRIALS = 100
 
 
-def slope_range(dtype: DTypeLike) -> tuple[float, float]:
+def slope_range(dtype: np.dtype) -> tuple[float, float]:
     """The slopes that stand for zero and for infinity, with costs in [0, 1]."""
     return epsilon(dtype), 1 / floor(dtype)
 
@@ -42,7 +41,7 @@ class Tilted(NamedTuple):
 
     def held(self, covariance: Array) -> Array:
         """The change of slope that undoes a change of the logits with this covariance with the cost."""
-        return jnp.where(self.binds, safe_divide(covariance, self.variance), 0)
+        return xp.where(self.binds, safe_divide(covariance, self.variance), 0)
 
 
 class CostGoal(NamedTuple):
@@ -63,46 +62,41 @@ class CostGoal(NamedTuple):
 
     def tilt(self, logits: Array) -> Tilted:
         lowest, highest = slope_range(logits.dtype)
-        fixed, fixed_logits = lax.stop_gradient((self, logits))
+        fixed, fixed_logits = xp.stop_gradient((self, logits))
         found = fixed._search(fixed_logits) if fixed.found is None else fixed.found
         binds = (self.kind != AT_SLOPE) & (found > 2 * lowest) & (found < highest / 2)
         # In units of the slope that was found, the derivative of the miss is of moderate size.
-        factor = lax.custom_root(
-            lambda factor: self._miss(self._at(logits, factor * found))[0],
-            jnp.ones_like(found),
-            lambda _, one: one,
-            _divide,
-        )
-        given = jnp.where(self.value < highest, self.value, highest)
-        slope = jnp.where(self.kind == AT_SLOPE, given, found * jnp.where(binds, factor, 1))
+        factor = flow.root(lambda factor: self._miss(self._at(logits, factor * found))[0], 0 * found + 1)
+        given = xp.where(self.value < highest, self.value, highest)
+        slope = xp.where(self.kind == AT_SLOPE, given, found * xp.where(binds, factor, 1))
         return self._at(logits, slope)._replace(binds=binds)
 
     def merit(self, tilted: Tilted) -> Array:
         """The dual function, which a step never lowers: minus the least objective, cost or rate."""
         by_rate = self.kind == AT_RATE
-        scaled = (tilted.mean_log_norm + self.value) * self.guess / jnp.where(by_rate, tilted.slope, 1)
-        return jnp.where(
+        scaled = (tilted.mean_log_norm + self.value) * self.guess / xp.where(by_rate, tilted.slope, 1)
+        return xp.where(
             by_rate,
             scaled,
-            tilted.mean_log_norm + jnp.where(self.kind == AT_COST, tilted.slope * self.value, 0),
+            tilted.mean_log_norm + xp.where(self.kind == AT_COST, tilted.slope * self.value, 0),
         )
 
     def _at(self, logits: Array, slope: Array) -> Tilted:
         endless = slope >= slope_range(logits.dtype)[1] / 2
-        penalty = slope * jnp.where(endless, lax.stop_gradient(self.excess), self.excess)
-        encoder, log_norm = softmax_with_norm(jnp.where(self.allowed, logits - penalty, -jnp.inf))
+        penalty = slope * xp.where(endless, xp.stop_gradient(self.excess), self.excess)
+        encoder, log_norm = softmax_with_norm(xp.where(self.allowed, logits - penalty, -np.inf))
         row_cost = (encoder * self.excess).sum(1)
         deviation = self.excess - row_cost[:, None]
-        spread = (encoder * jnp.square(deviation)).sum(1)
+        spread = (encoder * deviation**2).sum(1)
         mean_log_norm, cost, variance = ((self.mass * part).sum() for part in (log_norm, row_cost, spread))
-        return Tilted(encoder, slope, jnp.array(False), mean_log_norm, cost, deviation, variance)
+        return Tilted(encoder, slope, xp.FALSE, mean_log_norm, cost, deviation, variance)
 
     def _miss(self, tilted: Tilted) -> tuple[Array, Array]:
         """A function that rises with the slope and is zero at the target, and its derivative in log slope."""
         by_rate = self.kind == AT_RATE
-        reached = jnp.where(by_rate, tilted.rate, tilted.cost)
-        miss = jnp.where(by_rate, 1, -1) * (safe_log(reached) - safe_log(self.value))
-        rise = tilted.slope * tilted.variance * jnp.where(by_rate, tilted.slope, 1)
+        reached = xp.where(by_rate, tilted.rate, tilted.cost)
+        miss = xp.where(by_rate, 1, -1) * (safe_log(reached) - safe_log(self.value))
+        rise = tilted.slope * tilted.variance * xp.where(by_rate, tilted.slope, 1)
         return miss, safe_divide(rise, reached)
 
     def _search(self, logits: Array) -> Array:
@@ -112,45 +106,41 @@ class CostGoal(NamedTuple):
 
         def advance(carry: tuple[Array, ...]) -> tuple[Array, ...]:
             at, low, high, _, trials = carry
-            miss, rise = self._miss(self._at(logits, jnp.exp(at)))
-            low, high = jnp.where(miss < 0, at, low), jnp.where(miss < 0, high, at)
-            reach = jnp.exp2(jnp.minimum(trials, 8)).astype(at.dtype)
-            step = jnp.clip(safe_divide(-miss, rise, jnp.where(miss < 0, reach, -reach)), -reach, reach)
-            close = jnp.abs(step) <= eps**0.5
+            miss, rise = self._miss(self._at(logits, xp.exp(at)))
+            low, high = xp.where(miss < 0, at, low), xp.where(miss < 0, high, at)
+            reach = (1 << xp.minimum(trials, 8)).astype(at.dtype)
+            step = xp.clip(safe_divide(-miss, rise, xp.where(miss < 0, reach, -reach)), -reach, reach)
+            close = abs(step) <= eps**0.5
             inside = close | ((at + step > low) & (at + step < high))
-            moved = jnp.clip(jnp.where(inside, at + step, (low + high) / 2), lowest, highest)
-            done = close | (jnp.abs(moved - at) <= 4 * eps * (1 + jnp.abs(at)))
+            moved = xp.clip(xp.where(inside, at + step, (low + high) / 2), lowest, highest)
+            done = close | (abs(moved - at) <= 4 * eps * (1 + abs(at)))
             return moved, low, high, done, trials + 1
 
         costless = (self.kind == AT_COST) & (self.value <= floor(logits.dtype))
-        first = jnp.where(costless, highest, jnp.clip(safe_log(self.guess), lowest, highest))
-        endless = jnp.full_like(first, jnp.inf)
+        first = xp.where(costless, highest, xp.clip(safe_log(self.guess), lowest, highest))
+        endless = first + np.inf
         start: tuple[Array, ...] = (
             first,
             -endless,
             endless,
             costless | (self.kind == AT_SLOPE),
-            jnp.int32(0),
+            xp.int32(0),
         )
-        return jnp.exp(lax.while_loop(lambda carry: ~carry[3] & (carry[4] < MAX_TRIALS), advance, start)[0])
-
-
-def _divide(linear: Callable[[Array], Array], value: Array) -> Array:
-    return safe_divide(value, linear(jnp.ones_like(value)))
+        return xp.exp(flow.while_loop(lambda carry: ~carry[3] & (carry[4] < MAX_TRIALS), advance, start)[0])
 
 
 def excess_over_least(cost: Array, allowed: Array, magnitude: Array) -> tuple[Array, Array, Array]:
     """`cost` [rows, U] as least [rows] + unit·excess. `magnitude` is that of the terms in each cost."""
-    least = lax.stop_gradient(jnp.where(allowed, cost, jnp.inf).min(1))
-    excess = jnp.where(allowed, cost - least[:, None], 0)
+    least = xp.stop_gradient(xp.where(allowed, cost, np.inf).min(1))
+    excess = xp.where(allowed, cost - least[:, None], 0)
     # A tie must stay one, however steep the slope.
-    excess -= lax.stop_gradient(jnp.where(excess <= 4 * epsilon(cost.dtype) * magnitude, excess, 0))
-    top = lax.stop_gradient(excess.max())
-    unit = jnp.where(top > 0, top, 1)
+    excess -= xp.stop_gradient(xp.where(excess <= 4 * epsilon(cost.dtype) * magnitude, excess, 0))
+    top = xp.stop_gradient(excess.max())
+    unit = xp.where(top > 0, top, 1)
     return least, unit, excess / unit
 
 
 def slope_in_bits(tilted: Tilted, unit: Array) -> Array:
     """The slope that a target gave, in bits for each unit of the caller's cost."""
-    at_an_end = jnp.where(tilted.slope > 1, jnp.inf, 0)
-    return jnp.where(tilted.binds, jnp.where(tilted.binds, tilted.slope, 0) / unit / math.log(2), at_an_end)
+    at_an_end = xp.where(tilted.slope > 1, np.inf, 0)
+    return xp.where(tilted.binds, xp.where(tilted.binds, tilted.slope, 0) / unit / math.log(2), at_an_end)

@@ -5,12 +5,11 @@ its rows normalised. The solvers touch it only through `Rows.scan`, one `Block` 
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from jax import Array
 
-Combine = Literal["sum", "max"]
 Term = Callable[[Array, Array, Array], Array]
 """Elementwise, and zero where its first argument is."""
 
@@ -50,11 +49,12 @@ class Rows(Protocol):
         """X, without the padding."""
 
     def scan(
-        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, combine: Combine = "sum"
+        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, scaled: bool = False
     ) -> tuple[Any, Any]:
         """Call `visit(block, *its rows of per_row)` on every block.
 
-        It returns two pytrees: one to combine over the blocks, and one of per-row arrays to join.
+        It returns two pytrees: one to sum over the blocks, and one of per-row arrays to join. With `scaled`
+        the first is a pair (exponent, terms), which stands for exp(exponent)·terms, and so is the sum.
         """
 
     def pad(self, array: Array) -> Array:

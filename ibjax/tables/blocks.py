@@ -2,16 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.tables.base import Combine
+from ibjax.numerics import flow, xp
 
 ACCELERATOR_ROWS = 2**16
 """The height of a block where each loop iteration costs several kernel launches."""
+
+
+class WholeRows(NamedTuple):
+    """All the rows as one block."""
+
+    block: Any
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.block.mass)
+
+    def scan(
+        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, scaled: bool = False
+    ) -> tuple[Any, Any]:
+        return visit(self.block, *per_row)
+
+    def pad(self, array: Array) -> Array:
+        return array
+
+    def unpad(self, array: Array) -> Array:
+        return array
 
 
 @jax.tree_util.register_dataclass
@@ -24,13 +45,13 @@ class BlockRows:
     """Whether the rows go to the blocks in turn, like cards, or in runs."""
 
     def scan(
-        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, combine: Combine = "sum"
+        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, scaled: bool = False
     ) -> tuple[Any, Any]:
         n_blocks = len(self.blocks.mass)
         if n_blocks == 1:
             return visit(jax.tree.map(lambda a: a[0], self.blocks), *per_row)
         per_row = jax.tree.map(lambda a: a.reshape(n_blocks, -1, *a.shape[1:]), per_row)
-        total, joined = _scan(jax.checkpoint(visit, prevent_cse=False), (self.blocks, *per_row), combine)
+        total, joined = _scan(jax.checkpoint(visit, prevent_cse=False), (self.blocks, *per_row), scaled)
         return total, jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), joined)
 
     def normalised(self, total: Array | None = None) -> "BlockRows":
@@ -58,27 +79,34 @@ def on_cpu() -> bool:
 
 def are_masses(cells: Array) -> Array:
     """Whether the cells are finite, not negative and not all zero."""
-    total = cells.sum()
-    return (cells.min() >= 0) & (total > 0) & (total < jnp.inf)
+    total = xp.sum(cells)
+    return ~xp.any(cells < 0) & (total > 0) & (total < jnp.inf)
 
 
 def _interleave(array: Array, stride: int) -> Array:
     return array.reshape(-1, stride, *array.shape[1:]).swapaxes(0, 1).reshape(array.shape)
 
 
-def _scan(visit: Callable[..., tuple[Any, Any]], blocks: Any, combine: Combine) -> tuple[Any, Any]:
-    shapes, _ = jax.eval_shape(visit, *jax.tree.map(lambda a: a[0], blocks))
-    start = jax.tree.map(lambda a: jnp.full(a.shape, 0 if combine == "sum" else -jnp.inf, a.dtype), shapes)
+def rescaled(terms: Any, exponent: Array, common: Array) -> Any:
+    """exp(exponent)·terms, as multiples of exp(common)."""
+    return jax.tree.map(lambda term: term * jnp.broadcast_to(jnp.exp(exponent - common), term.shape), terms)
 
-    def add(carry: tuple[Any, Any], block: Any) -> tuple[tuple[Any, Any], Any]:
-        total, lost = carry
+
+def _scan(visit: Callable[..., tuple[Any, Any]], blocks: Any, scaled: bool) -> tuple[Any, Any]:
+    zeros, _ = flow.blank(visit, *jax.tree.map(lambda a: a[0], blocks))
+    lowest, zeros = (zeros[0] - jnp.inf, zeros[1]) if scaled else (None, zeros)
+
+    def add(carry: tuple[Any, Any, Any], block: Any) -> tuple[tuple[Any, Any, Any], Any]:
+        common, total, lost = carry
         part, per_row = visit(*block)
-        if combine == "max":
-            return (jax.tree.map(jnp.maximum, total, part), lost), per_row
+        if scaled:
+            (exponent, part), before = part, common
+            common = jnp.maximum(before, exponent)
+            part, (total, lost) = rescaled(part, exponent, common), rescaled((total, lost), before, common)
         # Kahan's sum: over thousands of float32 blocks a plain one drifts past the tolerance.
         part = jax.tree.map(jnp.add, part, lost)
         grown = jax.tree.map(jnp.add, total, part)
-        return (grown, jax.tree.map(lambda p, new, old: p - (new - old), part, grown, total)), per_row
+        return (common, grown, jax.tree.map(lambda p, new, old: p - (new - old), part, grown, total)), per_row
 
-    (total, _), per_row = lax.scan(add, (start, start), blocks)
-    return total, per_row
+    (common, total, _), per_row = lax.scan(add, (lowest, zeros, zeros), blocks)
+    return (common, total) if scaled else total, per_row

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ibjax.numerics import xp
 from ibjax.numerics.checks import MASS_RULE, as_masses, describe_cell, float_dtype, is_traced
 from ibjax.tables.base import Table
 from ibjax.tables.dense import DenseTable
@@ -55,10 +56,10 @@ def share_of_total(name: str, masses: Any, dtype: np.dtype) -> Any:
     """Checked masses over their sum, which may be too large for their own dtype."""
     if is_traced(masses):
         masses = masses.astype(dtype)
-        top = jax.lax.stop_gradient(masses.max())
-        # A zero or infinite top makes every share NaN, and every derivative.
-        scaled = masses / top
-        return scaled / scaled.sum()
+        largest = xp.max(xp.stop_gradient(masses))
+        # A largest cell of zero or infinity makes every share NaN, and every derivative.
+        scaled = masses / largest
+        return scaled / xp.sum(scaled)
     top = float(masses.max(initial=0))
     if top == 0:
         raise ValueError(f"{name} is all zero")

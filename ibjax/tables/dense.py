@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.numerics.safe import entropy, matmul, safe_divide
-from ibjax.tables.base import Term
-from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, are_masses, on_cpu, pad_rows
+from ibjax.numerics import xp
+from ibjax.numerics.safe import entropy, safe_divide
+from ibjax.tables.base import Rows, Term
+from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, WholeRows, are_masses, on_cpu, pad_rows
 
 BLOCK_ROWS = 512
 """A block's logits stay in a core's cache, and XLA does not pay to wake other threads for each operation."""
@@ -25,10 +25,10 @@ class DenseBlock(NamedTuple):
     transposed: Array | None
 
     def average(self, weights: Array) -> Array:
-        return matmul(self.conditional, weights)
+        return xp.matmul(self.conditional, weights)
 
     def gather(self, amounts: Array) -> Array:
-        return matmul(self.conditional.T if self.transposed is None else self.transposed, amounts)
+        return xp.matmul(self.conditional.T if self.transposed is None else self.transposed, amounts)
 
     def sum_cells(self, term: Term, weights: Array, own: Array) -> Array:
         return term(self.conditional[:, :, None], weights[None], own[:, None]).sum(1)
@@ -56,25 +56,36 @@ class DenseTable:
     def is_valid(self) -> Array:
         return are_masses(self.cells)
 
-    def rows(self) -> BlockRows:
-        return self.raw_rows(self.is_valid()).normalised()
+    def rows(self) -> Rows:
+        # NumPy pays for each call, so it gains nothing from blocks.
+        if xp.is_jax(self.cells) and self._n_blocks() > 1:
+            return self.raw_rows(self.is_valid()).normalised()
+        mass, conditional = self._split(self.is_valid())
+        transposed = conditional.T if conditional.size <= TRANSPOSED_CELLS else None
+        return WholeRows(DenseBlock(mass / xp.sum(mass), xp.arange(len(mass), mass), conditional, transposed))
 
     def raw_rows(self, valid: Array) -> BlockRows:
         """The rows with their own masses; stand-ins unless `valid`."""
-        n_rows, most = self.shape[0], BLOCK_ROWS if on_cpu() else ACCELERATOR_ROWS
-        n_blocks = 1 if n_rows <= 4 * most else -(-n_rows // most)
+        n_rows, n_blocks = self.shape[0], self._n_blocks()
         height = -(-n_rows // n_blocks)
-        cells = self.cells.reshape(n_rows, -1)
-        # Summed before they are replaced or padded, the cells need only one copy.
-        mass = jnp.where(valid, cells.sum(1), cells.shape[1])
-        conditional = safe_divide(jnp.where(valid, cells, 1), mass[:, None])
         mass, conditional = (
             pad_rows(part, n_blocks * height).reshape(n_blocks, height, *part.shape[1:])
-            for part in (mass, conditional)
+            for part in self._split(valid)
         )
-        index = jnp.arange(mass.size, dtype=jnp.int32).reshape(mass.shape)
-        transposed = conditional.mT if cells.size <= TRANSPOSED_CELLS else None
+        index = xp.arange(mass.size, mass).reshape(mass.shape)
+        transposed = conditional.mT if self.cells.size <= TRANSPOSED_CELLS else None
         return BlockRows(DenseBlock(mass, index, conditional, transposed), n_rows)
+
+    def _n_blocks(self) -> int:
+        n_rows, most = self.shape[0], BLOCK_ROWS if on_cpu() else ACCELERATOR_ROWS
+        return 1 if n_rows <= 4 * most else -(-n_rows // most)
+
+    def _split(self, valid: Array) -> tuple[Array, Array]:
+        """The mass of each row, and A."""
+        cells = self.cells.reshape(self.shape[0], -1)
+        # Summed before they are replaced or padded, the cells need only one copy.
+        mass = xp.where(valid, xp.sum(cells, 1), cells.shape[1])
+        return mass, safe_divide(xp.where(valid, cells, 1), mass[:, None])
 
     def dense(self) -> Array:
         return self.cells

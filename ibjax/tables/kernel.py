@@ -6,14 +6,16 @@ Weights and joints have the table's columns on their leading axes and the cluste
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from ibjax.numerics.safe import matmul, safe_log
+from ibjax.numerics import xp
+from ibjax.numerics.safe import safe_divide, safe_log
 from ibjax.tables.base import Block, Rows
 
 CACHED_CELLS = 2**22
 """An encoder up to this size is kept between derivative passes; a larger one is recomputed."""
+NEVER = -1e30
+"""A logit that no score can lift."""
 
 
 class Pass(NamedTuple):
@@ -34,10 +36,20 @@ def flat(array: Array) -> Array:
 
 
 def softmax_with_norm(logits: Array) -> tuple[Array, Array]:
-    top = lax.stop_gradient(logits.max(1, keepdims=True))
-    scaled = jnp.exp(logits - top)
-    norm = scaled.sum(1, keepdims=True)
-    return scaled * (1 / norm), (top + jnp.log(norm))[:, 0]
+    top = xp.stop_gradient(xp.max(logits, 1, keepdims=True))
+    scaled = xp.exp(logits - top)
+    norm = xp.sum(scaled, 1, keepdims=True)
+    return scaled * (1 / norm), (top + xp.log(norm))[:, 0]
+
+
+def log_softmax(logits: Array) -> Array:
+    logits = logits - xp.stop_gradient(xp.max(logits, 1, keepdims=True))
+    return logits - xp.log(xp.sum(xp.exp(logits), 1, keepdims=True))
+
+
+def encode(block: Block, weights: Array) -> Array:
+    """The block's rows of softmax(A @ W)."""
+    return softmax_with_norm(block.average(flat(weights)))[0]
 
 
 def joint_of(block: Block, encoder: Array) -> Array:
@@ -45,15 +57,25 @@ def joint_of(block: Block, encoder: Array) -> Array:
     return block.gather(encoder * block.mass[:, None])
 
 
+def _keeps_encoder(rows: Rows, weights: Array) -> bool:
+    return rows.n_rows * weights.shape[-1] <= CACHED_CELLS
+
+
+def kept_encoder(rows: Rows, weights: Array) -> Array | None:
+    """Per row, where it is small enough to keep."""
+    return (
+        rows.scan(lambda block: (None, encode(block, weights)))[1] if _keeps_encoder(rows, weights) else None
+    )
+
+
 def assign(rows: Rows, weights: Array) -> Pass:
     """One pass: encode every row with these weights, and sum the joint of the result."""
-    keep = rows.n_rows * weights.shape[-1] <= CACHED_CELLS
 
     def visit(block: Block) -> tuple[Any, Any]:
         encoder, log_norm = softmax_with_norm(block.average(flat(weights)))
-        variance = matmul(block.mass[None, :], encoder * (1 - encoder))[0]
-        totals = joint_of(block, encoder), (block.mass * log_norm).sum(), variance
-        return totals, (log_norm, encoder if keep else None)
+        variance = xp.weighted_sum(block.mass, encoder * (1 - encoder))
+        totals = joint_of(block, encoder), xp.vdot(block.mass, log_norm), variance
+        return totals, (log_norm, encoder if _keeps_encoder(rows, weights) else None)
 
     (joint, mean_log_norm, variance), (log_norm, encoder) = rows.scan(visit)
     return Pass(joint.reshape(weights.shape), mean_log_norm, log_norm, encoder, variance)
@@ -67,35 +89,32 @@ def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, co
 
     def visit(block: Block, encoder: Array | None) -> tuple[Array, None]:
         if encoder is None:
-            encoder, _ = softmax_with_norm(block.average(flat(weights)))
+            encoder = encode(block, weights)
         shift = block.average(flat(change))
         if coupled:
-            shift = shift - (encoder * shift).sum(1, keepdims=True)
+            shift = shift - xp.dot_rows(encoder, shift)[:, None]
         return joint_of(block, encoder * shift), None
 
     return rows.scan(visit, encoder)[0].reshape(change.shape)
 
 
-def softmax_over_rows(
-    rows: Rows, scores: Callable[..., Array], reduce: Callable[[Block, Array], Array], *per_row: Array
-) -> tuple[Array, Array]:
-    """With t(x, s) ∝ exp(scores(block, *per_row)) over x: Σ reduce(block, t), and the log norm [S].
-
-    `reduce` must be linear in t.
-    """
-    top, _ = rows.scan(lambda *block: (scores(*block).max(0), None), *per_row, combine="max")
+def softmax_over_rows(rows: Rows, scores: Callable[..., Array], *per_row: Array) -> tuple[Array, Array]:
+    """With t(x, s) ∝ exp(scores(block, *per_row)) over x: Aᵀ @ t as [K, S], and the log norm [S]."""
 
     def visit(block: Block, *own: Array) -> tuple[Any, None]:
-        scaled = jnp.exp(scores(block, *own) - top[None, :])
-        return (reduce(block, scaled), scaled.sum(0)), None
+        logits = scores(block, *own)
+        top = xp.max(logits, 0)
+        return (top, block.gather(xp.exp(logits - top[None, :]))), None
 
-    (total, norm), _ = rows.scan(visit, *per_row)
-    return total / norm[None, :], top + jnp.log(norm)
+    (top, total), _ = rows.scan(visit, *per_row, scaled=True)
+    # Each row of A sums to one.
+    norm = xp.sum(total, 0)
+    return safe_divide(total, norm[None, :]), top + xp.log(norm)
 
 
 def log_mass(block: Block) -> Array:
-    """log p(x), and so low for an empty row that no score can lift it."""
-    return jnp.where(block.mass > 0, safe_log(block.mass), -1e30)
+    """log p(x), and `NEVER` for an empty row."""
+    return xp.where(block.mass > 0, safe_log(block.mass), NEVER)
 
 
 def column_mass(rows: Rows) -> Array:

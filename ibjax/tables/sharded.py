@@ -15,8 +15,8 @@ from jax import Array, lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
-from ibjax.tables.base import Combine, Rows
-from ibjax.tables.blocks import BlockRows, are_masses, pad_rows
+from ibjax.tables.base import Rows
+from ibjax.tables.blocks import BlockRows, are_masses, pad_rows, rescaled
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sparse import SparseTable
 
@@ -37,15 +37,15 @@ class ShardedRows:
         return sum(self.heights)
 
     def scan(
-        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, combine: Combine = "sum"
+        self, visit: Callable[..., tuple[Any, Any]], *per_row: Any, scaled: bool = False
     ) -> tuple[Any, Any]:
-        def across(part: Array) -> Array:
-            # `pmax` has no derivative.
-            return lax.psum(part, ROWS) if combine == "sum" else lax.all_gather(part, ROWS).max(0)
-
         def local(rows: BlockRows, *own: Any) -> tuple[Any, Any]:
-            total, joined = rows.scan(visit, *own, combine=combine)
-            return jax.tree.map(across, total), joined
+            total, joined = rows.scan(visit, *own, scaled=scaled)
+            if not scaled:
+                return lax.psum(total, ROWS), joined
+            # `pmax` has no derivative.
+            common = lax.all_gather(total[0], ROWS).max(0)
+            return (common, lax.psum(rescaled(total[1], total[0], common), ROWS)), joined
 
         return _on_shards(local, self.mesh, self.shards, *per_row)
 

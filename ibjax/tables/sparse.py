@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ibjax.numerics import xp
 from ibjax.numerics.checks import namespace
 from ibjax.numerics.safe import safe_divide, safe_log
 from ibjax.tables.base import Term
@@ -102,8 +103,8 @@ class SparseTable:
         return BlockRows(blocks, n_rows, dealt=True)
 
     def dense(self) -> Array:
-        flat = jnp.zeros((self.shape[0], self.shape[1] * self.shape[2]), self.dtype)
-        return flat.at[self.row, self.column].add(self.cells).reshape(self.shape)
+        flat = xp.zeros_like(self.cells, shape=(self.shape[0], self.shape[1] * self.shape[2]))
+        return xp.add_at(flat, (self.row, self.column), self.cells).reshape(self.shape)
 
 
 def lay_out(

@@ -42,6 +42,7 @@ def efficiency(
     key: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    compiled: bool | None = None,
 ) -> Efficiency:
     """The distance of an encoder from the rate-relevance curve, and the β that fits it best.
 
@@ -63,14 +64,16 @@ def efficiency(
     figures = evaluate(problem, encoder)
     rate, relevance = float(figures.rate), float(figures.relevance)
     if curve is None:
-        solved = Curve(problem, as_options(problem, n_clusters, None, None, key, tol, max_steps, None))
+        solved = Curve(
+            problem, as_options(problem, n_clusters, None, None, key, tol, max_steps, None), compiled
+        )
         solved.pin(Goal(False, relevance))
         solved.pin(Goal(True, rate))
         # Of several β that fit equally well, the least is reported.
         points = sorted(solved.points, key=lambda point: point.beta)
         betas, rates, relevances = np.array([point[:3] for point in points]).T
         solutions: Any = [point.solution for point in points]
-    elif any(option is not None for option in (n_clusters, key, tol, max_steps)):
+    elif any(option is not None for option in (n_clusters, key, tol, max_steps, compiled)):
         raise ValueError("give curve or the options of solve, not both: with a curve nothing is solved")
     else:
         betas, rates, relevances = _figures_of(curve, relevance + float(figures.risk))

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
+from ibjax.bottleneck.model.evaluation import joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem, as_problem
-from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.checks import as_masses, is_traced, require
-from ibjax.tables.base import Table
 from ibjax.tables.build import is_sparse
 
 TIE = 1e-9
@@ -67,10 +65,10 @@ def held_out_risk(
         encoder = np.asarray(point.encoder)
         if len(encoder) != fitted.shape[0]:
             raise ValueError(f"solutions have {len(encoder)} values of x, but train has {fitted.shape[0]}")
-        joint, row_mass = _joint_on_host(fitted, encoder)
+        joint, row_mass = joint_and_row_mass(fitted.table, encoder)
         _check_fitted(point, joint)
         seen = (x >= 0) & (row_mass[x] > 0)
-        new_joint, _ = _joint_on_host(new, np.where(seen[:, None], encoder[x], joint.sum((0, 1))))
+        new_joint, _ = joint_and_row_mass(new.table, np.where(seen[:, None], encoder[x], joint.sum((0, 1))))
         if n_samples.ndim:
             joint = _share(joint, joint.sum((0, 2), keepdims=True))
         loss = _task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
@@ -112,19 +110,6 @@ def _task_losses(
 
 def _share(part: np.ndarray, total: np.ndarray) -> np.ndarray:
     return part / np.where(total == 0, 1, total)
-
-
-def _joint_on_host(problem: Problem, encoder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    joint, row_mass = _joint(problem.table, encoder.astype(problem.dtype))
-    return np.asarray(joint, float), np.asarray(row_mass)
-
-
-@jax.jit
-def _joint(table: Table, encoder: Array) -> tuple[Array, Array]:
-    """q(y,z,u) and p(x)."""
-    source = Source.of(table)
-    _, row_mass = source.rows.scan(lambda block: (None, block.mass))
-    return source.joint_of(source.rows.pad(encoder)), source.rows.unpad(row_mass)
 
 
 def _positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:

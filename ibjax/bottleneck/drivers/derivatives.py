@@ -1,32 +1,32 @@
-"""Giving a finished solution its derivatives.
+"""Giving a finished solution its derivatives, which are those of the fixed point that it lies at.
 
 The solver runs on inputs whose derivatives are stopped. So JAX never transforms its loops, and outside
-`jit` every derivative of a solve reuses the program that a plain solve compiled.
+`jit` the solve behind a derivative is a plain one.
 """
 
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.bottleneck.drivers.report import Report, report
+from ibjax.bottleneck.drivers.report import report
 from ibjax.bottleneck.model.evaluation import Evaluation
+from ibjax.bottleneck.model.merging import pool
+from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
-from ibjax.bottleneck.solvers.protocol import Found
+from ibjax.bottleneck.solvers.protocol import Outcome
+from ibjax.fixed_point.implicit import implicit_state
 from ibjax.numerics.checks import is_traced
+from ibjax.numerics.safe import safe_divide
 from ibjax.numerics.status import Status
 from ibjax.tables.base import Table
 
-
-class Solved(NamedTuple):
-    """One point, or a sweep's points along a leading axis."""
-
-    solution: Solution
-    found: Found
+Fields = dict[str, Any]
+_MOVING = (*(field.name for field in fields(Evaluation)), "objective", "_encoder")
 
 
 def held(inputs: Any) -> Any:
@@ -34,39 +34,33 @@ def held(inputs: Any) -> Any:
     return lax.stop_gradient(inputs) if is_traced(inputs) else inputs
 
 
-def with_derivatives(solved: Solved, table: Table, tradeoff: Tradeoff, has_side: bool) -> Solution:
-    """The solution for `held` inputs, as a function of the inputs themselves."""
-    solution, found = solved
-    if not is_traced(table, tradeoff):
-        return solution
-    figures = Evaluation(*(getattr(solution, field.name) for field in fields(Evaluation)))
-    known = Report(figures, solution.objective, solution._encoder)  # type: ignore[arg-type]
-    figures, objective, encoder = _follow(known, table, tradeoff, found, solution.status, has_side)
-    changed: dict[str, Any] = {**vars(figures), **tradeoff._asdict(), "_encoder": encoder}
-    return replace(solution, objective=objective, **changed)
+def with_derivatives(solution: Solution, outcome: Outcome, table: Table, tradeoff: Tradeoff) -> Solution:
+    """The solution, or sweep, for `held` inputs, as a function of the inputs themselves."""
+    known = {name: getattr(solution, name) for name in _MOVING}
+    return replace(
+        solution, **_follow(known, table, tradeoff, outcome, solution.status), **tradeoff._asdict()
+    )
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(5,))
-def _follow(
-    known: Report, table: Table, tradeoff: Tradeoff, found: Found, status: Array, has_side: bool
-) -> Report:
+@jax.custom_jvp
+def _follow(known: Fields, table: Table, tradeoff: Tradeoff, outcome: Outcome, status: Array) -> Fields:
     return known
 
 
 @_follow.defjvp
-def _follow_jvp(has_side: bool, primals: Any, tangents: Any) -> tuple[Report, Report]:
-    known, table, tradeoff, found, status = primals
-    explicit = not isinstance(known.encoder, tuple)
-    again = partial(_report_again, found=found, status=status, has_side=has_side, explicit=explicit)
-    return jax.jvp(again, (table, tradeoff), tangents[1:3])
+def _follow_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
+    known, table, tradeoff, outcome, status = primals
+    again = partial(_report_again, outcome=outcome, status=status, decoder_shape=known["decoder"].shape)
+    # The values stay those of the solve, whichever way it ran.
+    return _follow(*primals), jax.jvp(again, (table, tradeoff), tangents[1:3])[1]
 
 
-@jax.jit(static_argnames=("has_side", "explicit"))
+@jax.jit(static_argnames="decoder_shape")
 def _report_again(
-    table: Table, tradeoff: Tradeoff, found: Found, status: Array, has_side: bool, explicit: bool
-) -> Report:
+    table: Table, tradeoff: Tradeoff, outcome: Outcome, status: Array, decoder_shape: tuple
+) -> Fields:
     if status.ndim:
-        return lax.map(lambda own: _report_again(table, *own, has_side, explicit), (tradeoff, found, status))
+        return lax.map(lambda own: _report_again(table, *own, decoder_shape[1:]), (tradeoff, outcome, status))
 
     # Bad input must not pass for a zero derivative. A product, unlike `where`, carries NaN both ways.
     def spoil(leaf: Array) -> Array:
@@ -74,5 +68,46 @@ def _report_again(
             return leaf
         return leaf * jnp.where(status == Status.BAD_INPUT.value, jnp.nan, 1).astype(leaf.dtype)
 
-    table, tradeoff = jax.tree.map(spoil, (table, tradeoff))
-    return jax.tree.map(spoil, report(table, tradeoff, found, has_side, explicit))
+    found = jax.tree.map(spoil, _report(*jax.tree.map(spoil, (table, tradeoff)), outcome))
+    return {**found, "decoder": found["decoder"].reshape(decoder_shape)}
+
+
+@jax.custom_jvp
+def _report(table: Table, tradeoff: Tradeoff, outcome: Outcome) -> Fields:
+    return report(DirectRule.of(table, tradeoff), tradeoff, outcome.state, outcome.encoder)[0]
+
+
+@_report.defjvp
+def _report_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
+    (table, tradeoff, outcome), (table_change, tradeoff_change, _) = primals, tangents
+    outcome = lax.stop_gradient(outcome)
+
+    # With the checkpoint, reverse mode keeps only the state of each point of a sweep.
+    @jax.checkpoint
+    def follow(table: Table, tradeoff: Tradeoff) -> tuple[Fields, Array, Array]:
+        rule = DirectRule.of(table, tradeoff)
+        state = _moving_state(rule, outcome)
+        return *report(rule, tradeoff, state, outcome.encoder, moving=True), state
+
+    (found, noise, state), (change, *_) = jax.jvp(follow, (table, tradeoff), (table_change, tradeoff_change))
+
+    # The objective is stationary in the state, so its first derivative needs no linear solve.
+    @jax.checkpoint
+    def merit(table: Table) -> Array:
+        rule = DirectRule.of(table, tradeoff)
+        return rule.in_bits(rule(state).merit)
+
+    slope = found["rate"] + (1 - tradeoff.alpha) * noise + found["relevance"]
+    by_table = jax.jvp(merit, (table,), (table_change,))[1]
+    by_tradeoff = slope * tradeoff_change.lam + tradeoff.cost * noise * tradeoff_change.alpha
+    return found, {**change, "objective": by_table + by_tradeoff}
+
+
+def _moving_state(rule: DirectRule, outcome: Outcome) -> Array:
+    """The state that was found, with the derivatives of the fixed point.
+
+    Duplicates make the implicit system singular, so they are solved as one and keep their shares.
+    """
+    merged = pool(outcome.state, outcome.leader)
+    growth = safe_divide(implicit_state(rule, merged) - merged, merged)
+    return outcome.state * (1 + growth[..., outcome.leader])

@@ -24,8 +24,7 @@ def local_encoder(problem: Problem, solution: Solution) -> np.ndarray:
     """
     if solution.lam.ndim:
         raise ValueError("local_encoder takes one solution; pick a point of the sweep, as in curve[0]")
-    table, stored = problem.table, solution._encoder
-    n_rows = stored.table.shape[0] if isinstance(stored, LazyEncoder) else len(stored)
+    table, stored, n_rows = problem.table, solution._encoder, solution._n_rows
     if n_rows != table.shape[0]:
         raise ValueError(f"the solution is of another problem: it has {n_rows} rows, not {table.shape[0]}")
     if not isinstance(table, ShardedTable) or len(table.heights) == 1:

@@ -1,40 +1,27 @@
-"""The options that `solve` and `sweep` share, checked and split into static and traced parts."""
+"""The options that `solve` and `sweep` share, checked."""
 
 import numbers
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ibjax.bottleneck.model.evaluation import as_encoder
+from ibjax.bottleneck.drivers.derivatives import held
+from ibjax.bottleneck.model.evaluation import as_encoder, joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem
-from ibjax.bottleneck.solvers.protocol import Solver, Start
+from ibjax.bottleneck.solvers.protocol import Options, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.fixed_point.update import Limits
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_count, as_numbers, is_traced, namespace, require
+from ibjax.runtime import engine
 
 DEFAULT_CLUSTERS = 512
 MAX_CLUSTERS = 8192
 MAX_BYTES = 64 * 2**30
 WORKING_COPIES = 40
 """Roughly how many arrays of the state's size a solve holds at once."""
-
-
-class Setup(NamedTuple):
-    """The options that compiled code is specialised to."""
-
-    solver: Solver
-    has_side: bool
-    history: int | None
-
-
-class Options(NamedTuple):
-    setup: Setup
-    start: Start
-    limits: Limits
-    wants_states: bool = False
-    """Whether a sweep must return each point's state, which only derivatives need."""
 
 
 def as_options(
@@ -60,15 +47,24 @@ def as_options(
             n_clusters = max(n_clusters, init.shape[1]) if solver.continues else init.shape[1]
     n_clusters = as_count("n_clusters", n_clusters)
     check_size(problem, n_clusters)
+    state: Any = np.zeros((n_labels, n_tasks, n_clusters), problem.dtype)
     if init is not None:
         if init.shape[1] > n_clusters:
             raise ValueError(f"init has {init.shape[1]} clusters, more than n_clusters = {n_clusters}")
-        init = namespace(init).pad(init, [(0, 0), (0, n_clusters - init.shape[1])])
-    blank = np.zeros((n_labels, n_tasks, n_clusters), problem.dtype)
+        init = xp.resized(held(init), n_clusters)
+        if not solver._starts_from_encoder:
+            # As a state, `init` needs no compiled program of its own.
+            state, _ = joint_and_row_mass(held(problem.table), init, engine.run)
     return Options(
-        Setup(solver, problem.has_side, None if history is None else as_count("history", history)),
-        Start(init, blank, as_seed(key), np.asarray(key is not None)),  # type: ignore[arg-type]
-        as_limits(tol, max_steps, solver.default_max_steps, problem.dtype),
+        solver=solver,
+        n_clusters=n_clusters,
+        history=None if history is None else as_count("history", history),
+        limits=held(as_limits(tol, max_steps, solver.default_max_steps, problem.dtype)),
+        seed=as_seed(key),
+        has_key=xp.FALSE if key is None else xp.TRUE,
+        state=state,
+        encoder=init if solver._starts_from_encoder else None,
+        is_trivial=xp.FALSE,
     )
 
 

@@ -1,20 +1,25 @@
 """Solving at many trade-offs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+
+import jax
+from jax import lax
 
 from ibjax.bottleneck.drivers import grid
 from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
-from ibjax.bottleneck.drivers.lanes import solve_points
-from ibjax.bottleneck.drivers.mesh_sweep import solve_points_on_mesh
 from ibjax.bottleneck.drivers.options import as_limits, as_options, check_size
+from ibjax.bottleneck.drivers.schedule import solve_points
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution, attach
-from ibjax.bottleneck.model.tradeoff import as_alpha, as_tradeoff
+from ibjax.bottleneck.model.tradeoff import Tradeoff, as_alpha, as_tradeoff
 from ibjax.bottleneck.solvers.generalised import solver_for
 from ibjax.bottleneck.solvers.protocol import Solver
+from ibjax.fixed_point.update import Limits
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_count, is_traced
-from ibjax.tables.sharded import ShardedTable
+from ibjax.runtime import engine
 
 
 def sweep(
@@ -30,6 +35,7 @@ def sweep(
     tol: float | None = None,
     max_steps: int | None = None,
     history: int | None = None,
+    compiled: bool | None = None,
     lanes: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Solution:
@@ -49,25 +55,40 @@ def sweep(
     problem = as_problem(problem)
     table = problem.table
     alpha = as_alpha(alpha)
-    solver = solver_for(solver, alpha)
+    solver, alpha = solver_for(solver, alpha), alpha.astype(problem.dtype)
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     lanes = None if lanes is None else as_count("lanes", lanes)
-    report = progress or (lambda done, total: None)
-    fixed, options = held(table), options._replace(start=held(options.start))
-    run: Callable[..., Any] = solve_points_on_mesh if isinstance(table, ShardedTable) else solve_points
-    before = 0
-    if lam is None and beta is None:
-        pilot = grid.pilot_grid(fixed, alpha)
-        before = len(pilot.lam)
-        check_size(problem, options.start.state.shape[-1], before)
-        rough = options._replace(limits=as_limits(grid.PILOT_TOL, max_steps, 2000, problem.dtype))
-        drawn = run(fixed, pilot, rough, lanes, lambda done: report(done, before + grid.N_POINTS))
-        tradeoff = grid.even_grid(pilot, drawn.solution.rate, drawn.solution.relevance, alpha)
-    else:
+    has_grid = lam is not None or beta is not None
+    if has_grid:
         tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1, alpha=alpha)
-    total = before + len(tradeoff.lam)
-    check_size(problem, options.start.state.shape[-1], len(tradeoff.lam))
-    options = options._replace(wants_states=is_traced(table, tradeoff))
-    solved = run(fixed, held(tradeoff), options, lanes, lambda done: report(before + done, total))
-    solution = with_derivatives(solved, table, tradeoff, problem.has_side)
+    else:
+        tradeoff = grid.pilot_grid(held(table), held(alpha))
+    n_points = len(tradeoff.lam)
+    check_size(problem, options.n_clusters, n_points)
+
+    def solve_at(tradeoff: Tradeoff, limits: Limits, before: int = 0) -> tuple[Solution, Any]:
+        def report(done: int) -> None:
+            if progress:
+                progress(before + done, n_points * (1 if has_grid else 2))
+
+        fixed = held(table), problem.has_side, held(tradeoff), replace(options, limits=limits)
+        return solve_points(*fixed, lanes, compiled, report, is_traced(table, tradeoff, alpha))
+
+    def stage(tradeoff: Tradeoff, limits: Limits) -> tuple[Tradeoff, tuple[Solution, Any]]:
+        solved = solve_at(tradeoff, limits)
+        return grid.even_grid(tradeoff, solved[0].rate, solved[0].relevance), solved
+
+    if has_grid:
+        solution, outcome = solve_at(tradeoff, options.limits)
+    else:
+        rough = held(as_limits(grid.PILOT_TOL, max_steps, grid.PILOT_STEPS, problem.dtype))
+        if engine.under_transformation(tradeoff, options):
+            # As two turns of one loop, the two sweeps share one copy of the solver.
+            both = jax.tree.map(lambda *limits: xp.stack(limits), rough, options.limits)
+            solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
+        else:
+            solution, outcome = solve_at(stage(tradeoff, rough)[0], options.limits, n_points)
+        tradeoff = Tradeoff(solution.lam, solution.beta, xp.broadcast_to(alpha, n_points))
+    if is_traced(table, tradeoff):
+        solution = with_derivatives(solution, outcome, table, tradeoff)
     return attach(solution, table, problem.labels)

@@ -7,14 +7,17 @@ is worth adding, and the optimum's merit is at most the state's plus log max c.
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.numerics import xp
 from ibjax.numerics.safe import safe_divide
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
+
+LIGHT_ROWS = 1 / 30
+"""The share of the tolerance that the bound may give up for rows too light to matter."""
 
 
 class Landscape(NamedTuple):
@@ -33,7 +36,7 @@ class Landscape(NamedTuple):
     def step(self, shapes: Array) -> tuple[Array, Array]:
         """The next s of each probe, which is no worse; and log c of the present one."""
         rows = self.rule.source.rows
-        moved, value = kernel.softmax_over_rows(rows, self.scores(shapes), gather, self.log_norm)
+        moved, value = kernel.softmax_over_rows(rows, self.scores(shapes), self.log_norm)
         return moved.reshape(shapes.shape), value
 
     def reach(self, shapes: Array, value: Array) -> Array:
@@ -41,8 +44,8 @@ class Landscape(NamedTuple):
         scores = self.scores(shapes)
 
         def visit(block: Block, log_norm: Array) -> tuple[Array, None]:
-            share = jnp.exp(scores(block, log_norm) - value[None, :])
-            return (jnp.square(share) * safe_divide(1, block.mass)[:, None]).sum(0), None
+            share = xp.exp(scores(block, log_norm) - value[None, :])
+            return xp.weighted_sum(safe_divide(1, block.mass), share * share), None
 
         return safe_divide(1, self.rule.source.rows.scan(visit, self.log_norm)[0])
 
@@ -53,20 +56,16 @@ def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> tuple[Lan
     A row too light to keep a cluster of its own can still make c enormous. The bound holds with any larger
     N(x), so such rows get the largest that a cluster could give them, if together that costs far under `tol`.
     """
-    allowed = (1 + rule.beta) * tol / 30
+    allowed = LIGHT_ROWS * (1 + rule.beta) * tol
 
     def visit(block: Block, log_norm: Array) -> tuple[Array, tuple[Array, Array]]:
         task_divergence, label_divergence = rule.source.divergences(block)
         lift = task_divergence + rule.beta * label_divergence - log_norm
         share = kernel.log_mass(block) + lift
-        is_light = block.mass * jnp.maximum(lift, 1 + rule.beta) < allowed
-        light = jnp.where(is_light & (share > jnp.log(tol)), lift, 0)
-        return (block.mass * light).sum(), (light, share)
+        is_light = block.mass * xp.maximum(lift, 1 + rule.beta) < allowed
+        light = xp.where(is_light & (share > xp.log(tol)), lift, 0)
+        return xp.vdot(block.mass, light), (light, share)
 
     cost, (lift, share) = rule.source.rows.scan(visit, log_norm)
-    lift, cost = jnp.where(cost < allowed, lift, 0), jnp.where(cost < allowed, cost, 0)
+    lift, cost = xp.where(cost < allowed, lift, 0), xp.where(cost < allowed, cost, 0)
     return Landscape(rule, log_norm + lift, share > lift), cost
-
-
-def gather(block: Block, amounts: Array) -> Array:
-    return block.gather(amounts)

@@ -1,25 +1,21 @@
 """The encoder that a state stands for, computed when it is asked for."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
-from ibjax.numerics.safe import first_largest
+from ibjax.numerics import flow, xp
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
 
 
-def hardened(encoder: Array) -> Array:
-    chosen = first_largest(encoder, -1)
-    return jax.nn.one_hot(chosen, encoder.shape[-1], dtype=encoder.dtype)
-
-
 def finish(block: Block, encoder: Array, prior: Array, hard: Array) -> Array:
     """Give an empty row the prior q(u), as nothing is known of it, and round a hard encoder."""
-    encoder = jnp.where(block.mass[:, None] > 0, encoder, prior[None, :])
-    return jnp.where(hard, hardened(encoder), encoder)
+    encoder = xp.where(block.mass[:, None] > 0, encoder, prior[None, :])
+    return flow.branch(
+        hard, lambda: xp.one_hot(xp.argmax(encoder, 1), len(prior), encoder.dtype), lambda: encoder
+    )
 
 
 class Recipe(NamedTuple):
@@ -30,8 +26,7 @@ class Recipe(NamedTuple):
     hard: Array
 
     def encode(self, block: Block) -> Array:
-        encoder, _ = kernel.softmax_with_norm(block.average(kernel.flat(self.weights)))
-        return finish(block, encoder, self.prior, self.hard)
+        return finish(block, kernel.encode(block, self.weights), self.prior, self.hard)
 
     def encode_all(self, rows: Rows) -> Array:
         return rows.unpad(rows.scan(lambda block: (None, self.encode(block)))[1])
@@ -45,16 +40,13 @@ class LazyEncoder(NamedTuple):
     table_axes: Array
     """Holds nothing: its shape is the leading axes that a caller's `vmap` gave the table."""
 
-    def select(self, index: object) -> "LazyEncoder":
-        if self.table_axes.ndim:
-            return jax.tree.map(lambda leaf: leaf[index], self)
-        return self._replace(recipe=jax.tree.map(lambda leaf: leaf[index], self.recipe))
+    def indexed(self, index: Callable[[Any], Any]) -> "LazyEncoder":
+        return index(self) if self.table_axes.ndim else self._replace(recipe=index(self.recipe))
 
 
-@jax.jit
 def compute(lazy: LazyEncoder) -> Array:
     if lazy.table_axes.ndim:
-        return jax.lax.map(compute, lazy)
+        return flow.each(compute, lazy)
     if lazy.recipe.hard.ndim:
-        return jax.lax.map(lambda recipe: compute(lazy._replace(recipe=recipe)), lazy.recipe)
+        return flow.each(lambda recipe: compute(lazy._replace(recipe=recipe)), lazy.recipe)
     return lazy.recipe.encode_all(lazy.table.rows())

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.rule import Source
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_stochastic
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, with_value
+from ibjax.runtime import engine
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
 
@@ -36,6 +38,10 @@ class Evaluation:
     task_relevance: Array
     task_risk: Array
 
+    def _shaped(self, has_side: bool) -> Self:
+        """Without side information the decoder has no axis for Z."""
+        return self if has_side else replace(self, decoder=self.decoder[..., 0, :])
+
     def __repr__(self) -> str:
         return f"Evaluation(rate={self.rate}, relevance={self.relevance}, risk={self.risk})"
 
@@ -47,11 +53,34 @@ def evaluate(problem: Any, encoder: Any) -> Evaluation:
     0.531
     """
     problem = as_problem(problem)
-    return _evaluate(problem.table, as_encoder("encoder", encoder, problem), problem.has_side)
+    encoder = as_encoder("encoder", encoder, problem)
+    return engine.run(
+        _evaluate, problem.table, encoder, work=engine.Work(encoder.size), has_side=problem.has_side
+    )
+
+
+def information(table: Table) -> float:
+    """I(X;Y|Z) in bits, the most relevance there is."""
+    return max(float(engine.fetch(_information, table, work=engine.Work(table.shape[0]))), 0)
+
+
+def joint_and_row_mass(table: Table, encoder: Any, run: Callable[..., Any] = engine.fetch) -> tuple[Any, Any]:
+    """q(y,z,u) of an encoder [X, U], and p(x); by default on the host."""
+    return run(_joint_and_row_mass, table, encoder.astype(table.dtype), work=engine.Work(encoder.size))
+
+
+def _information(table: Table) -> Array:
+    return Source.of(table).information()
+
+
+def _joint_and_row_mass(table: Table, encoder: Array) -> tuple[Array, Array]:
+    source = Source.of(table)
+    _, row_mass = source.rows.scan(lambda block: (None, block.mass))
+    return source.joint_of(source.rows.pad(encoder)), source.rows.unpad(row_mass)
 
 
 def as_encoder(name: str, encoder: Any, problem: Problem) -> Any:
-    shape = jnp.shape(encoder) if hasattr(encoder, "shape") else None
+    shape = encoder.shape if hasattr(encoder, "shape") else None
     if shape is None or len(shape) != 2 or shape[0] == problem.shape[0]:
         encoder = as_stochastic(name, encoder, problem.dtype)
         shape = encoder.shape
@@ -63,18 +92,15 @@ def as_encoder(name: str, encoder: Any, problem: Problem) -> Any:
     return encoder
 
 
-@jax.jit(static_argnames="has_side")
 def _evaluate(table: Table, encoder: Array, has_side: bool) -> Evaluation:
     source = Source.of(table)
-    valid = table.is_valid() & jnp.isfinite(encoder).all()
-    encoder = source.rows.pad(jnp.where(valid, encoder, 0))
-    figures, _, _ = measure(source, lambda _, part: part, encoder, has_side=has_side)
-    return jax.tree.map(lambda figure: jnp.where(valid, figure, jnp.nan), figures)
+    valid = table.is_valid() & xp.isfinite(encoder).all()
+    encoder = source.rows.pad(xp.where(valid, encoder, 0))
+    figures, _, _ = measure(source, lambda _, part: part, encoder)
+    return jax.tree.map(lambda figure: xp.where(valid, figure, np.nan), figures._shaped(has_side))
 
 
-def measure(
-    source: Source, encode: Callable[..., Array], *per_row: Any, has_side: bool = True
-) -> tuple[Evaluation, Array, Array]:
+def measure(source: Source, encode: Callable[..., Array], *per_row: Any) -> tuple[Evaluation, Array, Array]:
     """The figures of the encoder `encode(block, *per_row)`; then H(U|X) in bits, and the state it gives."""
 
     def visit(block: Block, *own: Any) -> tuple[Any, None]:
@@ -83,15 +109,15 @@ def measure(
 
     totals, _ = source.rows.scan(visit, *per_row)
     joint, noise = (total.reshape(*source.marginal.shape[:2], -1) for total in totals)
-    by_task, task_mass = joint.sum(0), source.task_mass.ravel()
-    decoder = normalise(joint, 0, source.label_prior)
+    by_task, task_mass = xp.sum(joint, 0), source.task_mass.ravel()
+    decoder = safe_divide(joint, by_task[None], source.label_prior)
     share = normalise(by_task, 1)
-    risk = (share * entropy(decoder, 0)).sum(1) / LN2
-    prior_risk = jnp.where(share.sum(1) > 0, entropy(source.label_prior, 0)[:, 0], 0) / LN2
-    rate = (entropy(share, 1) - safe_divide(noise.sum((0, 2)), task_mass)) / LN2
+    risk = xp.dot_rows(share, entropy(decoder, 0)) / LN2
+    prior_risk = xp.where(xp.sum(share, 1) > 0, entropy(source.label_prior, 0)[:, 0], 0) / LN2
+    rate = (entropy(share, 1) - safe_divide(xp.sum(noise, (0, 2)), task_mass)) / LN2
     # Rounding must not break 0 ≤ relevance ≤ rate, or give the constant encoder a rate.
-    rate = with_value(rate, jnp.where(rate < 2 * epsilon(rate.dtype), 0, rate))
-    relevance = with_value(prior_risk - risk, jnp.clip(prior_risk - risk, 0, rate))
-    means = ((task_mass * figure).sum() for figure in (rate, relevance, risk))
-    figures = Evaluation(*means, decoder.transpose(2, 1, 0), by_task.sum(0), rate, relevance, risk)  # type: ignore[call-arg]
-    return figures if has_side else replace(figures, decoder=figures.decoder[:, 0]), noise.sum() / LN2, joint
+    rate = with_value(rate, xp.where(rate < 2 * epsilon(rate.dtype), 0, rate))
+    relevance = with_value(prior_risk - risk, xp.clip(prior_risk - risk, 0, rate))
+    means = (xp.vdot(task_mass, figure) for figure in (rate, relevance, risk))
+    figures = Evaluation(*means, decoder.transpose(2, 1, 0), xp.sum(by_task, 0), rate, relevance, risk)  # type: ignore[call-arg]
+    return figures, xp.sum(noise) / LN2, joint

@@ -2,11 +2,18 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from ibjax.numerics.safe import first_largest, floor, matmul, normalise
+from ibjax.fixed_point.newton import per_component
+from ibjax.numerics import flow, xp
+from ibjax.numerics.safe import floor, normalise
 from ibjax.tables.kernel import flat
+
+DYING_MASS = 1e-4
+"""However loose the tolerance, a heavier cluster is not taken to be dying."""
+SAME_CLUSTER = 0.01
+"""Times the tolerance: the cost of a merge that counts as none."""
 
 
 class Links(NamedTuple):
@@ -20,47 +27,52 @@ class Links(NamedTuple):
 
 def unit_roots(state: Array) -> Array:
     """[K, U]: √s for each cluster. Twice one less their overlap is the squared Hellinger distance."""
-    return jnp.sqrt(normalise(flat(state), 0))
+    return xp.sqrt(normalise(flat(state), 0))
 
 
 def overlaps(left: Array, right: Array) -> Array:
     """leftᵀ right. The barrier keeps the transpose out of the product, which it would slow on a CPU."""
-    return matmul(lax.optimization_barrier(left.T), right)
+    return xp.matmul(xp.barrier(left.T), right)
 
 
 def outranks(score: Array) -> Array:
     """[n, n]: whether the row comes before the column, by falling score and then by index."""
-    index = jnp.arange(len(score))
-    return (score[:, None] > score[None, :]) | (
-        (score[:, None] == score[None, :]) & (index[:, None] < index[None, :])
+    index = xp.arange(len(score), score)
+    return xp.where(
+        score[:, None] == score[None, :], index[:, None] < index[None, :], score[:, None] > score[None, :]
     )
+
+
+def rank(score: Array) -> Array:
+    """[n]: each entry's place by falling score."""
+    return xp.count(outranks(score), 0)
 
 
 def link(state: Array, beta: Array, growth: Array, tol: Array) -> Links:
     """`growth` [U] is the factor by which one step changes each cluster's mass."""
-    mass, roots = flat(state).sum(0), unit_roots(state)
-    live, own = mass > floor(mass.dtype), jnp.arange(len(mass), dtype=jnp.int32)
-    parent = first_largest(jnp.where(outranks(mass), overlaps(roots, roots), -1))
+    mass, roots = per_component(state).ravel(), unit_roots(state)
+    live, own = mass > floor(mass.dtype), xp.arange(len(mass), mass)
+    parent = xp.argmax(xp.where(outranks(mass), overlaps(roots, roots), -1))
     # The overlaps are too coarse for near-duplicates, so the chosen distance is taken again.
-    cost = beta * mass * jnp.square(roots - roots[:, parent]).sum(0)
+    cost = beta * mass * xp.sum((roots - roots[:, parent]) ** 2, 0)
     # A solve stops once a dying cluster is lighter than the tolerance, before it is empty.
-    dying = (mass < jnp.minimum(2 * tol, 1e-4)) & (growth < 1 - jnp.sqrt(tol))
-    cost = jnp.where(own == jnp.argmax(mass), jnp.inf, jnp.where(dying | ~live, 0, cost))
-    return Links(jnp.where(live & (cost < jnp.inf), parent, own), cost, mass)
+    dying = (mass < xp.minimum(2 * tol, DYING_MASS)) & (growth < 1 - xp.sqrt(tol))
+    cost = xp.where(own == xp.argmax(mass), np.inf, xp.where(dying | ~live, 0, cost))
+    return Links(xp.where(live & (cost < np.inf), parent, own), cost, mass)
 
 
 def is_redundant(links: Links, tol: Array) -> Array:
     """[U]: the empty, dying and duplicate clusters."""
-    return links.cost < tol / 100
+    return links.cost < SAME_CLUSTER * tol
 
 
 def leaders(links: Links, merged: Array) -> Array:
     """[U]: the cluster that each ends up in, when those marked `merged` join their parents."""
-    leader = jnp.where(merged, links.parent, jnp.arange(len(merged), dtype=jnp.int32))
-    return lax.fori_loop(0, len(merged).bit_length(), lambda _, leader: leader[leader], leader)
+    leader = xp.where(merged, links.parent, xp.arange(len(merged), merged))
+    return flow.repeat(len(merged).bit_length(), lambda _, leader: leader[leader], leader)
 
 
-def pool(state: Array, target: Array) -> Array:
+def pool(state: Array, target: Array, width: int | None = None) -> Array:
     """Add each cluster to the slot `target` names for it."""
-    membership = (target[:, None] == jnp.arange(len(target))[None, :]).astype(state.dtype)
-    return matmul(flat(state), membership).reshape(state.shape)
+    membership = xp.one_hot(target, width or len(target), state.dtype)
+    return xp.matmul(flat(state), membership).reshape(*state.shape[:2], -1)

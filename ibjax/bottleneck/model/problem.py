@@ -12,6 +12,7 @@ from jax import Array
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.samples import code_samples
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
+from ibjax.runtime.points import indexed
 from ibjax.tables.base import Table
 from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, sum_by, table_of_cells
 from ibjax.tables.sparse import SparseTable
@@ -185,7 +186,7 @@ class Problem:
     @property
     def joint(self) -> Array:
         """The table as a dense array of `shape` that sums to one."""
-        return self.table.dense() if self.has_side else self.table.dense()[..., 0]
+        return self.table.dense() if self.has_side else indexed(self.table.dense(), (..., 0))
 
     def with_labels(self, labels: Labels) -> "Problem":
         """The same problem with other labels.

@@ -1,14 +1,16 @@
 """The direct rule as a fixed-point update. Its state is the joint q(y,z,u), of shape [Y, Z, U]."""
 
+import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.fixed_point.newton import per_component, residual_of
-from ibjax.fixed_point.update import Point
-from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_divide, safe_log
+from ibjax.fixed_point.update import Operator, Point
+from ibjax.numerics import flow, xp
+from ibjax.numerics.safe import LN2, epsilon, floor, floored, normalise, safe_divide, safe_log
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
 
@@ -19,21 +21,17 @@ class Source(NamedTuple):
     rows: Rows
     marginal: Array
     """p(y,z) as [Y, Z, 1]."""
+    task_mass: Array
+    """p(z) as [1, Z, 1]."""
+    label_prior: Array
+    """p(y|z) as [Y, Z, 1]; p(y) for an empty task."""
 
     @classmethod
     def of(cls, table: Table) -> "Source":
         rows = table.rows()
-        return cls(rows, kernel.column_mass(rows).reshape(*table.shape[1:], 1))
-
-    @property
-    def task_mass(self) -> Array:
-        """p(z) as [1, Z, 1]."""
-        return self.marginal.sum(0, keepdims=True)
-
-    @property
-    def label_prior(self) -> Array:
-        """p(y|z) as [Y, Z, 1]; p(y) for an empty task."""
-        return normalise(self.marginal, 0, self.marginal.sum(1, keepdims=True))
+        marginal = kernel.column_mass(rows).reshape(*table.shape[1:], 1)
+        task_mass = xp.sum(marginal, 0, True)
+        return cls(rows, marginal, task_mass, safe_divide(marginal, task_mass, xp.sum(marginal, 1, True)))
 
     def joint_of(self, encoder: Array) -> Array:
         """The state of a per-row encoder."""
@@ -41,24 +39,25 @@ class Source(NamedTuple):
         return joint.reshape(*self.marginal.shape[:2], -1)
 
     def constant_state(self, width: int) -> Array:
-        return self.marginal * (jnp.arange(width) == 0).astype(self.marginal.dtype)[None, None, :]
+        return xp.resized(self.marginal, width)
 
     def divergences(self, block: Block) -> tuple[Array, Array]:
         """For each row, in nats: KL(p(z|x) ‖ p(z)), and the mean over z of KL(p(y|x,z) ‖ p(y|z))."""
         joint_entropy, task_entropy = block.label_entropy(self.marginal.shape[1])
-        priors = jnp.concatenate(jnp.broadcast_arrays(self.task_mass, self.label_prior), axis=-1)
+        priors = xp.concatenate([xp.broadcast_to(self.task_mass, self.marginal.shape), self.label_prior], -1)
         cross = -block.average(kernel.flat(safe_log(priors)))
         return cross[:, 0] - task_entropy, cross[:, 1] - (joint_entropy - task_entropy)
 
     def information(self) -> Array:
         """I(X;Y|Z) in bits: the most relevance there is."""
-        return self.rows.scan(lambda block: ((block.mass * self.divergences(block)[1]).sum(), None))[0] / LN2
+        return self.rows.scan(lambda block: (xp.vdot(block.mass, self.divergences(block)[1]), None))[0] / LN2
 
 
 class Cache(NamedTuple):
     weights: Array
     label_gain: Array
     encoder: Array | None
+    log_norm: Array
 
 
 class DirectRule(NamedTuple):
@@ -78,44 +77,53 @@ class DirectRule(NamedTuple):
 
     def log_factors(self, state: Array, task_mass: Array | None = None) -> tuple[Array, Array]:
         """log q(u|z) and log[q(y|u,z) / p(y|z)]. The p(z) that divides is the state's own unless given."""
-        state = at_least(state, floor(state.dtype))
-        by_task = state.sum(0, keepdims=True)
-        total = (
-            by_task.sum(-1, keepdims=True) if task_mass is None else at_least(task_mass, floor(state.dtype))
-        )
-        prior = at_least(self.source.label_prior, floor(state.dtype))
-        return jnp.log(by_task / total), jnp.log(state / by_task / prior)
+        state = floored(state)
+        by_task = xp.sum(state, 0, True)
+        total = xp.sum(by_task, -1, True) if task_mass is None else floored(task_mass)
+        return xp.log(by_task / total), xp.log(state / by_task / floored(self.source.label_prior))
 
     def weights(self, state: Array) -> Array:
-        log_share, label_gain = self.log_factors(state)
+        return self._weights(state, *self.log_factors(state))
+
+    def _weights(self, state: Array, log_share: Array, label_gain: Array) -> Array:
         # −inf would turn the product with A into NaN; this is far below any live cluster's logit.
-        empty = 4 * (1 + self.beta) * jnp.log(jnp.asarray(floor(state.dtype), state.dtype))
-        return jnp.where(is_live(state), log_share + self.beta * label_gain, empty) / self.alpha
+        empty = 4 * (1 + self.beta) * math.log(floor(state.dtype))
+        return xp.where(is_live(state), log_share + self.beta * label_gain, empty) / self.alpha
 
     def in_bits(self, merit: Array) -> Array:
         return merit / ((1 + self.beta) * LN2)
 
     def __call__(self, state: Array) -> Point:
-        weights = self.weights(state)
+        log_share, label_gain = self.log_factors(state)
+        weights = self._weights(state, log_share, label_gain)
         done = kernel.assign(self.source.rows, weights)
-        cache = Cache(weights, self.log_factors(state)[1], done.encoder)
+        cache = Cache(weights, label_gain, done.encoder, done.log_norm)
         return Point(state, done.joint, self.alpha * done.mean_log_norm, cache, done.variance / self.alpha)
 
-    def metric(self, scale: Array, change: Array, power: float = 1) -> Array:
-        shared = (normalise(scale, 0) * change).sum(0, keepdims=True)
-        return (self.beta**power * (change - shared) + shared) * self.alpha**-power
+    def metric(self, scale: Array, power: float = 1) -> Operator:
+        labels, on_labels, on_tasks = (
+            normalise(scale, 0),
+            (self.beta / self.alpha) ** power,
+            self.alpha**-power,
+        )
+
+        def apply(change: Array) -> Array:
+            shared = xp.sum(labels * change, 0, True)
+            return on_labels * (change - shared) + on_tasks * shared
+
+        return apply
 
     def respond(self, point: Point, push: Array) -> Array:
         return kernel.respond(self.source.rows, point.cache.weights, point.cache.encoder, push)
 
     def error(self, point: Point, remaining: Array) -> Array:
         # At a fixed point f is stationary, so the rate moves β times as far as the relevance.
-        rate_change = self.beta * (remaining * point.cache.label_gain).sum() / LN2
-        return jnp.maximum(jnp.abs(rate_change), residual_of(point))
+        rate_change = self.beta * xp.vdot(remaining, point.cache.label_gain) / LN2
+        return xp.maximum(abs(rate_change), residual_of(point))
 
     def objective(self, point: Point) -> Array:
         """f of the encoder that the state gives, in bits."""
-        caught_up = (point.image * (self.weights(point.image) - point.cache.weights)).sum()
+        caught_up = xp.vdot(point.image, self.weights(point.image) - point.cache.weights)
         return self.in_bits(point.merit + self.alpha * caught_up)
 
     @property
@@ -128,6 +136,20 @@ def is_live(state: Array) -> Array:
     return per_component(state) > floor(state.dtype)
 
 
-def growth_of(point: Point) -> Array:
+def count_live(state: Array) -> Array:
+    return xp.count(is_live(state))
+
+
+def slots_in_use(state: Array) -> Array:
+    """One past the last cluster that has mass."""
+    return xp.max(is_live(state).ravel() * np.arange(1, state.shape[-1] + 1, dtype=np.int32))
+
+
+def trimmed(state: Array, width: int) -> Array:
+    """`width` slots; or, where shapes can follow values, those in use and an empty one."""
+    return xp.resized(state, flow.fit(slots_in_use(state) + 1, width))
+
+
+def growth_of(state: Array, image: Array) -> Array:
     """[U]: the factor by which one step changes each cluster's mass."""
-    return safe_divide(per_component(point.image), per_component(point.state), 1).ravel()
+    return safe_divide(per_component(image), per_component(state), 1).ravel()

@@ -1,8 +1,8 @@
 """The result of a solve or of a sweep."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,6 +13,8 @@ from ibjax.bottleneck.model.evaluation import Evaluation
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.status import Status
+from ibjax.runtime import engine
+from ibjax.runtime.points import Points
 
 _COLUMNS = (
     *("lam", "beta", "rate", "relevance", "risk", "objective", "gap"),
@@ -22,7 +24,7 @@ _COLUMNS = (
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Evaluation):
+class Solution(Evaluation, Points):
     """An encoder and its figures, in bits. It has the fields of an `Evaluation` too, and is a pytree.
 
     In a sweep every field has a leading axis, and `len`, indexing and iteration run over it.
@@ -57,28 +59,23 @@ class Solution(Evaluation):
     @property
     def encoder(self) -> Array:
         """P(u|x), [X, U]. For a tall table it is computed at each access, so keep the result."""
-        return compute(self._encoder) if isinstance(self._encoder, LazyEncoder) else self._encoder
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __len__(self) -> int:
-        if not self.lam.ndim:
-            raise TypeError("a single solution has no length or items; a sweep has")
-        return len(self.lam)
-
-    def __getitem__(self, index: Any) -> "Solution":
-        if isinstance(index, int | np.integer) and not -len(self) <= index < len(self):
-            raise IndexError(f"index {index} is outside a sweep of {len(self)} points")
-        index = np.asarray(index) if isinstance(index, list) else index
-        return jax.tree.map(
-            lambda leaf: leaf.select(index) if isinstance(leaf, LazyEncoder) else leaf[index],
-            self,
-            is_leaf=lambda leaf: isinstance(leaf, LazyEncoder),
+        if not isinstance(self._encoder, LazyEncoder):
+            return self._encoder
+        return engine.run(
+            compute,
+            self._encoder,
+            work=engine.Work(self._n_rows * self.cluster_mass.shape[-1], self.lam.size),
         )
 
-    def __iter__(self) -> Iterator["Solution"]:
-        return (self[index] for index in range(len(self)))
+    @property
+    def _n_rows(self) -> int:
+        stored = self._encoder
+        return stored.table.shape[0] if isinstance(stored, LazyEncoder) else stored.shape[-2]
+
+    def _indexed(self, index: Callable[[Any], Any]) -> Self:
+        stored = self._encoder
+        stored = stored.indexed(index) if isinstance(stored, LazyEncoder) else index(stored)
+        return replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
 
     def to_frame(self) -> Any:
         """A pandas data frame with one row for each point, and a column for each scalar field."""

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ibjax.numerics import xp
 from ibjax.numerics.checks import as_numbers, is_traced, namespace, require
 
 TINY_ALPHA = 1e-6
@@ -29,7 +29,7 @@ class Tradeoff(NamedTuple):
 
     @property
     def is_hard(self) -> Array:
-        return (self.beta == jnp.inf) | (self.alpha == 0)
+        return (self.beta == np.inf) | (self.alpha == 0)
 
     @property
     def cost(self) -> Array:
@@ -43,13 +43,13 @@ class Tradeoff(NamedTuple):
     @property
     def working_beta(self) -> Array:
         """β within the range where the update is defined and its logits keep some digits."""
-        return jnp.where(
-            self.is_trivial, 1, jnp.where(self.is_capped, largest_beta(self.beta.dtype), self.beta)
+        return xp.where(
+            self.is_trivial, 1, xp.where(self.is_capped, largest_beta(self.beta.dtype), self.beta)
         )
 
     @property
     def working_alpha(self) -> Array:
-        return jnp.where(self.alpha > TINY_ALPHA, self.alpha, TINY_ALPHA)
+        return xp.where(self.alpha > TINY_ALPHA, self.alpha, TINY_ALPHA)
 
 
 def largest_beta(dtype: np.dtype) -> float:
@@ -66,16 +66,20 @@ def as_tradeoff(lam: Any, beta: Any, dtype: np.dtype, rank: int, alpha: Any = 1.
     value = as_numbers(name, given, 0, 1)
     if value.ndim > rank:
         raise ValueError(f"{name} must be one number, but its shape is {value.shape}; use sweep for several")
-    xp = namespace(value)
     value = value.astype(_widest_float(value, dtype)).reshape((-1,) * rank)
+    is_concrete = not is_traced(value)
     if name == "lam":
-        lam = require(name, value, (value >= 0) & (value <= 1), "λ must lie in [0, 1]") if xp is np else value
+        lam = (
+            require(name, value, (value >= 0) & (value <= 1), "λ must lie in [0, 1]")
+            if is_concrete
+            else value
+        )
         beta = xp.where(lam == 1, np.inf, lam / xp.where(lam == 1, 1, 1 - lam))
     else:
-        beta = require(name, value, value >= 0, "β must be 0 or more") if xp is np else value
+        beta = require(name, value, value >= 0, "β must be 0 or more") if is_concrete else value
         finite = xp.where(beta == np.inf, 0, beta)
         lam = xp.where(beta == np.inf, 1, finite / (1 + finite))
-    alpha = namespace(alpha).broadcast_to(as_alpha(alpha), lam.shape)
+    alpha = xp.broadcast_to(as_alpha(alpha), lam.shape)
     with np.errstate(over="ignore"):
         return Tradeoff(*(namespace(part).asarray(part, dtype) for part in (lam, beta, alpha)))
 

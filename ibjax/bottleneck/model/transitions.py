@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import uniform
-from ibjax.numerics.safe import epsilon, matmul, safe_divide
+from ibjax.numerics.safe import epsilon, safe_divide
+from ibjax.runtime import engine
 from ibjax.tables import kernel
 from ibjax.tables.base import Table
 
@@ -28,7 +28,8 @@ def critical_lambda(problem: Any) -> Array:
     >>> round(float(critical_lambda([[45, 5], [5, 45]])), 6)  # β = 1 / 0.8²
     0.609756
     """
-    return critical_lambda_of(as_problem(problem).table)
+    table = as_problem(problem).table
+    return engine.run(critical_lambda_of, table, work=critical_work(table))
 
 
 def transitions(curve: Solution) -> np.ndarray:
@@ -45,7 +46,11 @@ def transitions(curve: Solution) -> np.ndarray:
     return order[1:][np.diff(n_active[order]) != 0]
 
 
-@jax.jit
+def critical_work(table: Table) -> engine.Work:
+    n_rows, n_columns = table.shape[0], table.shape[1] * table.shape[2]
+    return engine.Work((n_rows + n_columns) * min(n_columns, DIRECT_COLUMNS))
+
+
 def critical_lambda_of(table: Table) -> Array:
     """1 / (1 + η), where η is the largest ratio of relevance to rate next to the constant encoder.
 
@@ -56,7 +61,7 @@ def critical_lambda_of(table: Table) -> Array:
     n_labels, n_tasks = table.shape[1:]
     size, dtype = n_labels * n_tasks, source.marginal.dtype
     inverse_root = _root(safe_divide(1, kernel.flat(source.marginal)))
-    same_task = jnp.tile(jnp.eye(n_tasks, dtype=dtype), (n_labels, 1))
+    same_task = xp.tile(xp.eye(n_tasks, inverse_root), (n_labels, 1))
     tasks = kernel.flat(_root(safe_divide(source.marginal, source.task_mass))) * same_task
 
     def correlate(vectors: Array) -> Array:
@@ -66,42 +71,43 @@ def critical_lambda_of(table: Table) -> Array:
         return total * inverse_root
 
     def off_tasks(vectors: Array) -> Array:
-        return vectors - matmul(tasks, matmul(tasks.T, vectors))
+        return vectors - xp.matmul(tasks, xp.matmul(tasks.T, vectors))
 
     through_tasks = correlate(tasks)
     # The matrix has a null vector for each group of tasks that shares no row with the others.
-    unexplained = jnp.eye(n_tasks, dtype=dtype) - matmul(tasks.T, through_tasks)
-    inverse = jnp.linalg.pinv(unexplained, rtol=epsilon(dtype) ** 0.7, hermitian=True)
+    unexplained = xp.eye(n_tasks, inverse_root) - xp.matmul(tasks.T, through_tasks)
+    inverse = xp.pinv(unexplained, rtol=epsilon(dtype) ** 0.7, hermitian=True)
     coupling = off_tasks(through_tasks)
 
     def operator(vectors: Array) -> Array:
-        return off_tasks(correlate(off_tasks(vectors))) + matmul(
-            coupling, matmul(inverse, matmul(coupling.T, vectors))
+        return off_tasks(correlate(off_tasks(vectors))) + xp.matmul(
+            coupling, xp.matmul(inverse, xp.matmul(coupling.T, vectors))
         )
 
     basis = (
-        jnp.eye(size, dtype=dtype)
+        xp.eye(size, tasks)
         if size <= DIRECT_COLUMNS
-        else lax.stop_gradient(_krylov_basis(operator, size, dtype))
+        else xp.stop_gradient(_krylov_basis(operator, inverse_root))
     )
-    ratio = jnp.linalg.eigvalsh(matmul(basis.T, operator(basis)))[-1]
-    return jnp.where(table.is_valid(), 1 / (1 + jnp.clip(ratio, 0, 1)), jnp.nan)
+    ratio = xp.eigvalsh(xp.matmul(basis.T, operator(basis)))[-1]
+    return xp.where(table.is_valid(), 1 / (1 + xp.clip(ratio, 0, 1)), np.nan)
 
 
 def _root(value: Array) -> Array:
-    return jnp.where(value > 0, jnp.sqrt(jnp.where(value > 0, value, 1)), 0)
+    return xp.where(value > 0, xp.sqrt(xp.where(value > 0, value, 1)), 0)
 
 
-def _krylov_basis(operator: Callable[[Array], Array], size: int, dtype: np.dtype) -> Array:
-    """[size, LANCZOS_STEPS], orthonormal, with zero columns once the space is exhausted."""
+def _krylov_basis(operator: Callable[[Array], Array], like: Array) -> Array:
+    """[K, LANCZOS_STEPS], orthonormal, with zero columns once the space is exhausted. `like` is [K, 1]."""
+    size, dtype = len(like), like.dtype
 
     def extend(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         basis, vector = carry
         for _ in range(2):
-            vector = vector - matmul(basis, matmul(basis.T, vector))
-        norm = jnp.linalg.norm(vector)
-        vector = jnp.where(norm > epsilon(dtype) ** 0.75, safe_divide(vector, norm), 0)
-        return basis.at[:, index].set(vector[:, 0]), operator(vector)
+            vector = vector - xp.matmul(basis, xp.matmul(basis.T, vector))
+        norm = xp.sqrt(xp.vdot(vector, vector))
+        vector = xp.where(norm > epsilon(dtype) ** 0.75, safe_divide(vector, norm), 0)
+        return xp.set_at(basis, (slice(None), index), vector[:, 0]), operator(vector)
 
-    first = uniform(jnp.uint32(0), jnp.arange(size), dtype)[:, None] - 0.5
-    return lax.fori_loop(0, LANCZOS_STEPS, extend, (jnp.zeros((size, LANCZOS_STEPS), dtype), first))[0]
+    first = uniform(xp.int32(0).astype(np.uint32), xp.arange(size, like), dtype)[:, None] - 0.5
+    return flow.repeat(LANCZOS_STEPS, extend, (xp.zeros_like(first, shape=(size, LANCZOS_STEPS)), first))[0]

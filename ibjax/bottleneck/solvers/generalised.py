@@ -4,26 +4,23 @@ The cluster search's bound holds only at α = 1. Its answer there is one start, 
 another, and hops from the better of them look for more.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from ibjax.bottleneck.model.merging import is_redundant, leaders, link, pool
-from ibjax.bottleneck.model.rule import DirectRule, growth_of, is_live
+from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import TINY_ALPHA, as_alpha
-from ibjax.bottleneck.solvers.hard.hopping import Settled, hop
+from ibjax.bottleneck.solvers.hard.planting import planting
 from ibjax.bottleneck.solvers.hard.search import best_partition, by_falling_mass
-from ibjax.bottleneck.solvers.protocol import Found, Outcome, Solver, Start
+from ibjax.bottleneck.solvers.hopping import Trial, hop
+from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
-from ibjax.fixed_point.loop import accelerate
-from ibjax.fixed_point.update import Limits, Progress
+from ibjax.bottleneck.solvers.settling import settle
+from ibjax.fixed_point.update import Progress
+from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import is_traced
-
-TIDY_EVERY = 16
-"""Newton iterations between merges of duplicate clusters."""
 
 
 def solver_for(solver: Any, alpha: Any) -> Any:
@@ -35,47 +32,38 @@ def solver_for(solver: Any, alpha: Any) -> Any:
 @dataclass(frozen=True)
 class _GeneralisedSearch(Solver):
     default_max_steps: ClassVar[int] = ClusterSearch.default_max_steps
+    usual_steps: ClassVar[int] = 3000
     continues: ClassVar[bool] = True
 
-    def _run(self, rule: DirectRule, start: Start, limits: Limits, progress: Progress) -> Outcome:
-        source, width = rule.source, start.state.shape[-1]
-        is_plain, is_soft = rule.alpha == 1, rule.alpha > TINY_ALPHA
-        plain_rule = rule._replace(alpha=jnp.ones_like(rule.alpha))
-        share = jnp.where(is_plain, limits.max_steps, limits.max_steps // 3)
-        plain = ClusterSearch()._run(plain_rule, start, limits._replace(max_steps=share), progress)
-
-        limits = limits._replace(max_steps=jnp.where(is_plain, 0, limits.max_steps))
-        given = start.state if start.encoder is None else source.joint_of(source.rows.pad(start.encoder))
-        starts = [source.constant_state(width), plain.found.state, given]
-        hard = best_partition(plain_rule, starts, limits, plain.progress.steps, start.seed)
-        soft = hop(
-            rule,
-            lambda state, steps: _settle(rule, state, limits, steps),
-            [hard.state, *starts[1:]],
-            hard.steps,
-            jnp.where(is_soft, limits.max_steps, 0),
-            start.seed,
-        )
-        state, _, converged, steps = jax.tree.map(lambda a, b: jnp.where(is_soft, a, b), soft, hard)
-
-        steps = jnp.minimum(steps, limits.max_steps)
-        history = jnp.full_like(progress.history, jnp.nan).at[:1].set(0)
-        progress = Progress(steps - 1, history).recorded(rule.in_bits(rule(state).merit))
-        found = Found(by_falling_mass(state), None, jnp.arange(width, dtype=jnp.int32))
-        outcome = Outcome(found, is_live(state).sum(dtype=jnp.int32), converged, plain.bound, progress)
-        return jax.tree.map(lambda a, b: jnp.where(is_plain, a, b), plain, outcome)
+    def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
+        limits, is_plain = options.limits, rule.alpha == 1
+        plain_rule = rule._replace(alpha=0 * rule.alpha + 1)
+        share = limits._replace(max_steps=xp.where(is_plain, limits.max_steps, limits.max_steps // 3))
+        plain = ClusterSearch()._run(plain_rule, replace(options, limits=share), progress)
+        rest = replace(options, limits=limits._replace(max_steps=xp.where(is_plain, 0, limits.max_steps)))
+        return flow.branch(is_plain, lambda: plain, lambda: _harden(rule, plain_rule, rest, plain))
 
 
-def _settle(rule: DirectRule, state: Array, limits: Limits, steps: Array) -> Settled:
-    def advance(now: Settled) -> Settled:
-        end = accelerate(rule, now.state, limits, Progress(now.steps, jnp.zeros(0, state.dtype)), TIDY_EVERY)
-        links = link(end.state, rule.beta, growth_of(end.point), limits.tol)
-        tidied = pool(end.state, leaders(links, is_redundant(links, limits.tol)))
-        # A duplicate costs entropy, so merging it moves the fixed point.
-        same = is_live(tidied).sum() == is_live(end.state).sum()
-        return Settled(tidied, end.point.merit, end.converged & same, end.progress.steps)
+def _harden(rule: DirectRule, plain_rule: DirectRule, options: Options, plain: Outcome) -> Outcome:
+    limits, width, is_soft = options.limits, options.n_clusters, rule.alpha > TINY_ALPHA
+    starts = [rule.source.constant_state(width), xp.resized(plain.state, width), options.state]
+    spent = Progress(plain.progress.steps, plain.progress.history[:0])
+    hard = best_partition(plain_rule, starts, limits, spent, options.seed)
+    soft_limits = limits._replace(max_steps=xp.where(is_soft, limits.max_steps, 0))
 
-    def running(now: Settled) -> Array:
-        return ~now.converged & (now.steps < limits.max_steps) & ~jnp.isnan(now.merit)
+    def settle_softly(state: Array, progress: Progress, _: Array) -> Trial:
+        end, _, progress = settle(rule, state, soft_limits, progress, width)
+        return Trial(xp.resized(end.state, width), end.merit, end.converged, plain.bound, progress)
 
-    return lax.while_loop(running, advance, Settled(state, -rule.beta * jnp.inf, jnp.array(False), steps))
+    def soft() -> Trial:
+        max_steps = soft_limits.max_steps
+        hops = planting(rule, width, options.seed, hard.progress.steps, max_steps)
+        return hop(settle_softly, [hard.state, *starts[1:]], hops, hard.progress, max_steps, rule.rounding)
+
+    state, _, converged, _, (steps, _) = flow.branch(is_soft, soft, lambda: hard)
+    history = xp.full_like(plain.progress.history, np.nan)
+    history = xp.set_at(history, slice(1), 0)
+    progress = Progress(xp.minimum(steps, limits.max_steps) - 1, history).recorded(
+        lambda: rule.in_bits(rule(state).merit)
+    )
+    return Outcome.of_distinct(by_falling_mass(state), converged, plain.bound, progress)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -10,10 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.bottleneck.model.rule import DirectRule
-from ibjax.bottleneck.solvers.blahut_arimoto import describe_encoder, smoothed_log
-from ibjax.bottleneck.solvers.protocol import Outcome, Solver, Start, local_outcome, whole_starting_encoder
-from ibjax.fixed_point.loop import Iterate, iterate
-from ibjax.fixed_point.update import Limits, Progress
+from ibjax.bottleneck.solvers.blahut_arimoto import describe_encoder
+from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder
+from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
+from ibjax.fixed_point.loop import Ended, Iterate, iterate
+from ibjax.fixed_point.update import Progress
+from ibjax.numerics import flow
 from ibjax.numerics.safe import LN2, epsilon, normalise, safe_log
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -41,11 +42,18 @@ class GradientDescent(Solver):
 
     optimizer: Any
     default_max_steps: ClassVar[int] = 20_000
+    needs_jax: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_optimizer(self.optimizer)
 
-    def _run(self, rule: DirectRule, start: Start, limits: Limits, progress: Progress) -> Outcome:
+    @property
+    def _carries_encoder(self) -> bool:
+        return True
+
+    def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
+        limits, rows = options.limits, rule.source.rows
+
         def loss(parameters: Parameters) -> Array:
             return _table_loss(rule, parameters)[0]
 
@@ -55,7 +63,7 @@ class GradientDescent(Solver):
             (value, (joint, noise)), gradient = with_gradient(rule, parameters)
             merit = rule.alpha * ((joint * rule.weights(joint)).sum() + noise)
             now = _Visited(parameters[0], joint, rule.in_bits(merit))
-            best = now if best is None else _choose(now.objective < best.objective, best, now)
+            best = now if best is None else flow.select(now.objective < best.objective, best, now)
             # A small gradient may only mean saturated logits, so then the direct rule judges.
             slope = jnp.abs(gradient[0]).sum() + jnp.abs(gradient[1]).sum()
             residual = lax.cond(
@@ -76,14 +84,16 @@ class GradientDescent(Solver):
             )
             return describe(_within_reach(parameters, limits.tol), memory, run.best)
 
-        logits = smoothed_log(whole_starting_encoder(rule.source.rows, start))
+        logits = starting_log_encoder(rows, options)
         parameters = (logits, starting_logits(normalise(rule.source.joint_of(jnp.exp(logits)), 0)))
         first = describe(parameters, starting_memory(self.optimizer, loss, parameters), None)
-        last, converged, progress = iterate(rule, advance, first, limits, progress)
+        last, (_, converged, progress) = iterate(rule, advance, first, limits, progress)
         run = last.carry
         converged &= run.objective > run.best.objective - jnp.maximum(limits.tol, 64 * epsilon(logits.dtype))
-        end = _choose(converged, _Visited(run.parameters[0], last.state, run.objective), run.best)
-        return local_outcome(rule, end.state, jax.nn.softmax(end.logits), converged, start, limits, progress)
+        end = flow.select(converged, _Visited(run.parameters[0], last.state, run.objective), run.best)
+        return local_outcome(
+            rule, Ended(rule(end.state), converged, progress), rows.unpad(jax.nn.softmax(end.logits)), options
+        )
 
 
 class _Visited(NamedTuple):
@@ -101,10 +111,6 @@ class _Descent(NamedTuple):
     objective: Array
     best: _Visited
     """An optimiser need not descend at each step. A NaN takes this place too, so that it is reported."""
-
-
-def _choose(first: Array, one: _Visited, other: _Visited) -> _Visited:
-    return jax.tree.map(partial(jnp.where, first), one, other)
 
 
 def _within_reach(parameters: Parameters, tol: Array) -> Parameters:

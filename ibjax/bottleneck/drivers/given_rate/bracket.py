@@ -5,26 +5,26 @@ at the chord's slope either lifts the chord or shows that the curve is straight 
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.given_rate.goal import Goal
-from ibjax.bottleneck.drivers.options import Options
-from ibjax.bottleneck.drivers.solve import solve_point
+from ibjax.bottleneck.drivers.schedule import solve_one
+from ibjax.bottleneck.model.evaluation import information
 from ibjax.bottleneck.model.problem import Problem
-from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.model.solution import Solution, attach
 from ibjax.bottleneck.model.tradeoff import as_tradeoff
-from ibjax.numerics.checks import is_traced
+from ibjax.bottleneck.solvers.protocol import Options
 from ibjax.numerics.safe import epsilon
+from ibjax.runtime.engine import Work, fetch, under_transformation
 from ibjax.tables.base import Table
 
 LADDER = (2.0, 4.0, 10.0, 40.0, 400.0, 1e4, math.inf)
-MAX_SOLVES = 60
+USUAL_SOLVES, MAX_SOLVES = 10, 60
 
 
 class CurvePoint(NamedTuple):
@@ -51,23 +51,21 @@ class Bracket(NamedTuple):
 
 
 def require_concrete(caller: str, problem: Problem, *others: Any) -> None:
-    # Under a caller's jit, even a call on concrete values returns a tracer.
-    if is_traced(problem, *others) or is_traced(valid := problem.table.is_valid()):
+    if under_transformation(problem, *others):
         raise ValueError(f"{caller} runs on the host: call it outside jit, vmap and grad")
-    if not valid:
+    if not fetch(_is_valid, problem.table, work=Work(0)):
         raise ValueError("the problem's table is invalid: build it outside jit to see which cell")
 
 
-@jax.jit
-def _information(table: Table) -> Array:
-    return Source.of(table).information()
+def _is_valid(table: Table) -> Array:
+    return table.is_valid()
 
 
 class Curve:
     """The points of one problem's curve that have been solved so far. The first is the constant encoder."""
 
-    def __init__(self, problem: Problem, options: Options) -> None:
-        self.problem, self.options = problem, options
+    def __init__(self, problem: Problem, options: Options, compiled: bool | None) -> None:
+        self.problem, self.options, self.compiled = problem, options, compiled
         self.tol = float(options.limits.tol)
         self.rounding = 8 * epsilon(problem.dtype)
         self.points: list[CurvePoint] = []
@@ -77,7 +75,7 @@ class Curve:
     @cached_property
     def information(self) -> float:
         """I(X;Y|Z), the most relevance there is."""
-        return max(float(_information(self.problem.table)), 0)
+        return information(self.problem.table)
 
     @property
     def allowance(self) -> float:
@@ -88,11 +86,14 @@ class Curve:
         for point in self.points:
             if math.isclose(point.beta, beta, rel_tol=self.rounding):
                 return point
-        setup, start, limits, _ = self.options
-        start = start if neighbour is None else start._replace(state=neighbour.state)
-        tradeoff = as_tradeoff(None, beta, self.problem.dtype, rank=0)
-        (solution, _), state = solve_point(self.problem.table, tradeoff, start, limits, setup)
-        point = CurvePoint.of(attach(solution, self.problem.table, self.problem.labels), state)
+        problem, tradeoff = self.problem, as_tradeoff(None, beta, self.problem.dtype, rank=0)
+        options = self.options
+        if neighbour and options.solver.continues:
+            options = replace(options, state=neighbour.state)
+        solution, outcome = solve_one(
+            problem.table, problem.has_side, tradeoff, options, self.compiled, USUAL_SOLVES
+        )
+        point = CurvePoint.of(attach(solution, problem.table, problem.labels), outcome.state)
         if not math.isfinite(point.rate + point.relevance):
             raise ValueError(f"the solver overflowed at beta = {beta:.6g}; try a smaller learning rate")
         self.points.append(point)

@@ -3,21 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import jax
 import numpy as np
-from jax import Array
 from scipy.special import rel_entr, xlogy
 
-from ibjax.bottleneck.model.rule import Source
+from ibjax.bottleneck.model.evaluation import joint_and_row_mass
 from ibjax.numerics.safe import LN2
 from ibjax.tables.base import Table
-
-
-@jax.jit
-def _joint_of(table: Table, encoder: Array) -> tuple[Array, Array]:
-    source = Source.of(table)
-    _, mass = source.rows.scan(lambda block: (None, block.mass))
-    return source.joint_of(source.rows.pad(encoder)), source.rows.unpad(mass)
 
 
 @dataclass(frozen=True)
@@ -28,8 +19,7 @@ class Clusters:
 
     @classmethod
     def of(cls, table: Table, encoder: np.ndarray) -> "Clusters":
-        state, row_mass = _joint_of(table, encoder.astype(table.dtype))
-        return cls(*(np.asarray(part, float) for part in (encoder, state, row_mass)))
+        return cls(np.asarray(encoder, float), *joint_and_row_mass(table, encoder))
 
     def __len__(self) -> int:
         return self.encoder.shape[1]

@@ -5,15 +5,18 @@ encoder just meets the goal. The step's bounds on rate and relevance hold for an
 meets the goal once one has, and the score never falls.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.given_rate.clusters import Clusters
 from ibjax.bottleneck.drivers.given_rate.goal import Goal
-from ibjax.numerics.safe import LN2, floor
+from ibjax.bottleneck.model.rule import DirectRule, Source
+from ibjax.numerics import xp
+from ibjax.numerics.safe import LN2
+from ibjax.runtime import engine
+from ibjax.tables import kernel
 from ibjax.tables.base import Table
 
 HEAT_CYCLES = 6
@@ -37,10 +40,13 @@ class _Bounds(NamedTuple):
     relevance: float
 
 
-@jax.jit
-def _average(table: Table, weights: Array) -> Array:
-    rows = table.rows()
-    return rows.unpad(rows.scan(lambda block: (None, block.average(weights)))[1])
+def _row_factors(table: Table, state: Array) -> tuple[Array, Array]:
+    """The direct rule's logits [X, U] are the first of these plus β times the second."""
+    one = state.dtype.type(1)
+    rule = DirectRule(Source.of(table), one, one)
+    rows, factors = rule.source.rows, [xp.broadcast_to(part, state.shape) for part in rule.log_factors(state)]
+    _, averages = rows.scan(lambda block: (None, tuple(block.average(kernel.flat(part)) for part in factors)))
+    return rows.unpad(averages[0]), rows.unpad(averages[1])
 
 
 class ConstrainedSearch(NamedTuple):
@@ -49,7 +55,6 @@ class ConstrainedSearch(NamedTuple):
     tol: float
     max_steps: int
     row_mass: np.ndarray  # [X], p(x)
-    marginal: np.ndarray  # [Y, Z, 1], p(y,z)
 
     def best(self, starts: list[np.ndarray], width: int, beta: float, seed: int) -> Run:
         """Races the starts, encoders with at most `width` clusters, and some random ones."""
@@ -95,27 +100,21 @@ class ConstrainedSearch(NamedTuple):
         return run
 
     def _step(self, state: np.ndarray, log_beta: float) -> Run:
-        state, marginal = (np.maximum(part, floor(self.table.dtype)) for part in (state, self.marginal))
-        by_task, prior = state.sum(0, keepdims=True), marginal / marginal.sum(0)
-        share, gain = np.broadcast_arrays(by_task / by_task.sum(-1, keepdims=True), state / by_task / prior)
-        weights = np.log(np.concatenate([share, gain], axis=-1)).reshape(-1, 2 * state.shape[-1])
-        share, gain = np.hsplit(np.asarray(_average(self.table, weights.astype(self.table.dtype)), float), 2)
+        work = engine.Work(self.table.shape[0] * state.shape[-1])
+        share, gain = engine.fetch(_row_factors, self.table, state.astype(self.table.dtype), work=work)
         encoder, log_beta = self._meet(share, gain, log_beta)
         return Run(Clusters.of(self.table, encoder), log_beta)
 
-    def _meet(self, share: np.ndarray, gain: np.ndarray, log_beta: float) -> tuple[np.ndarray, float]:
+    def _meet(self, share: np.ndarray, gain: np.ndarray, log_beta: float) -> tuple[Any, float]:
         """The encoder softmax(share + β·gain) that is just inside the goal, by Newton's method on log β."""
         lowest, highest = _LOG_BETA_RANGE
         inside = None
         for _ in range(60):
             beta = np.exp(log_beta)
             logits = share + beta * (gain - gain.max(1, keepdims=True))
-            logits -= logits.max(1, keepdims=True)
-            encoder = np.exp(np.maximum(logits, -300))
-            norm = encoder.sum(1, keepdims=True)
-            encoder /= norm
+            encoder, log_norm = kernel.softmax_with_norm(logits)
             mean = (encoder * gain).sum(1, keepdims=True)
-            rate = (encoder * (logits - np.log(norm) - share)).sum(1)
+            rate = (encoder * (logits - log_norm[:, None] - share)).sum(1)
             bounds = _Bounds(self.row_mass @ rate / LN2, self.row_mass @ mean[:, 0] / LN2)
             room, window = self.goal.room(bounds), self.goal.window(self.tol, beta) / 100
             inside = (encoder, log_beta) if room >= 0 else inside

@@ -75,19 +75,14 @@ def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int
         _filled(low, high, limit),
         _filled(high, low, limit),
     ]
-    search = ConstrainedSearch(
-        table,
-        goal,
-        curve.tol,
-        int(curve.options.limits.max_steps),
-        low.row_mass,
-        low.state.sum(-1, keepdims=True),
-    )
-    run = search.best(starts, limit, found.support.beta, int(curve.options.start.seed))
+    search = ConstrainedSearch(table, goal, curve.tol, int(curve.options.limits.max_steps), low.row_mass)
+    run = search.best(starts, limit, found.support.beta, int(curve.options.seed))
     curve.steps += run.steps
     best = min([run.clusters, *allowed], key=shortfall)
     solution = _solution(curve, found.support, best, limit, converged and run.converged)
-    return replace(solution, limit_binds=solution.limit_binds | (shortfall(best) > curve.tol))
+    return replace(
+        solution, limit_binds=jax.device_put(np.bool_(solution.limit_binds or shortfall(best) > curve.tol))
+    )
 
 
 def _filled(host: Clusters, guest: Clusters, limit: int) -> np.ndarray:

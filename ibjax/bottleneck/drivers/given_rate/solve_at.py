@@ -26,6 +26,7 @@ def solve_at_rate(
     key: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    compiled: bool | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Solution:
     """The encoder with the most relevance among those whose rate is at most `rate` bits.
@@ -41,7 +42,7 @@ def solve_at_rate(
     >>> round(float(found.rate), 6), round(float(found.relevance), 6), round(float(found.beta), 3)
     (0.5, 0.302684, 1.786)
     """
-    return _solve_at(problem, "rate", rate, progress, n_clusters, solver, init, key, tol, max_steps)
+    return _solve_at(problem, "rate", rate, progress, n_clusters, solver, init, key, tol, max_steps, compiled)
 
 
 def solve_at_relevance(
@@ -54,6 +55,7 @@ def solve_at_relevance(
     key: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    compiled: bool | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Solution:
     """The encoder with the least rate among those whose relevance is at least `relevance` bits.
@@ -64,7 +66,9 @@ def solve_at_relevance(
     >>> round(float(solve_at_relevance([[45, 5], [5, 45]], 0.302684).rate), 5)
     0.5
     """
-    return _solve_at(problem, "relevance", relevance, progress, n_clusters, solver, init, key, tol, max_steps)
+    return _solve_at(
+        problem, "relevance", relevance, progress, n_clusters, solver, init, key, tol, max_steps, compiled
+    )
 
 
 def _solve_at(
@@ -78,6 +82,7 @@ def _solve_at(
     key: Any,
     tol: Any,
     max_steps: Any,
+    compiled: Any,
 ) -> Solution:
     # Imported here because SciPy's solvers would slow every start of the package.
     from ibjax.bottleneck.drivers.given_rate.result import best_solution
@@ -91,7 +96,7 @@ def _solve_at(
     check_size(problem, limit, values.size)
     # One β never needs more clusters than rows, and with that many the compiled program is `solve`'s own.
     width = min(limit, n_rows) if init is None else limit
-    curve = Curve(problem, as_options(problem, width, solver, init, key, tol, max_steps, None))
+    curve = Curve(problem, as_options(problem, width, solver, init, key, tol, max_steps, None), compiled)
     goals = [Goal(name == "rate", float(value)) for value in values.ravel()]
     if name == "relevance" and values.max() > curve.information + curve.allowance:
         raise ValueError(

@@ -7,10 +7,10 @@ the first phase transition. So a quick first climb finds it, and the slow one is
 import math
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed, uniform_rows
 from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
@@ -37,7 +37,7 @@ class _Annealing(NamedTuple):
 def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple[Array, Array]:
     """A state of `width` clusters, and the steps taken. `rule.beta` is the most that β may reach."""
     source, dtype = rule.source, rule.beta.dtype
-    blank = jnp.repeat(source.marginal / width, width, -1)
+    blank = xp.tile(source.marginal / width, (1, 1, width))
 
     def advance(run: _Annealing) -> _Annealing:
         # With no log q(u|z) in the weights, a large cluster has no advantage, and no cluster dies.
@@ -48,18 +48,18 @@ def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple
             encoder, log_norm = kernel.softmax_with_norm(logits)
             doubt = (encoder * (log_norm[:, None] - logits)).sum(1)
             # Gumbel noise on the logits. Without it, a sparse row's own counts hold it where it first fell.
-            waits = -jnp.log(uniform_rows(reseed(seed, run.steps), block.index, width, dtype))
+            waits = -xp.log(uniform_rows(reseed(seed, run.steps), block.index, width, dtype))
             return (kernel.joint_of(block, normalise(encoder / waits, 1)), (block.mass * doubt).sum()), None
 
         (joint, doubt), _ = source.rows.scan(visit)
         firmness, is_quick = 1 - doubt / math.log(max(width, 2)), run.slow_steps == 0
         restarts = is_quick & (firmness > FORMING)
-        lag = jnp.square(run.slow_steps / RAMP_STEPS) - firmness - 0.1
-        rise = jnp.where(is_quick, QUICK_RISE, SLOW_RISE + jnp.clip(lag / 2, 0, QUICK_RISE))
+        lag = (run.slow_steps / RAMP_STEPS) ** 2 - firmness - 0.1
+        rise = xp.where(is_quick, QUICK_RISE, SLOW_RISE + xp.clip(lag / 2, 0, QUICK_RISE))
         return _Annealing(
-            jnp.where(restarts, blank, joint.reshape(blank.shape)),
-            run.beta * jnp.where(restarts, 1 / OVERSHOOT, jnp.exp(rise)),
-            jnp.where(is_quick, 0, firmness),
+            xp.where(restarts, blank, joint.reshape(blank.shape)),
+            run.beta * xp.where(restarts, 1 / OVERSHOOT, xp.exp(rise)),
+            xp.where(is_quick, 0, firmness),
             run.slow_steps + (restarts | ~is_quick),
             run.steps + 1,
         )
@@ -67,6 +67,6 @@ def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple
     def running(run: _Annealing) -> Array:
         return (run.firmness < FIRM) & (run.beta < rule.beta) & (run.steps < max_steps)
 
-    zero = jnp.zeros((), dtype)
-    end = lax.while_loop(running, advance, _Annealing(blank, zero + 1, zero, zero, jnp.int32(0)))
+    zero = 0 * rule.beta
+    end = flow.while_loop(running, advance, _Annealing(blank, zero + 1, zero, zero, xp.int32(0)))
     return end.state, end.steps

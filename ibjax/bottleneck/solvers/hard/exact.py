@@ -1,12 +1,12 @@
 """The best partition by dynamic programming: over subsets of a few rows, or over intervals for binary Y."""
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule, Source
 from ibjax.bottleneck.solvers.hard.partition import worth
-from ibjax.numerics.safe import matmul, normalise
+from ibjax.numerics import flow, xp
+from ibjax.numerics.safe import normalise
 
 MAX_SUBSET_ROWS = 12
 MAX_SUBSET_CELLS = 2**24
@@ -21,43 +21,39 @@ def _cells(source: Source) -> Array:
     """p(x,y,z) as [X, K]."""
     rows = source.rows
     if rows.n_rows > source.marginal.size:
-        basis = jnp.eye(source.marginal.size, dtype=source.marginal.dtype)
+        basis = xp.eye(source.marginal.size, source.marginal)
         return rows.unpad(rows.scan(lambda block: (None, block.average(basis) * block.mass[:, None]))[1])
-    return (
-        source.joint_of(rows.pad(jnp.eye(rows.n_rows, dtype=source.marginal.dtype)))
-        .reshape(-1, rows.n_rows)
-        .T
-    )
+    return source.joint_of(rows.pad(xp.eye(rows.n_rows, source.marginal))).reshape(-1, rows.n_rows).T
 
 
 def best_subsets(rule: DirectRule, width: int) -> Array:
     """The state of the best partition into at most `width` clusters. It takes 3^X steps for each cluster."""
     cells = _cells(rule.source)
-    n_rows, subsets = len(cells), jnp.arange(2 ** len(cells), dtype=jnp.int32)
-    members = ((subsets[None, :] >> jnp.arange(n_rows, dtype=jnp.int32)[:, None]) & 1).astype(cells.dtype)
-    states = matmul(cells.T, members).reshape(*rule.source.marginal.shape[:2], -1)
+    n_rows, subsets = len(cells), xp.arange(2 ** len(cells), cells)
+    members = ((subsets[None, :] >> xp.arange(n_rows, cells)[:, None]) & 1).astype(cells.dtype)
+    states = xp.matmul(cells.T, members).reshape(*rule.source.marginal.shape[:2], -1)
     alone = worth(states, rule.beta)
 
     # Every pair of disjoint subsets: each row is in the first, in the second, or in neither.
-    first = second = jnp.zeros(1, jnp.int32)
+    first = second = subsets[:1]
     for row in range(n_rows):
         first, second = (
-            jnp.concatenate([first, first + 2**row, first]),
-            jnp.concatenate([second, second, second + 2**row]),
+            xp.concatenate([first, first + 2**row, first]),
+            xp.concatenate([second, second, second + 2**row]),
         )
 
-    def one_more(best: Array, _: None) -> tuple[Array, Array]:
-        return jnp.full_like(best, -jnp.inf).at[first + second].max(alone[first] + best[second]), best
+    def one_more(best: Array, _: Array) -> tuple[Array, Array]:
+        return xp.max_at(xp.full_like(best, -np.inf), first + second, alone[first] + best[second]), best
 
     def take(left: Array, best: Array) -> tuple[Array, Array]:
         inside = (subsets & ~left) == 0
-        cluster = jnp.argmax(jnp.where(inside, alone + best[left & ~subsets], -jnp.inf)).astype(jnp.int32)
+        cluster = xp.argmax(xp.where(inside, alone + best[left & ~subsets], -np.inf))
         return left - cluster, cluster
 
     used = min(width, n_rows)
-    _, bests = lax.scan(one_more, jnp.where(subsets == 0, 0, -jnp.inf).astype(cells.dtype), length=used)
-    _, clusters = lax.scan(take, subsets[-1], bests, reverse=True)
-    return jnp.pad(states[..., clusters], [(0, 0), (0, 0), (0, width - used)])
+    _, bests = flow.scan(one_more, xp.where(subsets == 0, 0, -np.inf).astype(cells.dtype), np.arange(used))
+    _, clusters = flow.scan(take, subsets[-1], bests[::-1])
+    return xp.resized(states[..., clusters[::-1]], width)
 
 
 def best_intervals(source: Source, width: int) -> Array:
@@ -68,40 +64,41 @@ def best_intervals(source: Source, width: int) -> Array:
     """
     cells = _cells(source)
     shares = normalise(cells, 1)
-    order = jnp.argsort(jnp.log(shares[:, 1]) - jnp.log(shares[:, 0]))
+    order = xp.argsort(xp.log(shares[:, 1]) - xp.log(shares[:, 0]))
     cells, n_rows = cells[order], len(cells)
     # Each label is summed from the end where it is rare, which keeps the digits of the tails.
-    ones = jnp.pad(jnp.cumsum(cells[:, 1]), (1, 0))
-    zeros = jnp.pad(lax.cumsum(cells[:, 0], reverse=True), (0, 1))
+    ones = xp.pad(cells[:, 1].cumsum(), (1, 0))
+    zeros = xp.pad(cells[::-1, 0].cumsum()[::-1], (0, 1))
     n_levels = n_rows.bit_length()
-    cuts, halves = jnp.arange(n_rows + 1, dtype=jnp.int32), jnp.arange(2 ** (n_levels - 1), dtype=jnp.int32)
-    endless = jnp.asarray(jnp.inf, cells.dtype)
+    cuts, halves = xp.arange(n_rows + 1, cells), xp.arange(2 ** (n_levels - 1), cells)
+    endless = cells.dtype.type(np.inf)
 
     def interval(start: Array, end: Array) -> Array:
-        end = jnp.minimum(end, n_rows)
-        state = jnp.maximum(jnp.stack([zeros[start] - zeros[end], ones[end] - ones[start]]), 0)
-        return jnp.where(start <= end, worth(state[:, None, :], endless), -jnp.inf)
+        end = xp.minimum(end, n_rows)
+        state = xp.maximum(xp.stack([zeros[start] - zeros[end], ones[end] - ones[start]]), 0)
+        return xp.where(start <= end, worth(state[:, None, :], endless), -np.inf)
 
-    def one_more(best: Array, _: None) -> tuple[Array, Array]:
+    def one_more(best: Array, _: Array) -> tuple[Array, Array]:
         def halve(level: Array, last_cut: Array) -> Array:
             """Solve the ends midway between those already solved, whose cuts bound theirs."""
-            half = (len(halves) >> level).astype(jnp.int32)
-            ends = jnp.where(halves < 1 << level, (2 * halves + 1) * half, len(last_cut) + half)
-            low, high = (
-                last_cut.at[ends + side].get(mode="fill", fill_value=n_rows) for side in (-half, half)
-            )
-            owner = jnp.searchsorted(high, cuts)
+            half, beyond = (len(halves) >> level).astype(np.int32), len(last_cut) - 1
+            # The places that this level does not need all write the last cut again, which is `n_rows`.
+            is_used = halves < 1 << level
+            ends = xp.where(is_used, (2 * halves + 1) * half, beyond)
+            low, high = (last_cut[xp.where(is_used, ends + side, beyond)] for side in (-half, half))
+            owner = xp.searchsorted(high, cuts)
             values = best + interval(cuts, ends[owner])
-            top = (best[low] + interval(low, ends)).at[owner].max(values)
-            return last_cut.at[ends].set(
-                low.at[owner].max(jnp.where(values >= top[owner], cuts, 0)), mode="drop"
-            )
+            top = xp.max_at(best[low] + interval(low, ends), owner, values)
+            return xp.set_at(last_cut, ends, xp.max_at(low, owner, xp.where(values >= top[owner], cuts, 0)))
 
-        bounds = jnp.zeros(2**n_levels + 1, jnp.int32).at[-1].set(n_rows)
-        last_cut = lax.fori_loop(np.int32(0), np.int32(n_levels), halve, bounds)[: n_rows + 1]
+        bounds = xp.set_at(xp.zeros_like(cuts, shape=2**n_levels + 1), -1, n_rows)
+        last_cut = flow.repeat(n_levels, halve, bounds)[: n_rows + 1]
         return best[last_cut] + interval(last_cut, cuts), last_cut
 
-    _, last_cuts = lax.scan(one_more, interval(jnp.zeros_like(cuts), cuts), length=min(width, n_rows) - 1)
-    _, starts = lax.scan(lambda end, last_cut: (last_cut[end],) * 2, cuts[-1], last_cuts, reverse=True)
-    labels = jnp.cumsum(jnp.zeros_like(cuts).at[starts].add(1))[:-1]
-    return jnp.zeros_like(labels).at[order].set(labels)
+    n_cuts = min(width, n_rows) - 1
+    if not n_cuts:
+        return xp.zeros_like(cuts[1:])
+    _, last_cuts = flow.scan(one_more, interval(xp.zeros_like(cuts), cuts), np.arange(n_cuts))
+    _, starts = flow.scan(lambda end, last_cut: (last_cut[end],) * 2, cuts[-1], last_cuts[::-1])
+    labels = xp.add_at(xp.zeros_like(cuts), starts, 1).cumsum(dtype=np.int32)[:-1]
+    return xp.set_at(xp.zeros_like(labels), order, labels)

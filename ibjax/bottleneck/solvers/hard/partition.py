@@ -6,15 +6,15 @@ of its clusters' worths.
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from ibjax.bottleneck.model.merging import pool
-from ibjax.bottleneck.model.rule import DirectRule, is_live
+from ibjax.bottleneck.model.rule import DirectRule, is_live, slots_in_use
 from ibjax.fixed_point.update import Limits
+from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed, uniform
-from ibjax.numerics.safe import LN2, at_least, epsilon, floor, normalise, safe_log
+from ibjax.numerics.safe import LN2, epsilon, floor, normalise, safe_log
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
@@ -31,7 +31,7 @@ class Partition(NamedTuple):
     @classmethod
     def of(cls, rule: DirectRule, labels: Array, width: int) -> "Partition":
         def visit(block: Block, labels: Array) -> tuple[Array, None]:
-            return kernel.joint_of(block, jax.nn.one_hot(labels, width, dtype=block.mass.dtype)), None
+            return kernel.joint_of(block, xp.one_hot(labels, width, block.mass.dtype)), None
 
         joint, _ = rule.source.rows.scan(visit, labels)
         return cls(labels, joint.reshape(*rule.source.marginal.shape[:2], width))
@@ -40,14 +40,8 @@ class Partition(NamedTuple):
     def nearest(cls, rule: DirectRule, state: Array) -> "Partition":
         """Each row goes to the cluster of `state` that scores it highest."""
         weights = kernel.flat(rule.weights(state))
-        _, labels = rule.source.rows.scan(
-            lambda block: (None, block.average(weights).argmax(1).astype(jnp.int32))
-        )
+        _, labels = rule.source.rows.scan(lambda block: (None, xp.argmax(block.average(weights), 1)))
         return cls.of(rule, labels, state.shape[-1])
-
-
-def chosen(first_is: Array, first: Partition, second: Partition) -> Partition:
-    return Partition(*(jnp.where(first_is, one, other) for one, other in zip(first, second, strict=True)))
 
 
 def _worth_terms(state: Array, beta: Array) -> Array:
@@ -67,69 +61,64 @@ def gain_of(new: Array, old: Array, beta: Array) -> Array:
 def _past_linear(share: Array, held: Array, signed_mass: Array) -> Array:
     """How much q·log q grows when a cell's mass is added or taken, less the part that is linear in it."""
     change = share * signed_mass
-    return (held + change) * jnp.log1p(jnp.maximum(change / held, epsilon(held.dtype) - 1))
-
-
-def _slots_in_use(state: Array) -> Array:
-    """One past the last cluster that has mass."""
-    return jnp.where(is_live(state).ravel(), jnp.arange(1, state.shape[-1] + 1, dtype=jnp.int32), 0).max()
+    return (held + change) * xp.log1p(xp.maximum(change / held, epsilon(held.dtype) - 1))
 
 
 def best_moves(rule: DirectRule, now: Partition) -> tuple[Array, Array]:
     """For each row, the best other cluster and the exact gain of moving there alone; 0 if within rounding."""
     n_labels, n_tasks, width = now.state.shape
     dtype, task_weight, size = now.state.dtype, 1 - 1 / rule.beta, min(width, SLOTS_AT_ONCE)
-    tasks = jnp.tile(jnp.eye(n_tasks, dtype=dtype), (n_labels, 1))
+    tasks = xp.tile(xp.eye(n_tasks, now.state), (n_labels, 1))
 
     def try_slots(turn: Array, found: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        slots = jnp.minimum(turn * size, width - size) + jnp.arange(size, dtype=jnp.int32)
+        slots = xp.minimum(turn * size, width - size) + xp.arange(size, now.state)
         state = now.state[..., slots]
-        cells, by_task = (at_least(part, floor(dtype)) for part in (state, state.sum(0, keepdims=True)))
-        weights = kernel.flat(jnp.log(cells) - task_weight * jnp.log(by_task))
+        cells, by_task = (xp.at_least(part, floor(dtype)) for part in (state, state.sum(0, keepdims=True)))
+        weights = kernel.flat(xp.log(cells) - task_weight * xp.log(by_task))
 
         def visit(
             block: Block, labels: Array, target: Array, joining: Array, leaving: Array
         ) -> tuple[None, Any]:
             own = labels[:, None] == slots[None, :]
-            signed = jnp.where(own, -1, 1) * block.mass[:, None]
-            side = jnp.ones((1, 1), dtype) if n_tasks == 1 else block.average(tasks)
+            signed = xp.where(own, -1, 1) * block.mass[:, None]
+            side = xp.ones_like(tasks[:1]) if n_tasks == 1 else block.average(tasks)
             change = signed * block.average(weights) + block.sum_cells(
                 _past_linear, kernel.flat(cells), signed
             )
             change -= task_weight * _past_linear(side[:, :, None], by_task, signed[:, None, :]).sum(1)
-            joins = jnp.where(own, -jnp.inf, change)
+            joins = xp.where(own, -np.inf, change)
             return None, (
-                jnp.where(joins.max(1) > joining, slots[joins.argmax(1)], target),
-                jnp.maximum(joins.max(1), joining),
-                jnp.maximum(jnp.where(own, change, -jnp.inf).max(1), leaving),
+                xp.where(joins.max(1) > joining, slots[joins.argmax(1)], target),
+                xp.maximum(joins.max(1), joining),
+                xp.maximum(xp.where(own, change, -np.inf).max(1), leaving),
             )
 
         return rule.source.rows.scan(visit, now.labels, *found)[1]
 
     _, mass = rule.source.rows.scan(lambda block: (None, block.mass))
     # One empty slot stands for all of them.
-    n_turns = -(-jnp.minimum(_slots_in_use(now.state) + 1, width) // size)
-    start = (now.labels, mass - jnp.inf, mass - jnp.inf)
-    target, joining, leaving = lax.fori_loop(jnp.int32(0), n_turns, try_slots, start)
-    return target, jnp.where(joining + leaving > 64 * epsilon(dtype) * mass, joining + leaving, 0)
+    n_turns = -(-xp.minimum(slots_in_use(now.state) + 1, width) // size)
+    start = (now.labels, mass - np.inf, mass - np.inf)
+    target, joining, leaving = flow.repeat(n_turns, try_slots, start)
+    return target, xp.where(joining + leaving > 64 * epsilon(dtype) * mass, joining + leaving, 0)
 
 
 def merged(rule: DirectRule, now: Partition) -> tuple[Partition, Array]:
     """Join the pairs of clusters that gain most from each other; also returns whether there were any."""
-    state, own = now.state, jnp.arange(now.state.shape[-1], dtype=jnp.int32)
+    state, own = now.state, xp.arange(now.state.shape[-1], now.state)
     alone, live = worth(state, rule.beta), is_live(state).ravel()
 
     def pair_with(cluster: Array, together: Array) -> Array:
-        return together.at[cluster].set(worth(state + state[..., cluster, None], rule.beta))
+        return xp.set_at(together, cluster, worth(state + state[..., cluster, None], rule.beta))
 
-    blank = jnp.zeros((len(own), len(own)), state.dtype)
-    together = lax.fori_loop(jnp.int32(0), _slots_in_use(state), pair_with, blank)
+    blank = xp.zeros_like(state, shape=(len(own), len(own)))
+    together = flow.repeat(slots_in_use(state), pair_with, blank)
     apart = alone[:, None] + alone[None, :]
-    gains = (together + together.T) / 2 - apart - 8 * epsilon(state.dtype) * jnp.abs(apart)
-    gains = jnp.where(live[:, None] & live[None, :] & (own[:, None] != own[None, :]), gains, -jnp.inf)
-    partner = gains.argmax(1).astype(jnp.int32)
+    gains = (together + together.T) / 2 - apart - 8 * epsilon(state.dtype) * abs(apart)
+    gains = xp.where(live[:, None] & live[None, :] & (own[:, None] != own[None, :]), gains, -np.inf)
+    partner = gains.argmax(1).astype(np.int32)
     joins = (gains.max(1) > 0) & (partner[partner] == own) & (partner < own)
-    target = jnp.where(joins, partner, own)
+    target = xp.where(joins, partner, own)
     return Partition(target[now.labels], pool(state, target)), joins.any()
 
 
@@ -149,27 +138,27 @@ def climb(rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed
         now = run.partition
         target, gain = best_moves(rule, now)
         draw = uniform(reseed(seed, run.steps), index, gain.dtype)
-        draw = jnp.where(gain > 0, draw.at[gain.argmax()].set(-1), 2)
+        draw = xp.where(gain > 0, xp.set_at(draw, gain.argmax(), -1), 2)
 
         # Moves made together can undo each other. The best one alone cannot fail, but for rounding.
         def attempt(trial: Climb) -> Climb:
-            share = jnp.where(trial.share < LEAST_SHARE, 0, trial.share)
-            moved = Partition.of(rule, jnp.where(draw < share, target, now.labels), width)
+            share = xp.where(trial.share < LEAST_SHARE, 0, trial.share)
+            moved = Partition.of(rule, xp.where(draw < share, target, now.labels), width)
             # Two lone rows can swap clusters for ever, on a gain that is only rounding.
             rose = gain_of(moved.state, now.state, rule.beta) > gain.max() / 4 + epsilon(gain.dtype)
-            share = jnp.where(rose, jnp.clip(2 * share, 0.25, 1), jnp.where(share > 0, share / 3, -1))
-            return Climb(chosen(rose, moved, now), share, rose, trial.steps + 1)
+            share = xp.where(rose, xp.clip(2 * share, 0.25, 1), xp.where(share > 0, share / 3, -1))
+            return Climb(flow.select(rose, moved, now), share, rose, trial.steps + 1)
 
-        worthwhile = gain.sum() > limits.tol * jnp.where(limits.tol_is_default, 0.01, 1) * LN2
-        trial = lax.while_loop(
+        worthwhile = gain.sum() > limits.tol * xp.where(limits.tol_is_default, 0.01, 1) * LN2
+        trial = flow.while_loop(
             lambda trial: worthwhile & ~trial.done & (trial.share >= 0),
             attempt,
             run._replace(steps=run.steps + 1),
         )
-        partition, changed = lax.cond(
+        partition, changed = flow.cond(
             trial.done, lambda: (trial.partition, trial.done), lambda: merged(rule, now)
         )
-        return Climb(partition, jnp.where(trial.done, trial.share, 1), ~changed, trial.steps)
+        return Climb(partition, xp.where(trial.done, trial.share, 1), ~changed, trial.steps)
 
-    first = Climb(start, jnp.ones((), start.state.dtype), jnp.array(False), steps)
-    return lax.while_loop(lambda run: ~run.done & (run.steps < limits.max_steps), advance, first)
+    first = Climb(start, start.state.dtype.type(1), xp.FALSE, steps)
+    return flow.while_loop(lambda run: ~run.done & (run.steps < limits.max_steps), advance, first)

@@ -1,34 +1,38 @@
 """The best hard encoder that can be found, at any β."""
 
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.solvers.hard import exact
-from ibjax.bottleneck.solvers.hard.hopping import Settled, hop
 from ibjax.bottleneck.solvers.hard.partition import Partition, climb, worth
-from ibjax.fixed_point.update import Limits
+from ibjax.bottleneck.solvers.hard.planting import planting
+from ibjax.bottleneck.solvers.hopping import Trial, hop
+from ibjax.fixed_point.update import Limits, Progress
+from ibjax.numerics import xp
 
 
 def best_partition(
-    rule: DirectRule, starts: list[Array], limits: Limits, steps: Array, seed: Array
-) -> Settled:
+    rule: DirectRule, starts: list[Array], limits: Limits, progress: Progress, seed: Array
+) -> Trial:
     """Exact for a few rows, where the starts only give the number of clusters; otherwise a local search."""
     width = starts[0].shape[-1]
 
-    def merit(state: Array) -> Array:
-        return rule.beta * worth(state, rule.beta).sum()
+    def trial(state: Array, converged: Array, progress: Progress) -> Trial:
+        return Trial(
+            state, rule.beta * worth(state, rule.beta).sum(), converged, rule.beta * np.inf, progress
+        )
 
     if exact.has_few_rows(rule.source):
-        state = exact.best_subsets(rule, width)
-        return Settled(state, merit(state), jnp.array(True), steps)
+        return trial(exact.best_subsets(rule, width), xp.TRUE, progress)
 
-    def settle(state: Array, steps: Array) -> Settled:
-        end = climb(rule, Partition.nearest(rule, state), limits, steps + 1, seed)
-        return Settled(end.partition.state, merit(end.partition.state), end.done, end.steps)
+    def settle(state: Array, progress: Progress, _: Array) -> Trial:
+        end = climb(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed)
+        return trial(end.partition.state, end.done, progress._replace(steps=end.steps))
 
-    return hop(rule, settle, starts, steps, limits.max_steps, seed)
+    hops = planting(rule, width, seed, progress.steps, limits.max_steps)
+    return hop(settle, starts, hops, progress, limits.max_steps, rule.rounding)
 
 
 def by_falling_mass(state: Array) -> Array:
-    return state[..., jnp.argsort(-state.sum((0, 1)))]
+    return state[..., xp.argsort(-state.sum((0, 1)))]

@@ -1,211 +1,189 @@
-"""One round of the cluster search: converge, accept, price and grow."""
+"""One round of the cluster search, which is column generation: converge, accept, price and grow."""
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from ibjax.bottleneck.gap.landscape import Landscape, landscape_of
-from ibjax.bottleneck.gap.probes import Probes, nearest_cluster, search
-from ibjax.bottleneck.model.rule import DirectRule, growth_of, is_live
+from ibjax.bottleneck.gap.probes import Probes, search
+from ibjax.bottleneck.model.merging import overlaps, unit_roots
+from ibjax.bottleneck.model.rule import DirectRule, count_live, slots_in_use
+from ibjax.bottleneck.solvers.protocol import Options
 from ibjax.bottleneck.solvers.search import moves
-from ibjax.fixed_point.loop import accelerate
-from ibjax.fixed_point.update import Limits, Point, Progress
+from ibjax.bottleneck.solvers.settling import Settled, settle
+from ibjax.fixed_point.update import Progress
+from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed
-from ibjax.tables import kernel
 
-COARSE = 3e-4
+ROUGH = 3e-4
 """The tolerance while the clusters are still changing."""
-TIDY_EVERY = 16
-"""Newton iterations between merges. Duplicates and dying clusters slow the iteration down."""
+FAR_EXCESS = 0.03
+"""While a candidate's log c is above this, they are."""
+CLEARLY_WORTH = 0.1
+"""A probe stops at this log c when clusters are wanted: climbing on would bring them all to one peak."""
+RESOLUTION = 0.1
+"""Times the tolerance: the least gain in merit that counts."""
 PATIENCE = 2
 """Rounds that may add clusters to no gain before the search ends."""
-FIRST_SWAP_STEPS, STEPS_A_SWAP = 300, 25
-"""Soft encoders have slow rounds and few local optima, so swaps also have a budget of steps."""
-MOST_DARING = 4
-FAR_EXCESS = 0.03
-"""While a candidate's log c is above this, the clusters are still changing."""
+MOST_SWAPS = 3
+"""At a limit on clusters it ends after this many swaps, or after one that fails; hops then take over."""
+LEAST_SPARE, MOST_SPARE, CLUSTERS_A_SPARE = 4, 16, 8
+"""The slots past the limit, which hold newcomers while they compete."""
 
-GROWING, REFINING, CLOSING = range(3)
-"""The phases: rounds may be rough; rough rounds have stopped paying; it only remains to converge."""
-
-
-class Plan(NamedTuple):
-    """What stays fixed during a search."""
-
-    rule: DirectRule
-    limits: Limits
-    seed: Array
-    limit: int
-    swap_patience: int
+GROWING, REFINING, CLOSING, TRYING = map(xp.int32, range(4))
+"""The phases, which only rise. Rounds may be rough; rough rounds have stopped paying; it only remains to
+converge and to bound the optimum. The last is that of a hop, which only converges."""
 
 
 class Search(NamedTuple):
     state: Array
-    best: Array
-    best_merit: Array
-    best_is_precise: Array
-    bound: Array
+    """Where the next round starts."""
     demand: Array
-    """The slots that the next round could fill."""
-    coarse: Array
-    """Whether the next round converges only roughly."""
+    """The slots that `state` would fill, had there been room."""
+    tol: Array
+    """The next round's."""
+    best: Settled
+    """It counts as converged only at the full tolerance."""
+    bound: Array
     phase: Array
     stalls: Array
     swaps: Array
-    rounds: Array
     done: Array
     progress: Progress
-
-
-def begin(plan: Plan, state: Array, progress: Progress) -> Search:
-    live, no, zero = moves.count_live(state), jnp.array(False), jnp.int32(0)
-    endless = jnp.asarray(jnp.inf, state.dtype)
-    full = (live >= plan.limit) & (plan.limit < plan.rule.source.rows.n_rows)
-    # Empty rows or a user's start may leave empty slots among the live ones.
-    demand = (is_live(state).ravel() * jnp.arange(1, state.shape[-1] + 1, dtype=jnp.int32)).max()
-    return Search(state, state, -endless, no, endless, demand, full, zero, zero, zero, zero, no, progress)
-
-
-class _Settled(NamedTuple):
-    state: Array
-    merit: Array
-    """From before the last merges, so −inf if the limit forced one."""
-    converged: Array
-    swapped: Array
-    progress: Progress
-    started: Array
-
-
-def converge(plan: Plan, run: Search, tol: Array, seed: Array, daring: Array) -> _Settled:
-    """Converge to a state within the limit. Clusters past it compete first, and the weakest then go."""
-    limits = plan.limits._replace(tol=tol)
-
-    def unsettled(now: _Settled) -> Array:
-        return ~now.started | (
-            ~now.converged & (now.progress.steps < limits.max_steps) & jnp.isfinite(now.state.sum())
-        )
-
-    def advance(now: _Settled) -> _Settled:
-        end = accelerate(plan.rule, now.state, limits, now.progress, TIDY_EVERY)
-        enforce = end.converged | (end.progress.steps >= limits.max_steps)
-        limit = jnp.where(enforce, plan.limit, now.state.shape[-1])
-        # Measured afresh: a light cluster may have shrunk to its right mass only in the last step.
-        point = plan.rule(end.state)
-        state, forced = moves.tidy(end.state, plan.rule.beta, growth_of(point), tol, limit, seed, daring)
-        merit, converged = jnp.where(forced, -jnp.inf, point.merit), end.converged & ~forced
-        return _Settled(state, merit, converged, now.swapped | forced, end.progress, jnp.array(True))
-
-    no = jnp.array(False)
-    return lax.while_loop(unsettled, advance, _Settled(run.state, run.best_merit, no, no, run.progress, no))
-
-
-class Accepted(NamedTuple):
-    run: Search
-    evaluated: kernel.Pass
-    improved: Array
-    at_limit: Array
 
 
 class Prices(NamedTuple):
     landscape: Landscape
     probes: Probes
     worthy: Array
-    bound: Array
-    steps: Array
+    excess: Array
+    """The highest log c found, or 0."""
 
 
-def advance(plan: Plan, run: Search) -> Search:
-    seed = reseed(plan.seed, run.rounds)
-    tol = jnp.where(run.coarse, jnp.maximum(plan.limits.tol, COARSE), plan.limits.tol)
-    settled = converge(plan, run, tol, reseed(seed, 0), _daring(run))
-    accepted = accept(plan, run, settled, tol)
-    return grow(plan, accepted, price(plan, accepted, tol, reseed(seed, 1)), tol, seed)
+def capacity(options: Options) -> int:
+    return options.n_clusters + max(LEAST_SPARE, min(options.n_clusters // CLUSTERS_A_SPARE, MOST_SPARE))
 
 
-def _daring(run: Search) -> Array:
-    return jnp.minimum(run.stalls, MOST_DARING).astype(run.state.dtype)
+def can_bind(rule: DirectRule, options: Options) -> bool:
+    """An optimum needs no more clusters than rows."""
+    return options.n_clusters < rule.source.rows.n_rows
 
 
-def accept(plan: Plan, run: Search, now: _Settled, tol: Array) -> Accepted:
-    """Keep the new state unless it is worse than the best, and decide whether the search should close."""
-    rule, limits = plan.rule, plan.limits
-    worse = (now.merit < run.best_merit - rule.rounding - tol / 10) & (run.phase != CLOSING)
-    state = jnp.where(worse, run.best, now.state)
-    evaluated = kernel.assign(rule.source.rows, rule.weights(state))
-    merit = evaluated.mean_log_norm
-    improved = merit > run.best_merit + rule.rounding + jnp.where(now.swapped, tol / 10, 0)
-    at_limit = (moves.count_live(state) >= plan.limit) & (plan.limit < rule.source.rows.n_rows)
-    # A rough round merges light newcomers away, so it does not count against them.
-    tried_newcomers = (run.demand > moves.count_live(run.best)) & (at_limit | ~run.coarse)
-    stalls = jnp.where(improved, 0, run.stalls + (tried_newcomers | worse).astype(jnp.int32))
-    swaps = run.swaps + now.swapped.astype(jnp.int32)
-    out_of_steps = (now.progress.steps >= limits.max_steps) | ~jnp.isfinite(merit)
-    budget = jnp.minimum(FIRST_SWAP_STEPS + STEPS_A_SWAP * plan.swap_patience, limits.max_steps // 2)
-    swaps_spent = (stalls >= plan.swap_patience) | (swaps >= 3 * plan.swap_patience)
-    swaps_spent |= (stalls >= PATIENCE) & (now.progress.steps > budget)
-    closes = out_of_steps | jnp.where(at_limit, swaps_spent, (run.phase == REFINING) & (stalls >= PATIENCE))
-    run = run._replace(
-        best=state,
-        best_merit=merit,
-        best_is_precise=jnp.where(worse, run.best_is_precise, now.converged & (tol <= limits.tol)),
-        phase=jnp.where(closes, CLOSING, run.phase),
-        stalls=stalls,
-        swaps=swaps,
-        done=out_of_steps,
-        progress=now.progress,
+def is_at_limit(rule: DirectRule, options: Options, state: Array) -> Array:
+    return count_live(state) >= options.n_clusters if can_bind(rule, options) else xp.FALSE
+
+
+def begin(rule: DirectRule, options: Options, state: Array, phase: Array, progress: Progress) -> Search:
+    # Empty rows or a user's start may leave empty slots among the live ones.
+    demand, endless = slots_in_use(state), state.dtype.type(np.inf)
+    state = xp.resized(state, flow.fit(demand, capacity(options)))
+    _, per_row = rule.source.rows.scan(lambda block: (None, block.mass))
+    return Search(
+        state=state,
+        demand=demand,
+        tol=_tolerance(options, is_at_limit(rule, options, state)),
+        best=Settled(state, state[0, 0], -endless, per_row, xp.FALSE),
+        bound=endless,
+        phase=phase,
+        stalls=xp.int32(0),
+        swaps=xp.int32(0),
+        done=options.limits.max_steps <= 0,
+        progress=progress,
     )
-    return Accepted(run, evaluated, improved, at_limit)
 
 
-def price(plan: Plan, accepted: Accepted, tol: Array, seed: Array) -> Prices:
+def advance(rule: DirectRule, options: Options, width: int, run: Search) -> Search:
+    """One round, in at most `width` slots."""
+    run, settled, swapped = converge(rule, options, run)
+    run, improved = accept(rule, options, run, settled, swapped)
+    ended = run._replace(state=run.best.state, done=xp.TRUE)
+
+    def extend() -> Search:
+        seed = reseed(options.seed, run.progress.steps)
+        priced, prices = price(rule, run, seed)
+        return grow(rule, options, width, priced, prices, improved, reseed(seed, -1))
+
+    return flow.branch(run.phase == TRYING, lambda: ended, extend) if can_bind(rule, options) else extend()
+
+
+def _tolerance(options: Options, is_rough: Array) -> Array:
+    return xp.where(is_rough, xp.maximum(options.limits.tol, ROUGH), options.limits.tol)
+
+
+def _resolution(rule: DirectRule, run: Search) -> Array:
+    return rule.rounding + RESOLUTION * run.tol
+
+
+def converge(rule: DirectRule, options: Options, run: Search) -> tuple[Search, Settled, Array]:
+    """Settle within the limit on clusters. Also returns whether that took a swap."""
+    limit, limits = min(options.n_clusters, rule.source.rows.n_rows), options.limits._replace(tol=run.tol)
+    settled, swapped, progress = settle(rule, run.state, limits, run.progress, limit)
+    settled = settled._replace(converged=settled.converged & (run.tol <= options.limits.tol))
+    return run._replace(progress=progress), settled, swapped
+
+
+def accept(
+    rule: DirectRule, options: Options, run: Search, settled: Settled, swapped: Array
+) -> tuple[Search, Array]:
+    """Keep what was settled unless it is worse than the best, and decide whether to close.
+
+    Also returns whether the merit rose.
+    """
+    worse = (settled.merit < run.best.merit - _resolution(rule, run)) & (run.phase < CLOSING)
+    best = flow.select(worse, run.best, settled)
+    improved = best.merit > run.best.merit + xp.where(swapped, _resolution(rule, run), rule.rounding)
+    at_limit = is_at_limit(rule, options, best.state)
+    # A rough round merges light newcomers away, so it does not count against them.
+    tried_newcomers = (run.demand > count_live(run.best.state)) & (at_limit | (run.tol <= options.limits.tol))
+    stalls = xp.where(improved, 0, run.stalls + (tried_newcomers | worse).astype(np.int32))
+    swaps = run.swaps + swapped.astype(np.int32)
+    is_spent = xp.where(
+        at_limit, (stalls > 0) | (swaps >= MOST_SWAPS), (run.phase == REFINING) & (stalls >= PATIENCE)
+    )
+    out_of_steps = (run.progress.steps >= options.limits.max_steps) | ~xp.isfinite(best.merit)
+    phase = xp.maximum(run.phase, xp.where(is_spent | out_of_steps, CLOSING, GROWING))
+    return run._replace(best=best, phase=phase, stalls=stalls, swaps=swaps, done=out_of_steps), improved
+
+
+def price(rule: DirectRule, run: Search, seed: Array) -> tuple[Search, Prices]:
     """Look for clusters that would raise the merit. The best one found also bounds the optimum."""
-    run, evaluated = accepted.run, accepted.evaluated
-    landscape, allowance = landscape_of(plan.rule, evaluated.log_norm, tol)
-    resolution = plan.rule.rounding + tol / 10
-    growth = growth_of(Point(run.best, evaluated.joint, run.best_merit, None))
+    best, resolution = run.best, _resolution(rule, run)
+    landscape, allowance = landscape_of(rule, best.log_norm, run.tol)
 
     def is_worthy(probes: Probes) -> Array:
         # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
-        own_growth = growth[nearest_cluster(probes.shape, run.best)[0]]
-        return probes.value > resolution + 2 * jnp.maximum(own_growth - 1, 0)
+        nearest = xp.argmax(overlaps(unit_roots(best.state), unit_roots(probes.shape)))
+        return probes.value > resolution + 2 * xp.maximum(best.growth[nearest] - 1, 0)
 
-    probes, worthy, steps = search(
-        landscape, run.best, seed, run.phase == CLOSING, resolution, is_worthy, run.best_is_precise
+    # A bound needs the top of each peak, and a hop needs no probes at all.
+    enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_WORTH + resolution)
+    enough, persists = xp.where(run.phase == TRYING, -np.inf, enough), best.converged & (run.phase != TRYING)
+    probes, worthy, excess, steps = search(
+        landscape, best.state, seed, resolution, is_worthy, enough, persists
     )
-    bound = run.best_merit + allowance + jnp.maximum(probes.value.max(), 0)
-    return Prices(landscape, probes, worthy, bound, steps)
+    run = run._replace(bound=best.merit + allowance + excess, progress=run.progress.advanced(steps))
+    return run, Prices(landscape, probes, worthy, excess)
 
 
-def grow(plan: Plan, accepted: Accepted, prices: Prices, tol: Array, seed: Array) -> Search:
+def grow(
+    rule: DirectRule, options: Options, width: int, run: Search, prices: Prices, improved: Array, seed: Array
+) -> Search:
     """Add the worthy clusters; with none, split the unstable ones."""
-    rule, (run, evaluated, improved, at_limit) = plan.rule, accepted
-
-    def by_adding() -> tuple[Array, Array, Array]:
-        added = moves.add(
-            prices.landscape, run.best, prices.probes, prices.worthy, reseed(seed, 2), _daring(run)
-        )
-        return *added, jnp.int32(0)
-
-    def by_splitting() -> tuple[Array, Array, Array]:
-        return moves.split(rule, run.best, evaluated.encoder, reseed(seed, 3), rule.rounding + tol / 10)
-
-    grown, wanted, steps = lax.cond(prices.worthy.any(), by_adding, by_splitting)
-    if plan.limit < rule.source.rows.n_rows and plan.swap_patience > 1:
-        # Swaps keep leading back to the same clusters, so every other retry starts further away.
-        grown = jnp.where(
-            at_limit & (run.stalls % 2 == 1), moves.shake(rule, run.best, reseed(seed, 4)), grown
-        )
-    finished = (run.phase == CLOSING) | (wanted == 0)
-    phase = jnp.maximum(run.phase, jnp.where(finished | (~improved & ~at_limit), REFINING, GROWING))
-    is_far = prices.probes.value.max() > FAR_EXCESS
+    state, adds = run.best.state, xp.any(prices.worthy)
+    split_steps = xp.where(adds | (run.phase >= CLOSING), 0, moves.SPLIT_STEPS)
+    grown, wanted, steps = flow.branch(
+        adds,
+        lambda: (*moves.add(prices.landscape, state, prices.probes, prices.worthy, width), xp.int32(0)),
+        lambda: moves.split(rule, state, seed, _resolution(rule, run), width, split_steps),
+    )
+    finished, at_limit = (run.phase >= CLOSING) | (wanted == 0), is_at_limit(rule, options, state)
+    phase = xp.maximum(run.phase, xp.where(finished | (~improved & ~at_limit), REFINING, GROWING))
     return run._replace(
-        state=jnp.where(finished, run.best, grown),
-        bound=prices.bound,
-        demand=moves.count_live(run.best) + jnp.where(finished, 0, wanted),
-        coarse=~finished & (at_limit | ((phase == GROWING) & is_far)),
+        state=flow.select(finished, state, grown),
+        demand=count_live(state) + xp.where(finished, 0, wanted),
+        tol=_tolerance(options, ~finished & (at_limit | ((phase == GROWING) & (prices.excess > FAR_EXCESS)))),
         phase=phase,
-        rounds=run.rounds + 1,
-        done=run.done | (finished & run.best_is_precise),
-        progress=run.progress.advanced(prices.steps + steps),
+        done=run.done | (finished & run.best.converged),
+        progress=run.progress.advanced(steps),
     )

@@ -1,23 +1,37 @@
 """The default solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from ibjax.bottleneck.model.rule import DirectRule
-from ibjax.bottleneck.solvers.protocol import Found, Outcome, Solver, Start
+from ibjax.bottleneck.model.rule import DirectRule, slots_in_use, trimmed
+from ibjax.bottleneck.solvers.hopping import Hops, Trial, hop
+from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
 from ibjax.bottleneck.solvers.search import moves, rounds
-from ibjax.bottleneck.solvers.search.rounds import Plan, Search
+from ibjax.bottleneck.solvers.search.rounds import Search
 from ibjax.fixed_point.newton import per_component
-from ibjax.fixed_point.update import Limits, Progress
+from ibjax.fixed_point.update import Progress
+from ibjax.numerics import flow, xp
+from ibjax.numerics.noise import reseed
 from ibjax.numerics.safe import LN2
 from ibjax.tables import kernel
 
 QUICK_GROWTH = 64
 """With at most this many rows, the search always starts from one cluster."""
+SMOOTHING = 1e-3
+"""Of the clusters of single rows: an entry that starts at zero would stay there."""
+NEARLY_ALL, NEARLY_HARD = 0.8, 0.05
+"""They are the start if they reach this share of the most merit, and leave this much of the mass in doubt."""
+NARROW_WORK, LEAST_NARROWED, MOST_WIDTHS = 2**22, 80, 3
+"""Each width costs seconds of compiling, so only a pass this large and this wide gets a narrower one."""
+HOP_WORK, MOST_PATIENCE = 3e7, 128
+"""At a limit on clusters, √(HOP_WORK / the multiplications in a pass) hops may fail, up to the most."""
+FIRST_STEPS, STEPS_A_HOP = 300, 25
+"""Soft encoders are slow to settle and have few local optima, so hops also have a budget of steps."""
+TILE = 16
+"""Matrix products work on this many columns at a time, so a width in between costs as much as the next."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +39,7 @@ class ClusterSearch(Solver):
     """The global solver: converge, merge, drop, add the clusters that the gap search finds, and repeat.
 
     It ends when no cluster is worth adding, so that `gap` is near zero. Where `n_clusters` binds it swaps
-    clusters instead, and `limit_binds` is set. Clusters come in order of falling mass.
+    and shakes clusters instead, and `limit_binds` is set. Clusters come in order of falling mass.
 
     >>> import ibjax
     >>> found = ibjax.solve([[1, 0, 1], [0, 0, 1], [0, 1, 1]], beta=2.5, solver=ClusterSearch())
@@ -36,82 +50,103 @@ class ClusterSearch(Solver):
     default_max_steps: ClassVar[int] = 50_000
     continues: ClassVar[bool] = True
 
-    def _run(self, rule: DirectRule, start: Start, limits: Limits, progress: Progress) -> Outcome:
-        source, n_clusters = rule.source, start.state.shape[-1]
-        n_rows, n_columns = source.rows.n_rows, source.marginal.size
+    def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
+        limits, given = options.limits, options.state
+        state = flow.branch(xp.any(given > 0), lambda: given, lambda: _cold_state(rule, options.n_clusters))
 
-        def first_state() -> Array:
-            if start.encoder is not None:
-                return source.joint_of(source.rows.pad(start.encoder))
-            return _cold_state(rule, n_clusters)
+        def settle(state: Array, progress: Progress, is_hop: Array) -> Trial:
+            tol = xp.where(is_hop, xp.maximum(limits.tol, rounds.ROUGH), limits.tol)
+            phase = xp.where(is_hop, rounds.TRYING, rounds.GROWING)
+            trial = _search(rule, replace(options, limits=limits._replace(tol=tol)), state, phase, progress)
+            return trial._replace(converged=trial.converged & ~is_hop)
 
-        state = lax.cond(start.state.any(), lambda: start.state, first_state)
+        if hops := _shaking(rule, options):
+            end = hop(settle, [state], hops, progress, limits.max_steps, rule.rounding)
+        else:
+            end = _search(rule, options, state, rounds.GROWING, progress)
+        progress = end.progress._replace(steps=xp.minimum(end.progress.steps, limits.max_steps))
+        return Outcome.of_distinct(trimmed(end.state, options.n_clusters), end.converged, end.bound, progress)
 
-        # An optimum needs no more clusters than rows. The spare slots hold newcomers while they compete.
-        limit = min(n_clusters, n_rows)
-        held = limit if start.encoder is None else n_clusters
-        capacity = held + max(4, min(held // 8, 16))
-        work = n_rows * n_columns * capacity
-        plan = Plan(rule, limits, start.seed, limit, max(1, min(int((3e7 / work) ** 0.5), 128)))
-        run = rounds.begin(plan, _resized(state, capacity), progress)
-        run = _run_rounds(plan, run._replace(done=limits.max_steps <= 0), _widths(capacity, work))
 
-        found = Found(_resized(run.best, n_clusters), None, jnp.arange(n_clusters, dtype=jnp.int32))
-        converged = run.best_is_precise & ~(
-            (run.phase == rounds.CLOSING) & (run.progress.steps >= limits.max_steps)
+def _work(rule: DirectRule, options: Options) -> int:
+    """The multiplications in one product with the table, at full capacity."""
+    return rule.source.rows.n_rows * rule.source.marginal.size * rounds.capacity(options)
+
+
+def _shaking(rule: DirectRule, options: Options) -> Hops | None:
+    """At a limit on clusters, swaps keep leading back to the same ones, so hops start further away."""
+    patience = min(int((HOP_WORK / _work(rule, options)) ** 0.5), MOST_PATIENCE)
+    if not rounds.can_bind(rule, options) or patience < 2 or options.n_clusters == 1:
+        return None
+    budget = xp.minimum(FIRST_STEPS + STEPS_A_HOP * patience, options.limits.max_steps // 2)
+
+    def is_hopeful(best: Trial, failures: Array) -> Array:
+        return (
+            rounds.is_at_limit(rule, options, best.state)
+            & (failures < patience)
+            & (best.progress.steps < budget)
         )
-        progress = run.progress._replace(steps=jnp.minimum(run.progress.steps, limits.max_steps))
-        return Outcome(found, moves.count_live(run.best), converged, run.bound, progress)
+
+    return Hops(lambda state, turn: moves.shake(rule, state, reseed(options.seed, -turn)), is_hopeful)
+
+
+def _search(rule: DirectRule, options: Options, state: Array, phase: Array, progress: Progress) -> Trial:
+    """Rounds from `state`, until no cluster is worth adding or swapping in."""
+    run = _run_rounds(rule, options, rounds.begin(rule, options, state, phase, progress))
+    ran_out = (run.phase >= rounds.CLOSING) & (run.progress.steps >= options.limits.max_steps)
+    state = xp.resized(run.best.state, options.n_clusters)
+    return Trial(state, run.best.merit, run.best.converged & ~ran_out, run.bound, run.progress)
 
 
 def _cold_state(rule: DirectRule, n_clusters: int) -> Array:
     """One cluster; or, to spare a long growth, a cluster for each row if that is nearly the optimum."""
-    source, constant = rule.source, rule.source.constant_state(n_clusters)
-    if not QUICK_GROWTH < source.rows.n_rows <= n_clusters:
+    source, rows, constant = rule.source, rule.source.rows, rule.source.constant_state(n_clusters)
+    if not QUICK_GROWTH < rows.n_rows <= n_clusters:
         return constant
-    apart = source.joint_of(source.rows.pad(jnp.eye(source.rows.n_rows, n_clusters, dtype=constant.dtype)))
-    # An entry that starts at zero would stay there.
-    done = kernel.assign(source.rows, rule.weights(apart + 1e-3 * per_component(apart) * source.marginal))
+    apart = source.joint_of(rows.pad(xp.resized(xp.eye(rows.n_rows, constant), n_clusters)))
+    done = kernel.assign(rows, rule.weights(apart + SMOOTHING * per_component(apart) * source.marginal))
     most = (rule.beta - 1) * source.information() * LN2
-    suits = (done.mean_log_norm > 0.8 * most) & (done.variance.sum() < 0.05)
-    return jnp.where(suits, done.joint, constant)
+    suits = (done.mean_log_norm > NEARLY_ALL * most) & (xp.sum(done.variance) < NEARLY_HARD)
+    return flow.select(suits, done.joint, constant)
 
 
 def _widths(capacity: int, work: int) -> list[int]:
-    """The numbers of slots to compile. Each costs seconds, so only a large problem gets narrow ones."""
+    """The numbers of slots that a round may have, rising by factors of four."""
     widths = [capacity]
-    # Matrix products work on tiles of 16 columns, so a width in between costs as much as the next.
-    while work * widths[0] >= 2**22 * capacity and widths[0] >= 80 and len(widths) < 3:
-        widths.insert(0, round(widths[0] / 64) * 16)
+    while (
+        work * widths[0] >= NARROW_WORK * capacity
+        and widths[0] >= LEAST_NARROWED
+        and len(widths) < MOST_WIDTHS
+    ):
+        widths.insert(0, round(widths[0] / (4 * TILE)) * TILE)
     return widths
 
 
-def _resized(state: Array, width: int) -> Array:
-    return jnp.pad(state[..., :width], [(0, 0), (0, 0), (0, max(width - state.shape[-1], 0))])
-
-
-def _run_rounds(plan: Plan, run: Search, widths: list[int]) -> Search:
+def _run_rounds(rule: DirectRule, options: Options, run: Search) -> Search:
     """Run each round at the least width that meets its demand.
 
     A loop for each width, unlike a `switch`, costs nothing under `vmap` where no lane needs that width.
     """
+    widths = _widths(rounds.capacity(options), _work(rule, options))
     if len(widths) == 1:
-        return lax.while_loop(lambda run: ~run.done, partial(rounds.advance, plan), run)
+        return flow.while_loop(lambda run: ~run.done, partial(rounds.advance, rule, options, widths[0]), run)
 
     def at_width(run: Search, width: int) -> Search:
-        return run._replace(state=_resized(run.state, width), best=_resized(run.best, width))
+        def cut(array: Array, needed: Array) -> Array:
+            return xp.resized(array, flow.fit(needed, width))
+
+        used = slots_in_use(run.best.state)
+        best = run.best._replace(state=cut(run.best.state, used), growth=cut(run.best.growth, used))
+        return run._replace(state=cut(run.state, slots_in_use(run.state)), best=best)
 
     def needs(level: int, run: Search) -> Array:
         return ~run.done & (sum(run.demand + 2 > width for width in widths[:-1]) == level)
 
     def visit_widths(run: Search) -> Search:
         for level, width in enumerate(widths):
-            ran = lax.while_loop(partial(needs, level), partial(rounds.advance, plan), at_width(run, width))
-            ran = at_width(ran, widths[-1])
-            fitted = needs(level, run)
-            run = ran._replace(
-                state=jnp.where(fitted, ran.state, run.state), best=jnp.where(fitted, ran.best, run.best)
-            )
+            advance = partial(rounds.advance, rule, options, width)
+            ran = flow.while_loop(partial(needs, level), advance, at_width(run, width))
+            run = flow.select(needs(level, run), at_width(ran, widths[-1]), run)
         return run
 
-    return lax.while_loop(lambda run: ~run.done, visit_widths, run)
+    return flow.while_loop(lambda run: ~run.done, visit_widths, run)

@@ -1,0 +1,182 @@
+"""Running `solve_point`: once, or at each of a sweep's points.
+
+Points are dealt, by falling λ, to chains. Each point of a chain starts from the one before it, so that
+clusters mostly have only to merge. Chains run side by side: as lanes on an accelerator or a sharded table,
+and in threads for compiled code on a CPU, where a `vmap` would make every lane wait for the slowest.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from ibjax.bottleneck.drivers.lanes import gathered, n_copies, solve_lanes
+from ibjax.bottleneck.drivers.point import solve_point, work_of
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.bottleneck.model.tradeoff import Tradeoff
+from ibjax.bottleneck.solvers.protocol import Options, Outcome
+from ibjax.numerics import xp
+from ibjax.numerics.safe import epsilon
+from ibjax.numerics.status import Status
+from ibjax.runtime import engine
+from ibjax.runtime.engine import Engine
+from ibjax.tables.base import Table
+from ibjax.tables.sharded import ShardedTable
+
+ACCELERATOR_LANES = 64
+ACCELERATOR_CELLS = 2**22
+"""The most entries of all the lanes' encoder blocks and states together."""
+LEAST_TURNS = 4
+"""A chain shorter than this does not repay its cold start."""
+
+
+def solve_one(
+    table: Table,
+    has_side: bool,
+    tradeoff: Tradeoff,
+    options: Options,
+    compiled: bool | None,
+    n_expected: int = 1,
+) -> tuple[Solution, Outcome]:
+    """`solve_point`, as JAX arrays. A caller that will ask for more points says about how many."""
+    way = engine.choose(
+        solve_point, (table, tradeoff, options), work_of(table, options, n_expected), compiled
+    )
+    solution, outcome = way(*way.take((table, tradeoff, options)))
+    way.count(solution.steps)
+    return way.give(solution._shaped(has_side)), way.give(outcome, to_device=False)
+
+
+def solve_points(
+    table: Table,
+    has_side: bool,
+    tradeoff: Tradeoff,
+    options: Options,
+    lanes: int | None,
+    compiled: bool | None,
+    report: Callable[[int], None],
+    keeps_outcomes: bool = False,
+) -> tuple[Solution, Any]:
+    """`solve_point` at each trade-off. Only derivatives need the outcomes, so they are None unless kept."""
+    n_points, is_sharded = len(tradeoff.lam), isinstance(table, ShardedTable)
+    if lanes is None:
+        cells = options.n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2])
+        by_turns = is_sharded or jax.default_backend() == "cpu"
+        lanes = 1 if by_turns else max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells))
+    width = min(lanes, n_points) * n_copies(table)
+    # One lane has no axis, so it shares its compiled code with `solve`.
+    axis, work = (width,) if width > 1 else (), work_of(table, options, n_points)
+    state, is_trivial = (
+        xp.broadcast_to(part, axis + part.shape) for part in (options.state, options.is_trivial)
+    )
+    options = replace(options, state=state, is_trivial=is_trivial)
+    example = jax.tree.map(lambda part: xp.broadcast_to(part[0], axis), tradeoff)
+    work = work._replace(needs_jax="lanes") if axis else work
+    turn = engine.choose(solve_lanes if axis else solve_point, (table, example, options), work, compiled)
+    if turn.is_traced:
+        solution, outcome = _traced(table, tradeoff, options, axis)
+        return solution._shaped(has_side), outcome
+    groups = turn.threads if n_points >= LEAST_TURNS * turn.threads * width and not is_sharded else 1
+
+    def kept(solution: Solution, outcome: Outcome) -> tuple[Solution, Any]:
+        return solution._shaped(has_side), outcome if keeps_outcomes else None
+
+    table, tradeoff, options = turn.take((table, tradeoff, options))
+    return _from_host(turn, table, tradeoff, options, (groups, *axis), report, kept)
+
+
+def _deal(tradeoff: Tradeoff, chains: tuple[int, ...]) -> tuple[Tradeoff, Any]:
+    """The points as [turns, *chains], padded with free ones at λ = 0, and the index of each."""
+    n_points = len(tradeoff.lam)
+    usable = (tradeoff.beta >= 0) & (tradeoff.lam <= 1)
+    order = xp.argsort(xp.where(usable, -tradeoff.beta, 1))
+    order = xp.concatenate([order, xp.full_like(order, n_points, shape=-n_points % int(np.prod(chains)))])
+    order = order.reshape(-1, *chains)
+    return Tradeoff(*(xp.resized(part, n_points + 1)[order] for part in tradeoff)), order
+
+
+def _following(options: Options, solution: Solution, outcome: Outcome) -> Options:
+    """The options for the next point of each chain."""
+    if not options.solver.continues:
+        return options
+    is_usable = (solution.status != Status.NON_FINITE.value) & (solution.status != Status.BAD_INPUT.value)
+    is_trivial = (
+        solution.converged & (solution.n_active == 1) & (solution.gap <= 4 * epsilon(solution.gap.dtype))
+    )
+    state = xp.where(is_usable[..., None, None, None], outcome.state, options.state)
+    return replace(options, state=state, is_trivial=is_trivial)
+
+
+@jax.jit(static_argnames="axis")
+def _traced(
+    table: Table, tradeoff: Tradeoff, options: Options, axis: tuple[int, ...]
+) -> tuple[Solution, Outcome]:
+    dealt, order = _deal(tradeoff, axis)
+
+    def turn(options: Options, points: Tradeoff) -> tuple[Options, Any]:
+        solved = (solve_lanes if axis else solve_point)(table, points, options)
+        return _following(options, *solved), solved
+
+    solved = gathered(table, lax.scan(turn, options, dealt)[1])
+    place = xp.argsort(order.ravel())[: len(tradeoff.lam)]
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, order.ndim)[place], solved)
+
+
+def _from_host(
+    turn: Engine,
+    table: Table,
+    tradeoff: Tradeoff,
+    first: Options,
+    chains: tuple[int, ...],
+    report: Callable[[int], None],
+    kept: Callable[[Solution, Outcome], Any],
+) -> tuple[Solution, Any]:
+    """One call for each turn, so that progress shows and Ctrl-C is heard between them."""
+    n_points, n_groups = len(tradeoff.lam), chains[0]
+    dealt, order = _deal(tradeoff, chains)
+    call = turn.ready(table, Tradeoff(*(part[0, 0] for part in dealt)), first) if n_groups > 1 else turn
+    results: list[Any] = []
+    finished, stop, lock = [0] * n_groups, threading.Event(), threading.Lock()
+
+    def run_group(group: int) -> Any:
+        options = first
+        for index, places in enumerate(order[:, group]):
+            if stop.is_set() or places.min() == n_points:
+                break
+            solved = call(table, Tradeoff(*(part[index, group] for part in dealt)), options)
+            solution, outcome = jax.tree.map(np.asarray, gathered(table, solved))
+            leaves, layout = jax.tree.flatten(kept(solution, outcome))
+            with lock:
+                if not results:
+                    shapes = ((n_points + 1, *leaf.shape[places.ndim :]) for leaf in leaves)
+                    results.extend(
+                        map(np.empty, shapes, (engine.dtype_for(leaf, turn.dtype) for leaf in leaves))
+                    )
+            for result, leaf in zip(results, leaves, strict=True):
+                result[places] = leaf
+            options = _following(options, solution, outcome)
+            turn.count(solution.steps)
+            finished[group] += int((places < n_points).sum())
+            if group == 0:
+                report(sum(finished))
+        return layout
+
+    pool = ThreadPoolExecutor()
+    try:
+        others = [pool.submit(run_group, group) for group in range(1, n_groups)]
+        layout = run_group(0)
+        for other in others:
+            other.result()
+            report(sum(finished))
+    finally:
+        stop.set()
+        pool.shutdown(wait=False)
+    # One at a time, so that a long sweep is never held twice.
+    for at in range(len(results)):
+        results[at] = jax.block_until_ready(jax.device_put(results[at][:n_points]))
+    return jax.tree.unflatten(layout, results)

@@ -1,0 +1,114 @@
+"""The control flow of the core: JAX's on JAX arrays, and Python's on NumPy's.
+
+In Python an array may change its shape from one turn of a loop to the next, which `fit` makes use of.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from ibjax.numerics import xp
+from ibjax.numerics.safe import safe_divide
+
+Carry = TypeVar("Carry")
+Result = TypeVar("Result")
+
+
+def is_compiled(*trees: Any) -> bool:
+    return xp.is_jax(jax.tree.leaves(trees))
+
+
+def fit(needed: Array, most: int) -> int:
+    """The length of an axis that holds `needed` entries: that number in Python, and `most` when compiled."""
+    return most if xp.is_jax(needed) else max(1, min(int(needed), most))
+
+
+def select(first_is: Array, first: Result, second: Result) -> Result:
+    """One of two pytrees, by a scalar."""
+    if xp.is_jax(first_is):
+        return jax.tree.map(lambda one, other: xp.where(first_is, one, other), first, second)
+    return first if first_is else second
+
+
+def branch(first_is: Array, first: Callable[[], Result], second: Callable[[], Result]) -> Result:
+    """The result of one function. Compiled code runs both, so give an unwanted loop no steps.
+
+    Under `vmap` a `lax.cond` runs both too, and it copies the table for each lane.
+    """
+    if xp.is_jax(first_is):
+        return select(first_is, first(), second())
+    return first() if first_is else second()
+
+
+def cond(first_is: Array, first: Callable[[], Result], second: Callable[[], Result]) -> Result:
+    """As `branch`, for a function too costly to run in vain."""
+    return lax.cond(first_is, first, second) if xp.is_jax(first_is) else branch(first_is, first, second)
+
+
+def while_loop(running: Callable[[Carry], Any], advance: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    if is_compiled(carry):
+        return lax.while_loop(running, advance, carry)
+    while running(carry):
+        carry = advance(carry)
+    return carry
+
+
+def do_while(
+    advance: Callable[[Carry], tuple[Carry, Result]], running: Callable[[Carry], Any], carry: Carry
+) -> tuple[Carry, Result]:
+    """At least one turn. Also returns the last turn's other result, so that nothing computes it again."""
+    if not is_compiled(carry):
+        first = advance(carry)
+        return while_loop(lambda both: running(both[0]), lambda both: advance(both[0]), first)
+    # Traced once, for the result's shape and for the loop.
+    advance = jax.jit(advance, inline=True)
+
+    def turn(loop: Any) -> Any:
+        carry, result = advance(loop[0])
+        return carry, result, running(carry)
+
+    return lax.while_loop(lambda loop: loop[2], turn, (carry, blank(advance, carry)[1], np.True_))[:2]
+
+
+def blank(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Zeros in the place of what a function of JAX arrays returns."""
+    return jax.tree.map(
+        lambda like: lax.full(like.shape, 0, like.dtype), jax.eval_shape(function, *arguments)
+    )
+
+
+def repeat(count: Any, advance: Callable[[Array, Carry], Carry], carry: Carry) -> Carry:
+    """`advance(turn, carry)`, `count` times."""
+    first: Any = np.int32(0), carry
+    return while_loop(lambda both: both[0] < count, lambda both: (both[0] + 1, advance(*both)), first)[1]
+
+
+def scan(advance: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, items: Any) -> tuple[Carry, Any]:
+    """`lax.scan`, over at least one item."""
+    if is_compiled(carry, items):
+        return lax.scan(advance, carry, items)
+    results = []
+    for index in range(len(jax.tree.leaves(items)[0])):
+        carry, result = advance(carry, jax.tree.map(lambda leaf: leaf[index], items))  # noqa: B023
+        results.append(result)
+    return carry, jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+
+
+def root(function: Callable[[Array], Array], known: Array) -> Array:
+    """`known`, a root of a rising scalar function, with the derivatives that follow from that."""
+    if not xp.is_jax(known):
+        return known
+    return lax.custom_root(
+        function,
+        known,
+        lambda _, known: known,
+        lambda linear, value: safe_divide(value, linear(xp.ones_like(value))),
+    )
+
+
+def each(function: Callable[[Any], Result], items: Any) -> Result:
+    """`lax.map`."""
+    return scan(lambda _, item: (None, function(item)), None, items)[1]

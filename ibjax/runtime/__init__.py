@@ -1,0 +1,1 @@
+"""The edge of the core: which way a call runs, and results that may be a sweep."""

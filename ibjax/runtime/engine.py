@@ -1,0 +1,220 @@
+"""The one place that chooses how a pure function of the core runs: in NumPy, or compiled.
+
+Compiling takes seconds for each new shape, and NumPy then loses some microseconds on each pass over the
+table. So a call runs in NumPy until the passes made with its shape, and those that it is expected to make,
+would have repaid the compiler. Passes are counted and never timed, so a script chooses alike on every run.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.typing import DTypeLike
+
+from ibjax.numerics.checks import is_traced
+from ibjax.tables.dense import DenseTable
+from ibjax.tables.sharded import ShardedTable
+from ibjax.tables.sparse import SparseTable
+
+COMPILING = 40_000
+"""What compiling costs, in passes over a tiny table."""
+PASS_CELLS = 2**14
+"""A pass over this many encoder entries loses twice as much in NumPy as one over a tiny table."""
+MOST_CELLS = 2**24
+"""NumPy holds whole arrays, in float64, where compiled code works in blocks."""
+MOST_SPARSE_CELLS = 2**18
+"""A sparse table of at most this size is worked on as a dense one."""
+KEPT_SHAPES = 12
+"""For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
+CPU_THREADS = 2
+"""Fixed, so that the numbers do not depend on the machine. XLA spreads a large step over the other cores."""
+
+
+class Work(NamedTuple):
+    """What a call is expected to take."""
+
+    cells: int
+    """The entries of the largest array that a pass can make."""
+    passes: float = 1
+    live_share: float = 1
+    """The share of those entries that a pass is likely to make."""
+    needs_jax: str = ""
+    """What rules NumPy out, if anything does."""
+
+    def loss(self, passes: float) -> float:
+        return passes * (1 + self.live_share * self.cells / PASS_CELLS)
+
+
+@dataclass
+class _Shape:
+    """What is kept for a function and one shape of its arguments."""
+
+    function: Callable[..., Any]
+    loss: float = 0
+
+    @cached_property
+    def program(self) -> Any:
+        # JAX keeps a function's programs for as long as the function lives, so this one is its own.
+        return jax.jit(partial(self.function))
+
+
+@cache
+def _shapes(function: Callable[..., Any]) -> Callable[[Hashable, Hashable], _Shape]:
+    return lru_cache(KEPT_SHAPES)(lambda static, _: _Shape(partial(function, **dict(static))))
+
+
+@cache
+def _jitted(function: Callable[..., Any], static_names: tuple[str, ...]) -> Any:
+    return jax.jit(function, static_argnames=static_names)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A chosen way to run one function: `give(engine(*take(arguments)))`."""
+
+    function: Any
+    work: Work
+    dtype: np.dtype
+    """That of the caller's floats."""
+    is_traced: bool = False
+    on_cpu: bool = True
+    on_host: bool = False
+    """Whether it takes and returns NumPy arrays, dense and in float64."""
+    in_numpy: _Shape | None = None
+
+    @property
+    def threads(self) -> int:
+        """How many calls are worth making at once."""
+        return CPU_THREADS if self.on_cpu and not (self.is_traced or self.in_numpy) else 1
+
+    def take(self, arguments: Any) -> Any:
+        if not self.on_host:
+            return arguments
+        arguments = jax.tree.map(_on_host, arguments)
+        return jax.tree.map(
+            lambda leaf: DenseTable(leaf.dense()) if isinstance(leaf, SparseTable) else leaf,
+            arguments,
+            is_leaf=_is_table,
+        )
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.in_numpy:
+            # The core relies on infinities and NaN as JAX gives them, silently.
+            with np.errstate(all="ignore"):
+                return self.function(*arguments)
+        if not self.on_host:
+            return self.function(*arguments)
+        with jax.enable_x64(True):
+            return jax.tree.map(np.asarray, self.function(*arguments))
+
+    def ready(self, *arguments: Any) -> Callable[..., Any]:
+        """The call for arguments like these, fit for threads, which lack the caller's JAX settings."""
+        if self.threads == 1:
+            return self
+        x64 = self.on_host or jax.config.values["jax_enable_x64"]
+        with jax.enable_x64(x64):
+            program = self.function.lower(*arguments).compile()
+
+        def call(*arguments: Any) -> Any:
+            with jax.enable_x64(x64):
+                return program(*arguments)
+
+        return call
+
+    def count(self, passes: Any) -> None:
+        """Record the passes that a call made."""
+        if self.in_numpy:
+            self.in_numpy.loss += self.work.loss(float(np.sum(passes)))
+
+    def give(self, results: Any, to_device: bool = True) -> Any:
+        """In the caller's precision."""
+        if not self.on_host:
+            return results
+        with np.errstate(over="ignore"):
+            results = jax.tree.map(partial(_on_host, floats=self.dtype), results)
+        return jax.device_put(results) if to_device else results
+
+
+def choose(
+    function: Callable[..., Any],
+    arguments: tuple,
+    work: Work,
+    compiled: bool | None = None,
+    **static: Hashable,
+) -> Engine:
+    """The engine for `function(*arguments, **static)`. A user's `compiled` overrides the choice."""
+    if compiled is not None and not isinstance(compiled, bool | np.bool_):
+        raise ValueError(f"compiled must be True, False or None, not {compiled!r}")
+    leaves, layout = jax.tree.flatten(arguments)
+    dtype = jax.dtypes.canonicalize_dtype(next(leaf.dtype for leaf in leaves if leaf.dtype.kind == "f"))
+    tables = [leaf for leaf in jax.tree.leaves(arguments, is_leaf=_is_table) if _is_table(leaf)]
+    traced = under_transformation(arguments)
+    on_cpu = jax.default_backend() == "cpu" if traced else all(map(is_on_cpu, leaves))
+    obstacle = "a call under jit, vmap or grad" if traced else work.needs_jax or _obstacle(tables, on_cpu)
+    if compiled is not None and not compiled and obstacle:
+        raise ValueError(f"compiled=False does not work with {obstacle}; leave it out")
+    if traced:
+        return Engine(partial(_jitted(function, tuple(static)), **static), work, dtype, True, on_cpu)
+
+    shape = _shapes(function)(tuple(static.items()), (layout, *((leaf.shape, leaf.dtype) for leaf in leaves)))
+    if compiled is None:
+        is_modest = not obstacle and max(work.cells, *(leaf.size for leaf in leaves)) <= MOST_CELLS
+        if is_modest and shape.loss + work.loss(work.passes) >= COMPILING:
+            shape.loss = math.inf
+            return Engine(shape.program, work, dtype, on_host=True)
+        compiled = not is_modest
+    if compiled:
+        return Engine(shape.program, work, dtype, on_cpu=on_cpu)
+    return Engine(shape.function, work, dtype, on_host=True, in_numpy=shape)
+
+
+def run(function: Callable[..., Any], *arguments: Any, work: Work, **static: Hashable) -> Any:
+    """`function(*arguments, **static)`, as JAX arrays."""
+    engine = choose(function, arguments, work, None, **static)
+    engine.count(work.passes)
+    return engine.give(engine(*engine.take(arguments)))
+
+
+def fetch(function: Callable[..., Any], *arguments: Any, work: Work) -> Any:
+    """As `run`, but as NumPy arrays in float64, for a caller that goes on on the host."""
+    engine = choose(function, arguments, work)
+    engine.count(work.passes)
+    return jax.tree.map(_on_host, engine(*engine.take(arguments)))
+
+
+def under_transformation(*values: Any) -> bool:
+    """Whether a call on these values is traced. Under a caller's `jit`, even one on concrete values is."""
+    return is_traced(*values, jax.device_put(0))
+
+
+def is_on_cpu(array: Any) -> bool:
+    if isinstance(array, jax.Array):
+        return all(device.platform == "cpu" for device in array.devices())
+    return jax.default_backend() == "cpu"
+
+
+def _is_table(node: Any) -> bool:
+    return isinstance(node, DenseTable | SparseTable | ShardedTable)
+
+
+def _obstacle(tables: list[Any], on_cpu: bool) -> str:
+    for table in tables:
+        if isinstance(table, ShardedTable):
+            return "a sharded problem"
+        if isinstance(table, SparseTable) and (
+            math.prod(table.shape) > MOST_SPARSE_CELLS or table.cells.ndim > 1
+        ):
+            return f"a sparse table of over {MOST_SPARSE_CELLS:,} cells"
+    return "" if on_cpu else "an accelerator"
+
+
+def dtype_for(leaf: Any, floats: DTypeLike) -> DTypeLike:
+    return {"f": floats, "i": np.int32}.get(leaf.dtype.kind, leaf.dtype)
+
+
+def _on_host(leaf: Any, floats: DTypeLike = np.float64) -> Any:
+    return np.asarray(leaf, dtype_for(leaf, floats))[()]
