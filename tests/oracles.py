@@ -38,3 +38,10 @@ def rate_and_relevance(table, encoder):
 def objective(table, encoder, lam):
     rate, relevance = rate_and_relevance(table, encoder)
     return lam * relevance - (1 - lam) * rate
+
+
+def assert_fit_for_accelerators(module):
+    """A lowered program calls nothing on the host, and none of its products may round to TF32 or bfloat16."""
+    products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)
+    assert "callback" not in module and "lapack" not in module

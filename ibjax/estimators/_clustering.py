@@ -10,9 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from ibjax.bottleneck.drivers.quantize import quantize
-from ibjax.bottleneck.solvers.hard.exact import MAX_SUBSET_ROWS
 from ibjax.estimators._encoders import one_hot
-from ibjax.estimators._inputs import as_counts, as_seed, bucket, padded
+from ibjax.estimators._inputs import as_counts, as_seed
 from ibjax.numerics.checks import as_count
 
 SMALL_CELLS = 2**16
@@ -106,17 +105,15 @@ class BottleneckClustering(ClusterMixin, BaseEstimator):
         n_rows, n_columns = joint.shape
         table = joint.astype(np.float32)
         if n_rows * n_columns <= SMALL_CELLS or joint.nnz > DENSE_ABOVE * n_rows * n_columns:
-            # The padding keeps the shapes that are solved exactly.
-            height = MAX_SUBSET_ROWS if n_rows <= MAX_SUBSET_ROWS else bucket(n_rows, 128)
-            table = padded(table.toarray(), height, 2 if n_columns <= 2 else bucket(n_columns, 16))
+            table = table.toarray()
         found = quantize(
             table, self.n_clusters, key=as_seed(self.random_state), tol=self.tol, max_steps=self.max_steps
         )
         self.n_steps_ = int(found.steps)
         if not found.converged:
             warnings.warn("rows were still moving; raise max_steps or tol", ConvergenceWarning, stacklevel=3)
-        # Asking for the encoder would compile a second program.
-        decoder = np.asarray(found.decoder, float)[np.asarray(found.cluster_mass) > 0, :n_columns]
+        # Asking a large table for the encoder would compile a second program.
+        decoder = np.asarray(found.decoder, float)[np.asarray(found.cluster_mass) > 0]
         return np.argmax(joint @ np.log(decoder.T + 1e-300), axis=1)
 
     def __sklearn_tags__(self) -> Any:

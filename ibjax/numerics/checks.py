@@ -62,12 +62,17 @@ def float_dtype(*arrays: Any) -> np.dtype:
 def require(name: str, array: Any, good: Any, rule: str) -> Any:
     """`array`, if `good` holds everywhere; the error names the first cell where it does not."""
     if is_traced(array, good):
-        # A product, unlike `where`, makes the gradient NaN too, and not zero.
-        return array * jnp.where(xp.any(~good), jnp.nan, 1)
+        return _spoiled_unless(good, array)
     if not np.all(good):
         cell = tuple(int(index) for index in np.unravel_index(np.argmin(good), np.shape(good)))
         raise ValueError(describe_cell(name, cell, array[cell], rule))
     return array
+
+
+@jax.jit
+def _spoiled_unless(good: Any, array: Any) -> Any:
+    # A product, unlike `where`, makes the gradient NaN too, and not zero.
+    return array * jnp.where(xp.any(~good), jnp.nan, 1)
 
 
 def describe_cell(name: str, cell: tuple[int, ...], value: float, rule: str) -> str:
@@ -95,7 +100,7 @@ def as_stochastic(name: str, value: Any, dtype: np.dtype, needed: Any = True) ->
     sums = array.sum(1)
     good = (abs(sums - 1) <= slack) | ((sums == 0) & namespace(needed).logical_not(needed))
     if is_traced(array, good):
-        return (array * jnp.where(good.all(), 1, jnp.nan)).astype(dtype)
+        return _spoiled_unless(good, array).astype(dtype)
     if not good.all():
         row = int(np.argmin(good))
         transposed = np.all(abs(array.sum(0) - 1) <= slack)

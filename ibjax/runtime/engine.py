@@ -7,7 +7,7 @@ would have repaid the compiler. Passes are counted and never timed, so a script 
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -22,10 +22,10 @@ from ibjax.tables.sparse import SparseTable
 
 COMPILING = 40_000
 """What compiling costs, in passes over a tiny table."""
-PASS_CELLS = 2**14
-"""A pass over this many encoder entries loses twice as much in NumPy as one over a tiny table."""
+PASS_CELLS = 2**13
+"""A pass over this many entries loses twice as much in NumPy as one over a tiny table."""
 MOST_CELLS = 2**24
-"""NumPy holds whole arrays, in float64, where compiled code works in blocks."""
+"""The largest array that NumPy may make. It holds them whole, where compiled code works in blocks."""
 MOST_SPARSE_CELLS = 2**18
 """A sparse table of at most this size is worked on as a dense one."""
 KEPT_SHAPES = 12
@@ -38,15 +38,17 @@ class Work(NamedTuple):
     """What a call is expected to take."""
 
     cells: int
-    """The entries of the largest array that a pass can make."""
+    """The entries that a pass computes."""
     passes: float = 1
-    live_share: float = 1
-    """The share of those entries that a pass is likely to make."""
+    peak: int = 0
+    """The entries of the largest array in any pass, if that is more."""
+    can_repay: bool = True
+    """False where compiled code would be no faster."""
     needs_jax: str = ""
     """What rules NumPy out, if anything does."""
 
     def loss(self, passes: float) -> float:
-        return passes * (1 + self.live_share * self.cells / PASS_CELLS)
+        return self.can_repay * passes * (1 + self.cells / PASS_CELLS)
 
 
 @dataclass
@@ -68,23 +70,29 @@ def _shapes(function: Callable[..., Any]) -> Callable[[Hashable, Hashable], _Sha
 
 
 @cache
-def _jitted(function: Callable[..., Any], static_names: tuple[str, ...]) -> Any:
-    return jax.jit(function, static_argnames=static_names)
+def _traceable(function: Callable[..., Any], static: tuple) -> _Shape:
+    """One for all shapes: the caller's own `jit` keeps the programs."""
+    return _Shape(partial(function, **dict(static)))
 
 
 @dataclass(frozen=True)
 class Engine:
     """A chosen way to run one function: `give(engine(*take(arguments)))`."""
 
-    function: Any
+    shape: _Shape
     work: Work
     dtype: np.dtype
     """That of the caller's floats."""
-    is_traced: bool = False
-    on_cpu: bool = True
+    is_traced: bool
+    on_cpu: bool
     on_host: bool = False
-    """Whether it takes and returns NumPy arrays, dense and in float64."""
-    in_numpy: _Shape | None = None
+    """Whether it takes and returns NumPy arrays, dense and in float64, even if it compiles."""
+    patience: float = 0
+    """The loss up to which it runs in NumPy. It may pass that in the middle of a sweep."""
+
+    @property
+    def in_numpy(self) -> bool:
+        return self.shape.loss < self.patience
 
     @property
     def threads(self) -> int:
@@ -105,19 +113,17 @@ class Engine:
         if self.in_numpy:
             # The core relies on infinities and NaN as JAX gives them, silently.
             with np.errstate(all="ignore"):
-                return self.function(*arguments)
+                return self.shape.function(*arguments)
         if not self.on_host:
-            return self.function(*arguments)
+            return self.shape.program(*arguments)
         with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, self.function(*arguments))
+            return jax.tree.map(np.asarray, self.shape.program(*arguments))
 
-    def ready(self, *arguments: Any) -> Callable[..., Any]:
-        """The call for arguments like these, fit for threads, which lack the caller's JAX settings."""
-        if self.threads == 1:
-            return self
+    def for_threads(self, *arguments: Any) -> Callable[..., Any]:
+        """The compiled call for arguments like these. A new thread lacks the caller's JAX settings."""
         x64 = self.on_host or jax.config.values["jax_enable_x64"]
         with jax.enable_x64(x64):
-            program = self.function.lower(*arguments).compile()
+            program = self.shape.program.lower(*arguments).compile()
 
         def call(*arguments: Any) -> Any:
             with jax.enable_x64(x64):
@@ -127,8 +133,8 @@ class Engine:
 
     def count(self, passes: Any) -> None:
         """Record the passes that a call made."""
-        if self.in_numpy:
-            self.in_numpy.loss += self.work.loss(float(np.sum(passes)))
+        if self.patience == COMPILING and self.in_numpy:
+            self.shape.loss += self.work.loss(float(np.sum(passes)))
 
     def give(self, results: Any, to_device: bool = True) -> Any:
         """In the caller's precision."""
@@ -158,18 +164,17 @@ def choose(
     if compiled is not None and not compiled and obstacle:
         raise ValueError(f"compiled=False does not work with {obstacle}; leave it out")
     if traced:
-        return Engine(partial(_jitted(function, tuple(static)), **static), work, dtype, True, on_cpu)
+        return Engine(_traceable(function, tuple(static.items())), work, dtype, traced, on_cpu)
 
     shape = _shapes(function)(tuple(static.items()), (layout, *((leaf.shape, leaf.dtype) for leaf in leaves)))
-    if compiled is None:
-        is_modest = not obstacle and max(work.cells, *(leaf.size for leaf in leaves)) <= MOST_CELLS
-        if is_modest and shape.loss + work.loss(work.passes) >= COMPILING:
-            shape.loss = math.inf
-            return Engine(shape.program, work, dtype, on_host=True)
-        compiled = not is_modest
-    if compiled:
-        return Engine(shape.program, work, dtype, on_cpu=on_cpu)
-    return Engine(shape.function, work, dtype, on_host=True, in_numpy=shape)
+    chosen = Engine(shape, work, dtype, traced, on_cpu)
+    if compiled is not None:
+        return chosen if compiled else replace(chosen, on_host=True, patience=math.inf)
+    if obstacle or max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS:
+        return chosen
+    if shape.loss + work.loss(work.passes) >= COMPILING:
+        shape.loss = COMPILING
+    return replace(chosen, on_host=True, patience=COMPILING)
 
 
 def run(function: Callable[..., Any], *arguments: Any, work: Work, **static: Hashable) -> Any:

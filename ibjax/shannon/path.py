@@ -58,7 +58,7 @@ def default_max_steps(state_size: int) -> int:
 def work_of(cells: int, state_size: int) -> Work:
     """Of one target, where a pass makes `cells` entries."""
     if state_size <= direct.MAX_SIZE:
-        return Work(max(cells, state_size**2), USUAL_DIRECT_STEPS)
+        return Work(cells, USUAL_DIRECT_STEPS, state_size**2)
     return Work(cells, USUAL_PRODUCTS)
 
 

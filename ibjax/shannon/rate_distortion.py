@@ -95,7 +95,7 @@ def rate_distortion(
     name = given[0] if given else "distortion"
     value = as_targets(name, asked[name], loss.dtype, signed=name == "distortion") if given else None
     n_maps = shape[0] ** shape[1]
-    work = work_of(source.shape[0] * n_maps, n_maps * shape[1])
+    work = work_of(max(source.shape[0], len(loss) * shape[1]) * n_maps, n_maps * shape[1])
     losses, least, slack, valid = engine.run(_prepare, source, loss, work=work._replace(passes=1))
     if not is_traced(least) and float(least) == np.inf:
         row = np.argmax(np.asarray(losses.joint).any(1) & ~np.asarray(losses.allowed).any(1))

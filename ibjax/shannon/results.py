@@ -59,9 +59,11 @@ def over_targets(
             lax.map(lambda target: way(target, *inputs), targets) if targets.ndim else way(targets, *inputs)
         )
     targets, inputs = way.take((np.asarray(targets), inputs))
-    points = [jax.device_get(way(target, *inputs)) for target in targets.ravel()]
+    points = []
+    for target in targets.ravel():
+        points.append(jax.device_get(way(target, *inputs)))
+        way.count(points[-1].steps)
     found = jax.tree.map(lambda *leaves: np.stack(leaves).reshape(targets.shape + leaves[0].shape), *points)
-    way.count(found.steps)
     return jax.device_put(way.give(found, to_device=False))
 
 

@@ -49,26 +49,26 @@ SEEDED = {
 
 @pytest.mark.parametrize("name", TABLES)
 @pytest.mark.parametrize("solver", [None, ibjax.BlahutArimoto()], ids=["search", "direct"])
-def test_small_tables(name, solver):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_small_tables(name, solver, compiled):
     table, points = TABLES[name]
     for beta, *expected in points:
-        found = ibjax.solve(padded(table), beta=beta, solver=solver)
+        found = ibjax.solve(padded(table), beta=beta, solver=solver, compiled=compiled)
         assert found.converged
         np.testing.assert_allclose([found.rate, found.relevance, found.objective], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_small_tables_in_float32(name):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_small_tables_in_float32(name, compiled):
     table, points = TABLES[name]
     for beta, *_, expected in points:
-        found = ibjax.solve(padded(table).astype(np.float32), beta=beta)
+        found = ibjax.solve(padded(table).astype(np.float32), beta=beta, compiled=compiled)
         assert found.converged and found.objective.dtype == np.float32
         assert found.objective == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "shape", [*list(SEEDED)[:2], *(pytest.param(s, marks=pytest.mark.slow) for s in list(SEEDED)[2:])]
-)
+@pytest.mark.parametrize("shape", SEEDED)
 def test_seeded_optima_from_any_key(shape):
     table, (critical, optima) = seeded(1, shape), SEEDED[shape]
     assert ibjax.critical_lambda(table) == pytest.approx(critical, abs=1e-6)

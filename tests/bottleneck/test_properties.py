@@ -68,12 +68,14 @@ def test_the_figures_are_those_of_the_encoder_and_within_their_bounds(solver, ta
     assert 0 <= found.relevance <= min(found.rate, information + 1e-12)
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
 @quick
-@given(tables(), st.floats(0.5, 0.999), seeds)
-def test_the_gap_covers_what_a_solver_missed(solver, table, lam, key):
-    local, best = ibjax.solve(table, lam, solver=solver, key=key), ibjax.solve(table, lam)
-    assert local.objective - 1e-8 <= best.objective <= local.objective + local.gap + 1e-8
+@given(table=tables(), lam=st.floats(0.5, 0.999), key=seeds)
+def test_the_gap_reaches_the_concave_envelope_and_so_does_the_search(envelope, table, lam, key):
+    best = envelope(table, lam)
+    found = [ibjax.solve(table, lam, solver=solver, key=key) for solver in SOLVERS]
+    assert found[0].objective >= best - 1e-8
+    assert all(own.objective + own.gap >= best - 1e-8 for own in found)
+    assert all(own.objective <= found[0].objective + 1e-8 <= own.objective + own.gap + 2e-8 for own in found)
 
 
 @quick

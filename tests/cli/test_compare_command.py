@@ -3,7 +3,6 @@ import pytest
 RACE = "compare --example binary --solver search --beta 2 5 --starts 2 --max-steps 200"
 
 
-@pytest.mark.slow
 def test_it_prints_a_row_for_each_point_and_draws(ibjax_command, tmp_path):
     rows = ibjax_command(f"{RACE} --format json --plot race.png").json
     assert [row["lam"] for row in rows] == pytest.approx([2 / 3, 5 / 6])

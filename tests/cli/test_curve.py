@@ -124,7 +124,6 @@ def test_rates_and_relevances_lie_on_the_closed_form(ibjax_command):
         assert saved.labels.x == ("0", "1") and float(saved.encoder.max()) == pytest.approx(0.8, abs=1e-5)
 
 
-@pytest.mark.slow
 def test_alpha_0_jumps_from_nothing_to_everything(ibjax_command):
     # One bit of H(U) buys 1 - h(0.1) = 0.531 bits, which pays from beta = 1.883.
     points = ibjax_command("curve --example binary --alpha 0 --beta 1.8 2 --format json").json

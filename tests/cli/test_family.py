@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.bottleneck.hard.brute_force import best_hard_objective
+from tests.bottleneck.solvers.hard.brute_force import best_hard_objective
 from tests.oracles import binary_entropy as h
 from tests.oracles import seeded
 

@@ -44,7 +44,7 @@ def four_devices(counts, small, encoder, betas):
     bad = jax.jit(lambda table: ibjax.critical_lambda(Problem.from_joint(table).shard()))
     exported = jax.export.export(jax.jit(rate), platforms=["cuda", "tpu"])(counts, betas[0])
     return {
-        "exported": (exported.platforms, exported.nr_devices),
+        "exported": exported.mlir_module(),
         "shard shapes": [shard.data.shape for shard in dense.table.parts.cells.addressable_shards],
         "joints": [dense.joint, sparse.shard().joint],
         "gradient": jax.jit(jax.value_and_grad(rate, (0, 1)))(counts, betas[0]),

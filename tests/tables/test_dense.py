@@ -4,9 +4,10 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import ibjax
+from ibjax.tables import kernel
 from ibjax.tables.dense import DenseTable
 
 
@@ -20,7 +21,26 @@ def test_a_step_across_uneven_blocks_matches_numpy(n_rows, dtype, atol):
     encoder = softmax(5 * conditional[:, :3], axis=1)
     state = joint.T @ encoder
     wanted = softmax(conditional @ (np.log(state.sum(0)) + 9 * np.log(state / state.sum(0))), axis=1)
-    assert_allclose(ibjax.step(joint.astype(dtype), encoder, 0.9), wanted, atol=atol)
+    assert_allclose(jax.jit(ibjax.step)(joint.astype(dtype), encoder, 0.9), wanted, atol=atol)
+
+
+def test_a_softmax_over_rows_is_the_same_across_blocks():
+    # The blocks' largest scores differ by hundreds, in both directions.
+    rng = np.random.default_rng(0)
+    joint, scores = rng.dirichlet(np.ones(3 * 2051)).reshape(-1, 3, 1), rng.normal(size=(2051, 3))
+    scores += np.arange(2051)[:, None] * [0.5, 0, -0.5]
+
+    @jax.jit
+    def run(table, scores):
+        rows = table.rows()
+        return kernel.softmax_over_rows(
+            rows, lambda block, own: own + kernel.log_mass(block)[:, None], rows.pad(scores)
+        )
+
+    total, log_norm = run(DenseTable(joint), scores)
+    logits = scores + np.log(joint.sum(1))
+    assert_allclose(total, (joint[..., 0] / joint.sum(1)).T @ softmax(logits, axis=0), atol=1e-12)
+    assert_allclose(log_norm, logsumexp(logits, axis=0), atol=1e-10)
 
 
 def test_a_tall_solve_holds_one_copy_of_the_table_and_no_encoder():

@@ -15,6 +15,7 @@ from scipy.sparse import coo_array
 
 import ibjax
 from ibjax import Problem
+from tests.oracles import assert_fit_for_accelerators
 
 # 67 rows are 17 + 17 + 17 + 16 on four devices, and 21 + 20 + 13 + 13 in the two processes.
 rng = np.random.default_rng(0)
@@ -102,7 +103,8 @@ def test_the_search_agrees_with_rows_and_lam_both_sharded(four):
 
 
 def test_a_sharded_solve_lowers_for_gpu_and_tpu(four):
-    assert four["exported"] == (("cuda", "tpu"), 4)
+    assert_fit_for_accelerators(four["exported"])
+    assert "mhlo.num_partitions = 4" in four["exported"] and "all_reduce" in four["exported"]
 
 
 def test_progress_is_reported_after_each_turn(four):

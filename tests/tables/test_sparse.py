@@ -63,8 +63,8 @@ def test_products_and_entropies_match_numpy(shape, filled, n_blocks):
     [
         ibjax.ClusterSearch(),
         ibjax.BlahutArimoto(),
-        pytest.param(ibjax.BlahutArimoto("paper"), marks=pytest.mark.slow),
-        pytest.param(ibjax.GradientDescent(optax.adam(0.1)), marks=pytest.mark.slow),
+        ibjax.BlahutArimoto("paper"),
+        ibjax.GradientDescent(optax.adam(0.1)),
     ],
     ids=["search", "direct", "paper", "adam"],
 )
@@ -72,16 +72,14 @@ def test_every_solver_agrees_with_the_dense_table(solver):
     counts = counts_of((8, 3, 2))
     # Over thousands of steps, Adam magnifies a difference in rounding.
     steps = 60 if isinstance(solver, ibjax.GradientDescent) else None
-    found, wanted = (
-        ibjax.solve(table, beta=6, solver=solver, max_steps=steps) for table in (coo_array(counts), counts)
-    )
+    found = ibjax.solve(coo_array(counts), beta=6, solver=solver, max_steps=steps, compiled=True)
+    wanted = ibjax.solve(counts, beta=6, solver=solver, max_steps=steps)
     assert wanted.relevance > 0.1
     assert found.status == wanted.status
     for name in ("rate", "relevance", "objective", "encoder"):
         assert_allclose(getattr(found, name), getattr(wanted, name), atol=1e-7, err_msg=name)
 
 
-@pytest.mark.slow
 def test_evaluate_step_and_critical_lambda_agree_across_blocks():
     counts = counts_of((41, 3, 2))
     problem = in_blocks(counts, 13)
@@ -93,7 +91,8 @@ def test_evaluate_step_and_critical_lambda_agree_across_blocks():
         lambda table: ibjax.step(table, encoder, 0.9, rule="paper"),
         ibjax.critical_lambda,
     ):
-        jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-12), call(problem), call(counts))
+        for found in (jax.jit(call)(problem), call(problem)):
+            jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-12), found, call(counts))
 
 
 def test_the_gradient_in_the_stored_cells_matches_finite_differences():

@@ -50,17 +50,26 @@ def _follow(known: Fields, table: Table, tradeoff: Tradeoff, outcome: Outcome, s
 @_follow.defjvp
 def _follow_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
     known, table, tradeoff, outcome, status = primals
-    again = partial(_report_again, outcome=outcome, status=status, decoder_shape=known["decoder"].shape)
     # The values stay those of the solve, whichever way it ran.
-    return _follow(*primals), jax.jvp(again, (table, tradeoff), tangents[1:3])[1]
+    return _follow(*primals), _changes(
+        (table, tradeoff), tangents[1:3], outcome, status, known["decoder"].shape
+    )
 
 
 @jax.jit(static_argnames="decoder_shape")
+def _changes(inputs: Any, changes: Any, outcome: Outcome, status: Array, decoder_shape: tuple) -> Fields:
+    """The change of each field, given those of the table and the trade-off."""
+    again = partial(_report_again, outcome=outcome, status=status, decoder_shape=decoder_shape)
+    # With the checkpoint, reverse mode compiles one program and not two.
+    return jax.checkpoint(lambda inputs, changes: jax.jvp(again, inputs, changes)[1])(inputs, changes)
+
+
 def _report_again(
     table: Table, tradeoff: Tradeoff, outcome: Outcome, status: Array, decoder_shape: tuple
 ) -> Fields:
     if status.ndim:
-        return lax.map(lambda own: _report_again(table, *own, decoder_shape[1:]), (tradeoff, outcome, status))
+        one = partial(_report_again, table, decoder_shape=decoder_shape[1:])
+        return lax.map(lambda own: one(*own), (tradeoff, outcome, status))
 
     # Bad input must not pass for a zero derivative. A product, unlike `where`, carries NaN both ways.
     def spoil(leaf: Array) -> Array:

@@ -16,20 +16,10 @@ from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status, status_of
-from ibjax.runtime.engine import Work
 from ibjax.tables.base import Table
 
 NOTICEABLE_GAP = 1e-5
 """However loose the tolerance, a gap this large shows that a full set of clusters is too few."""
-LIKELY_CLUSTERS = 48
-"""About how wide the search's passes are on a large table, its probes included."""
-
-
-def work_of(table: Table, options: Options, n_points: int = 1) -> Work:
-    solver, (n_rows, n_labels, n_tasks) = options.solver, table.shape
-    live_share = min(1, LIKELY_CLUSTERS / options.n_clusters) if solver.continues else 1
-    cells = (n_rows + n_labels * n_tasks) * options.n_clusters
-    return Work(cells, n_points * solver.usual_steps, live_share, "an optax optimiser" * solver.needs_jax)
 
 
 def solve_point(table: Table, tradeoff: Tradeoff, options: Options) -> tuple[Solution, Outcome]:

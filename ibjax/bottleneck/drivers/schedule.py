@@ -16,15 +16,16 @@ import numpy as np
 from jax import lax
 
 from ibjax.bottleneck.drivers.lanes import gathered, n_copies, solve_lanes
-from ibjax.bottleneck.drivers.point import solve_point, work_of
+from ibjax.bottleneck.drivers.point import solve_point
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
 from ibjax.numerics import xp
+from ibjax.numerics.checks import is_traced
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
-from ibjax.runtime.engine import Engine
+from ibjax.runtime.engine import Engine, Work
 from ibjax.tables.base import Table
 from ibjax.tables.sharded import ShardedTable
 
@@ -44,9 +45,7 @@ def solve_one(
     n_expected: int = 1,
 ) -> tuple[Solution, Outcome]:
     """`solve_point`, as JAX arrays. A caller that will ask for more points says about how many."""
-    way = engine.choose(
-        solve_point, (table, tradeoff, options), work_of(table, options, n_expected), compiled
-    )
+    way = engine.choose(solve_point, (table, tradeoff, options), _work(table, options, n_expected), compiled)
     solution, outcome = way(*way.take((table, tradeoff, options)))
     way.count(solution.steps)
     return way.give(solution._shaped(has_side)), way.give(outcome, to_device=False)
@@ -68,9 +67,10 @@ def solve_points(
         cells = options.n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2])
         by_turns = is_sharded or jax.default_backend() == "cpu"
         lanes = 1 if by_turns else max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells))
+    tradeoff = tradeoff if is_traced(tradeoff) else jax.device_get(tradeoff)
     width = min(lanes, n_points) * n_copies(table)
     # One lane has no axis, so it shares its compiled code with `solve`.
-    axis, work = (width,) if width > 1 else (), work_of(table, options, n_points)
+    axis, work = (width,) if width > 1 else (), _work(table, options, n_points)
     state, is_trivial = (
         xp.broadcast_to(part, axis + part.shape) for part in (options.state, options.is_trivial)
     )
@@ -88,6 +88,12 @@ def solve_points(
 
     table, tradeoff, options = turn.take((table, tradeoff, options))
     return _from_host(turn, table, tradeoff, options, (groups, *axis), report, kept)
+
+
+def _work(table: Table, options: Options, n_points: int) -> Work:
+    n_rows, n_labels, n_tasks = table.shape
+    work = options.solver._usual_work(n_rows, n_labels * n_tasks, options.n_clusters)
+    return work._replace(passes=n_points * work.passes)
 
 
 def _deal(tradeoff: Tradeoff, chains: tuple[int, ...]) -> tuple[Tradeoff, Any]:
@@ -139,7 +145,7 @@ def _from_host(
     """One call for each turn, so that progress shows and Ctrl-C is heard between them."""
     n_points, n_groups = len(tradeoff.lam), chains[0]
     dealt, order = _deal(tradeoff, chains)
-    call = turn.ready(table, Tradeoff(*(part[0, 0] for part in dealt)), first) if n_groups > 1 else turn
+    call = turn.for_threads(table, Tradeoff(*(part[0, 0] for part in dealt)), first) if n_groups > 1 else turn
     results: list[Any] = []
     finished, stop, lock = [0] * n_groups, threading.Event(), threading.Lock()
 
@@ -152,11 +158,9 @@ def _from_host(
             solution, outcome = jax.tree.map(np.asarray, gathered(table, solved))
             leaves, layout = jax.tree.flatten(kept(solution, outcome))
             with lock:
-                if not results:
-                    shapes = ((n_points + 1, *leaf.shape[places.ndim :]) for leaf in leaves)
-                    results.extend(
-                        map(np.empty, shapes, (engine.dtype_for(leaf, turn.dtype) for leaf in leaves))
-                    )
+                for leaf in leaves[len(results) :]:
+                    shape = (n_points + 1, *leaf.shape[places.ndim :])
+                    results.append(np.empty(shape, engine.dtype_for(leaf, turn.dtype)))
             for result, leaf in zip(results, leaves, strict=True):
                 result[places] = leaf
             options = _following(options, solution, outcome)

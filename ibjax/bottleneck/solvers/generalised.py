@@ -12,6 +12,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import TINY_ALPHA, as_alpha
+from ibjax.bottleneck.solvers.hard.partition import work_of_moves
 from ibjax.bottleneck.solvers.hard.planting import planting
 from ibjax.bottleneck.solvers.hard.search import best_partition, by_falling_mass
 from ibjax.bottleneck.solvers.hopping import Trial, hop
@@ -21,6 +22,9 @@ from ibjax.bottleneck.solvers.settling import settle
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import is_traced
+from ibjax.runtime.engine import Work
+
+USUAL_STEPS = 3000
 
 
 def solver_for(solver: Any, alpha: Any) -> Any:
@@ -32,8 +36,11 @@ def solver_for(solver: Any, alpha: Any) -> Any:
 @dataclass(frozen=True)
 class _GeneralisedSearch(Solver):
     default_max_steps: ClassVar[int] = ClusterSearch.default_max_steps
-    usual_steps: ClassVar[int] = 3000
     continues: ClassVar[bool] = True
+
+    def _usual_work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
+        work = work_of_moves(n_rows, n_columns, n_clusters, USUAL_STEPS)
+        return work._replace(peak=max(work.peak, super()._usual_work(n_rows, n_columns, n_clusters).peak))
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         limits, is_plain = options.limits, rule.alpha == 1

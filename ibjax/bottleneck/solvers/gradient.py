@@ -16,6 +16,7 @@ from ibjax.fixed_point.loop import Ended, Iterate, iterate
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow
 from ibjax.numerics.safe import LN2, epsilon, normalise, safe_log
+from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
@@ -42,7 +43,6 @@ class GradientDescent(Solver):
 
     optimizer: Any
     default_max_steps: ClassVar[int] = 20_000
-    needs_jax: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_optimizer(self.optimizer)
@@ -50,6 +50,9 @@ class GradientDescent(Solver):
     @property
     def _carries_encoder(self) -> bool:
         return True
+
+    def _usual_work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
+        return Work(n_rows * n_clusters, needs_jax="an optax optimiser")
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         limits, rows = options.limits, rule.source.rows

@@ -7,9 +7,13 @@ from typing import ClassVar, NamedTuple
 import jax
 from jax import Array
 
+from ibjax.bottleneck.gap.starts import probe_counts
 from ibjax.bottleneck.model.rule import DirectRule, count_live
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics import xp
+from ibjax.runtime.engine import Work
+
+USUAL_STEPS = 100
 
 
 @jax.tree_util.register_dataclass
@@ -56,11 +60,8 @@ class Solver(ABC):
     """A frozen dataclass, since compiled code is specialised to it."""
 
     default_max_steps: ClassVar[int]
-    usual_steps: ClassVar[int] = 300
-    """Roughly what a point takes, for the choice between NumPy and the compiler."""
     continues: ClassVar[bool] = False
     """Whether a sweep should pass each point's state on to the next."""
-    needs_jax: ClassVar[bool] = False
 
     @property
     def _carries_encoder(self) -> bool:
@@ -70,6 +71,11 @@ class Solver(ABC):
     @property
     def _starts_from_encoder(self) -> bool:
         return self._carries_encoder
+
+    def _usual_work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
+        """Of one point."""
+        widest = max(n_clusters, sum(probe_counts(n_rows, n_clusters)))
+        return Work((n_rows + n_columns) * n_clusters, USUAL_STEPS, (n_rows + n_columns + widest) * widest)
 
     @abstractmethod
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome: ...

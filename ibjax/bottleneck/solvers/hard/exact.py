@@ -35,7 +35,7 @@ def best_subsets(rule: DirectRule, width: int) -> Array:
     alone = worth(states, rule.beta)
 
     # Every pair of disjoint subsets: each row is in the first, in the second, or in neither.
-    first = second = subsets[:1]
+    first = second = xp.zeros_like(subsets, shape=1)
     for row in range(n_rows):
         first, second = (
             xp.concatenate([first, first + 2**row, first]),

@@ -15,11 +15,13 @@ from ibjax.fixed_point.update import Limits
 from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed, uniform
 from ibjax.numerics.safe import LN2, epsilon, floor, normalise, safe_log
+from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
 SLOTS_AT_ONCE = 32
 """Moves are priced for this many clusters at a time, so that the unused slots cost little."""
+PASSES_A_PRICING = 3
 LEAST_SHARE = 1e-3
 """Of the rows that gain by moving. Below it, only the best one moves."""
 
@@ -42,6 +44,12 @@ class Partition(NamedTuple):
         weights = kernel.flat(rule.weights(state))
         _, labels = rule.source.rows.scan(lambda block: (None, xp.argmax(block.average(weights), 1)))
         return cls.of(rule, labels, state.shape[-1])
+
+
+def work_of_moves(n_rows: int, n_columns: int, n_clusters: int, passes: int) -> Work:
+    """Moves are priced cell by cell."""
+    cells = n_rows * n_columns * min(n_clusters, SLOTS_AT_ONCE)
+    return Work(cells // PASSES_A_PRICING, passes, max(cells, (n_rows + n_columns + n_clusters) * n_clusters))
 
 
 def _worth_terms(state: Array, beta: Array) -> Array:

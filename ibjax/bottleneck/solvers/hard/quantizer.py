@@ -9,11 +9,14 @@ from jax import Array
 from ibjax.bottleneck.model.rule import DirectRule, is_live
 from ibjax.bottleneck.solvers.hard import exact
 from ibjax.bottleneck.solvers.hard.annealing import anneal
-from ibjax.bottleneck.solvers.hard.partition import Partition, merged
+from ibjax.bottleneck.solvers.hard.partition import Partition, merged, work_of_moves
 from ibjax.bottleneck.solvers.hard.search import best_partition, by_falling_mass
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
+from ibjax.runtime.engine import Work
+
+USUAL_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class Quantizer(Solver):
     """At λ = 1 the rule's β is large but finite, which breaks ties in favour of fewer clusters."""
 
     default_max_steps: ClassVar[int] = 100_000
+
+    def _usual_work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
+        return work_of_moves(n_rows, n_columns, n_clusters, 1 if n_columns == 2 else USUAL_STEPS)
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         source, width, limits = rule.source, options.n_clusters, options.limits

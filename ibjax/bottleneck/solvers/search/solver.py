@@ -16,6 +16,7 @@ from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed
 from ibjax.numerics.safe import LN2
+from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
 
 QUICK_GROWTH = 64
@@ -30,6 +31,8 @@ HOP_WORK, MOST_PATIENCE = 3e7, 128
 """At a limit on clusters, √(HOP_WORK / the multiplications in a pass) hops may fail, up to the most."""
 FIRST_STEPS, STEPS_A_HOP = 300, 25
 """Soft encoders are slow to settle and have few local optima, so hops also have a budget of steps."""
+USUAL_CLUSTERS, IDLE_CELLS = 64, 2**19
+"""Past this many slots most are empty, and in a pass this large they cost compiled code all that it gains."""
 TILE = 16
 """Matrix products work on this many columns at a time, so a width in between costs as much as the next."""
 
@@ -49,6 +52,12 @@ class ClusterSearch(Solver):
 
     default_max_steps: ClassVar[int] = 50_000
     continues: ClassVar[bool] = True
+
+    def _usual_work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
+        work = super()._usual_work(n_rows, n_columns, n_clusters)
+        if n_clusters <= USUAL_CLUSTERS:
+            return work
+        return work._replace(cells=(n_rows + n_columns) * USUAL_CLUSTERS, can_repay=work.cells <= IDLE_CELLS)
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         limits, given = options.limits, options.state

@@ -138,7 +138,6 @@ def test_rows_of_tiny_mass_do_not_spoil_the_proof(given):
     assert ibjax.certify(table, given(encoder, 0.999)).proved
 
 
-@pytest.mark.slow
 def test_a_float32_solution_is_proved_without_x64():
     with jax.enable_x64(False):
         table = seeded(1, (4, 3, 2))

@@ -75,7 +75,6 @@ def test_one_step_is_the_optimisers_alone():
     np.testing.assert_allclose(found.encoder, expected / expected.sum(1, keepdims=True), rtol=1e-2)
 
 
-@pytest.mark.slow
 def test_a_line_search_in_float32_under_jit_and_vmap_over_lambda_and_learning_rate():
     def run(beta, rate):
         solver = ibjax.GradientDescent(optax.lbfgs(rate))

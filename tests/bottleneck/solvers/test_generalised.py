@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ibjax
-from tests.bottleneck.hard.brute_force import best_hard_objective
+from tests.bottleneck.solvers.hard.brute_force import best_hard_objective
 from tests.oracles import binary_entropy, entropy, objective, padded, seeded
 
 SHAPE = (16, 3, 2)

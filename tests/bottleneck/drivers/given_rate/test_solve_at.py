@@ -105,7 +105,6 @@ def test_an_independent_label_spends_no_rate():
         ibjax.solve_at_relevance(table, 1e-6)
 
 
-@pytest.mark.slow
 def test_the_end_of_the_curve_may_need_a_random_encoder():
     """Orlitsky and Roche's example: X and Z are two of three cards, and Y says which is higher.
 
@@ -169,7 +168,6 @@ def test_dependent_clusters_are_dropped_at_no_loss():
 
 
 @jax.enable_x64(False)
-@pytest.mark.slow
 def test_float32_meets_its_goal_as_reported():
     table = padded(TRIANGLE).astype(np.float32)
     found = ibjax.solve_at_rate(table, 0.05)
@@ -179,7 +177,6 @@ def test_float32_meets_its_goal_as_reported():
     assert float(ibjax.solve_at_relevance(table, 0.3).relevance) >= 0.3
 
 
-@pytest.mark.slow
 def test_a_tall_sparse_table_keeps_its_labels(binary):
     labels = ibjax.Labels(x=range(100))
     problem = ibjax.Problem.from_joint(scipy.sparse.csr_array(np.tile(binary.table, (50, 1)))).with_labels(

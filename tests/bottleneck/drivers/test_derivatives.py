@@ -116,7 +116,6 @@ def test_at_lambda_one_the_hard_encoder_stays_put(seed):
     [LOCAL, ibjax.BlahutArimoto("paper"), ibjax.GradientDescent(optax.amsgrad(0.3))],
     ids=["direct", "paper", "gradient"],
 )
-@pytest.mark.slow
 def test_every_solver_with_duplicate_and_empty_clusters(solver):
     case = first_case()
     best = case.solve(STILL)
@@ -141,7 +140,6 @@ def test_every_solver_with_duplicate_and_empty_clusters(solver):
     np.testing.assert_allclose(change.decoder[: used + 1], expected["decoder"][[*range(used), 0]], atol=1e-5)
 
 
-@pytest.mark.slow
 def test_random_starts_leave_duplicates_that_do_no_harm_in_float32():
     for case in itertools.islice(seeded_cases(), 10):
         options = {"solver": LOCAL, "key": 1}
@@ -179,7 +177,6 @@ def test_bad_input_gives_nan_and_not_a_zero_gradient(cell, lam):
     assert all(np.isnan(part).all() for part in whole_gradient(table, lam))
 
 
-@pytest.mark.slow
 def test_the_lazy_encoder_of_a_tall_table_by_the_matrix_free_solve():
     case, options = random_case(3, (2100, 6, 2)), {"solver": LOCAL, "n_clusters": 6, "key": 0}
     found = case.solve(STILL, **options)
@@ -187,7 +184,6 @@ def test_the_lazy_encoder_of_a_tall_table_by_the_matrix_free_solve():
     check(partial(case.outputs, **options))
 
 
-@pytest.mark.slow
 def test_a_sparse_table_has_the_gradient_of_its_dense_form():
     table = random_case(1).table
 

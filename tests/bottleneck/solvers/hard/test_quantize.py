@@ -8,7 +8,7 @@ import ibjax
 from ibjax import Status, quantize
 from ibjax.bottleneck.model.rule import DirectRule, Source
 from ibjax.bottleneck.solvers.hard.partition import Partition, best_moves
-from tests.bottleneck.hard.brute_force import best_hard_objective
+from tests.bottleneck.solvers.hard.brute_force import best_hard_objective
 from tests.oracles import entropy, objective, padded, rate_and_relevance, seeded
 
 FEW, MANY, BINARY = (8, 3, 2), (40, 3, 2), (2000, 2)
@@ -77,11 +77,12 @@ def test_moves_are_priced_exactly_across_many_slots():
         assert gain[x] == 0 or target[x] == np.argmax(gains)
 
 
-def test_a_sixteen_level_gaussian_quantiser():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_sixteen_level_gaussian_quantiser(compiled):
     sigma = 0.1**0.5
     edge = 1 + stats.norm.isf(1e-12) * sigma
     table = stats.norm.pdf(np.linspace(-edge, edge, 2000)[:, None], [-1, 1], sigma)
-    found = quantize(table, 16)
+    found = quantize(table, 16, compiled=compiled)
     assert found.relevance + found.gap == pytest.approx(0.99675633, abs=1e-8)
     assert found.relevance == pytest.approx(0.99671172, abs=1e-8)
     assert found.n_active == 16 and (np.diff(np.asarray(found.encoder).argmax(1)) >= 0).all()
@@ -102,12 +103,11 @@ def test_binary_labels_against_the_plain_dynamic_programme(seed):
     assert quantize(table, 16).risk == pytest.approx(least[-1], abs=1e-12)
 
 
-@pytest.mark.slow
 def test_a_sparse_table_in_float32_recovers_planted_clusters():
     rng, planted = np.random.default_rng(0), np.arange(300) % 4
     topics = rng.dirichlet(np.full(200, 0.1), 4)
     counts = np.array([rng.multinomial(20, topics[topic]) for topic in planted])
-    found = quantize(sparse.csr_array(counts.astype(np.float32)), 4)
+    found = quantize(sparse.csr_array(counts.astype(np.float32)), 4, compiled=True)
     assert found.converged and found.relevance.dtype == np.float32
     assert found.relevance >= relevance_of(counts, planted) - 1e-5
 
