@@ -16,6 +16,9 @@ from ibjax.numerics.safe import safe_divide
 Carry = TypeVar("Carry")
 Result = TypeVar("Result")
 
+WORTH_SKIPPING = 64
+"""Skipping fewer entries than this saves less than taking out the others costs."""
+
 
 def is_compiled(*trees: Any) -> bool:
     return xp.is_jax(jax.tree.leaves(trees))
@@ -24,6 +27,20 @@ def is_compiled(*trees: Any) -> bool:
 def fit(needed: Array, most: int) -> int:
     """The length of an axis that holds `needed` entries: that number in Python, and `most` when compiled."""
     return most if xp.is_jax(needed) else max(1, min(int(needed), most))
+
+
+def at_once(count: Array) -> int:
+    """How many like jobs to do as one: all `count` in Python, which pays by the call, and one compiled."""
+    return 1 if xp.is_jax(count) else int(count)
+
+
+def on_active(is_active: Array, function: Callable[[Carry], Carry], tree: Carry) -> Carry:
+    """`function`, which treats each index of the last axis alone. Python may skip the inactive ones."""
+    if xp.is_jax(is_active) or np.count_nonzero(is_active) > is_active.size - WORTH_SKIPPING:
+        return function(tree)
+    active = np.flatnonzero(is_active)
+    moved = function(jax.tree.map(lambda leaf: leaf.take(active, -1), tree))
+    return jax.tree.map(lambda whole, part: xp.set_at(whole, (..., active), part), tree, moved)
 
 
 def select(first_is: Array, first: Result, second: Result) -> Result:

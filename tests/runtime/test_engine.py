@@ -82,7 +82,9 @@ def test_a_sweep_that_proves_slow_compiles_on_its_way(compiling, monkeypatch):
     solver = ibjax.BlahutArimoto("paper")
     curve = ibjax.sweep(table, lams, solver=solver, progress=lambda *_: seen.append(compiling()))
     assert 0 < seen.index(["jit(solve_point)"]) < 8
-    np.testing.assert_allclose(curve.rate, ibjax.sweep(table, lams, solver=solver, compiled=False).rate, atol=1e-7)
+    np.testing.assert_allclose(
+        curve.rate, ibjax.sweep(table, lams, solver=solver, compiled=False).rate, atol=1e-7
+    )
 
 
 def double(values):

@@ -6,7 +6,7 @@ from jax import Array
 from ibjax.bottleneck.gap.landscape import Landscape
 from ibjax.bottleneck.model.rule import Source
 from ibjax.numerics import xp
-from ibjax.numerics.noise import reseed, uniform, uniform_rows
+from ibjax.numerics.noise import reseed, uniform
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
@@ -53,30 +53,34 @@ def batch_count(source: Source, size: int) -> Array:
     return 1 + (xp.clip(faint_share / RUGGED - 1, 0, 1) * (most - 1)).astype(np.int32)
 
 
-def starting_shapes(landscape: Landscape, width: int, seed: Array, is_first: Array) -> Array:
-    """[Y, Z, S]. The first batch starts from single rows, and later ones from two or three at random.
+def starting_shapes(landscape: Landscape, width: int, seed: Array, batch: Array, n_batches: int) -> Array:
+    """[Y, Z, S], for `n_batches` from `batch` on.
 
-    The last probes of each batch mix more, up to all the rows.
+    Batch 0 starts from single rows, and later ones from two or three at random. The last probes of each
+    batch mix more, up to all the rows.
     """
     rows, marginal = landscape.rule.source.rows, landscape.rule.source.marginal
     singles, mixtures = probe_counts(rows.n_rows, width)
-    dtype, probes = marginal.dtype, np.arange(singles + mixtures, dtype=np.int32)
+    dtype, place = marginal.dtype, np.arange(n_batches * (singles + mixtures), dtype=np.int32)
+    probes = batch * (singles + mixtures) + place
     # Noise of scale s leaves about X / s rows in a mixture.
-    few = rows.n_rows * np.geomspace(1, SHARPEST, singles)
-    sharpness = np.concatenate([few, np.geomspace(2, max(rows.n_rows, 4), mixtures)]).astype(dtype)[None, :]
+    few, many = (
+        rows.n_rows * np.geomspace(1, SHARPEST, singles),
+        np.geomspace(2, max(rows.n_rows, 4), mixtures),
+    )
+    sharpness = np.tile(np.concatenate([few, many]), (1, n_batches)).astype(dtype)
 
     def scores(block: Block, alone: Array) -> Array:
-        log_mass, noise = kernel.log_mass(block)[:, None], uniform_rows(seed, block.index, len(probes), dtype)
-        rank = log_mass
+        log_mass = rank = kernel.log_mass(block)[:, None]
+        noise = uniform(reseed(seed, block.index)[:, None], probes[None, :], dtype)
         if singles < rows.n_rows:
             # Each takes one row of its share: by mass, but first any that is worth a cluster alone.
-            rank = ONE_ROW * (
-                log_mass - xp.log(-xp.log(noise[:, :1])) + ALONE_FIRST * alone[:, None].astype(dtype)
-            )
-        single = xp.where((block.index % singles)[:, None] == probes[None, :], rank, kernel.NEVER / 10)
-        return xp.where(is_first & (probes < singles)[None, :], single, log_mass / 2 - noise * sharpness)
+            lead = ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise[:, :1]))
+            rank = ONE_ROW * (log_mass + lead)
+        single = xp.where((block.index % singles)[:, None] == place[None, :], rank, kernel.NEVER / 10)
+        return xp.where((probes < singles)[None, :], single, log_mass / 2 - noise * sharpness)
 
     drawn, _ = kernel.softmax_over_rows(rows, scores, landscape.alone)
     later = LEAST_SMOOTHING * (MOST_SMOOTHING / LEAST_SMOOTHING) ** uniform(reseed(seed, -1), probes, dtype)
-    smoothing = (xp.where(is_first, FIRST_SMOOTHING, later) / landscape.rule.beta)[None, None, :]
+    smoothing = (xp.where(batch == 0, FIRST_SMOOTHING, later) / landscape.rule.beta)[None, None, :]
     return (drawn.reshape(*marginal.shape[:2], -1) + smoothing * marginal) / (1 + smoothing)

@@ -101,7 +101,7 @@ def advance(rule: DirectRule, options: Options, width: int, run: Search) -> Sear
 
     def extend() -> Search:
         seed = reseed(options.seed, run.progress.steps)
-        priced, prices = price(rule, run, seed)
+        priced, prices = price(rule, width, run, seed)
         return grow(rule, options, width, priced, prices, improved, reseed(seed, -1))
 
     return flow.branch(run.phase == TRYING, lambda: ended, extend) if can_bind(rule, options) else extend()
@@ -146,7 +146,7 @@ def accept(
     return run._replace(best=best, phase=phase, stalls=stalls, swaps=swaps, done=out_of_steps), improved
 
 
-def price(rule: DirectRule, run: Search, seed: Array) -> tuple[Search, Prices]:
+def price(rule: DirectRule, width: int, run: Search, seed: Array) -> tuple[Search, Prices]:
     """Look for clusters that would raise the merit. The best one found also bounds the optimum."""
     best, resolution = run.best, _resolution(rule, run)
     landscape, allowance = landscape_of(rule, best.log_norm, run.tol)
@@ -160,7 +160,7 @@ def price(rule: DirectRule, run: Search, seed: Array) -> tuple[Search, Prices]:
     enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_WORTH + resolution)
     enough, persists = xp.where(run.phase == TRYING, -np.inf, enough), best.converged & (run.phase != TRYING)
     probes, worthy, excess, steps = search(
-        landscape, best.state, seed, resolution, is_worthy, enough, persists
+        landscape, best.state, width, seed, resolution, is_worthy, enough, persists
     )
     run = run._replace(bound=best.merit + allowance + excess, progress=run.progress.advanced(steps))
     return run, Prices(landscape, probes, worthy, excess)
