@@ -51,3 +51,12 @@ assert {name: jax.config.values[name] for name in before} == before
 assert not {"optax", "pandas", "rich", "sklearn", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=PACKAGE.parent)
+
+
+def test_a_command_loads_only_what_it_needs():
+    program = """
+import sys, ibjax.cli
+assert ibjax.cli.main(["curve", "--example", "tasks", "--format", "json"]) == 0
+assert not {"optax", "pandas", "rich", "scipy.linalg"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=PACKAGE.parent, stdout=subprocess.DEVNULL)

@@ -16,7 +16,9 @@ from experiments.benchmarks import numpy_loop
 from experiments.benchmarks.memory import peak_resident_bytes
 
 WARM_SECONDS = 3.0
-"""A sweep is repeated for about this long, and the median counts."""
+"""After its first call a short sweep is repeated for about this long, and the median counts."""
+LONG_SECONDS = 60.0
+"""A first call that takes longer is not repeated."""
 
 
 def objective(table: np.ndarray, encoder: np.ndarray, beta: float) -> float:
@@ -50,29 +52,24 @@ def sweeper(name: str, table: np.ndarray, betas: np.ndarray) -> Callable[[], Any
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_enable_compilation_cache", False)
-    return lambda: jax.block_until_ready(ibjax.sweep(table, beta=betas))
+    return lambda: jax.block_until_ready(
+        ibjax.sweep(table, beta=betas, compiled=None if name == "ibjax" else True)
+    )
 
 
 def race(name: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any]:
     sweep = sweeper(name, table, betas)
-    if name == "ibjax":
-        # This compiles all that the sweep needs, and solves nothing.
-        started = time.perf_counter()
-        sweeper(name, table, np.zeros(1))()
-        compiling = time.perf_counter() - started
-    else:
-        compiling = 0.0
     times: list[float] = []
-    while sum(times) < WARM_SECONDS:
-        started = time.perf_counter()
+    while not times or (times[0] < LONG_SECONDS and sum(times[1:]) < WARM_SECONDS):
+        found, started = None, time.perf_counter()
         found = sweep()
         times.append(time.perf_counter() - started)
-    result = {"warm": np.median(times), "compile": compiling, "peak": peak_resident_bytes()}
+    result = {"first": times[0], "warm": np.median(times[1:] or times), "peak": peak_resident_bytes()}
     if name == "embo":
         rate, relevance = np.array(found)[:, :2].T
         return result | {"objective": list((betas * relevance - rate) / (1 + betas))}
     encoders = found
-    if name == "ibjax":
+    if name.startswith("ibjax"):
         result |= {key: np.asarray(getattr(found, key)).tolist() for key in _REPORTED}
         encoders = (np.asarray(found[point].encoder) for point in range(len(betas)))
     return result | {"objective": [objective(table, *point) for point in zip(encoders, betas, strict=True)]}

@@ -23,7 +23,7 @@ def timed(function: Callable[..., Any], table: jax.Array, lam: float) -> tuple[f
 
 
 def solve(table: jax.Array, lam: float, max_steps: int | None) -> ibjax.Solution:
-    return ibjax.solve(table, lam, n_clusters=N_CLUSTERS, max_steps=max_steps)
+    return ibjax.solve(table, lam, n_clusters=N_CLUSTERS, max_steps=max_steps, compiled=True)
 
 
 def output(name: str, *arguments: Any) -> jax.Array:

@@ -16,8 +16,13 @@ from experiments.common import parser, print_table
 SHAPES = {"32x8": (32, 8), "128x16": (128, 16), "512x32": (512, 32)}
 BETAS = np.geomspace(1, 100, 50)
 HEADER = (
-    *("Table", "Solver", "Warm, s", "Compile, s", "Peak, MB", "Mean objective"),
-    *("ibjax's speed-up", "With compiling", "ibjax's least lead"),
+    "Table",
+    "Solver",
+    "First call, s",
+    "Later calls, s",
+    "Peak, MB",
+    "Mean objective",
+    "ibjax's least lead",
 )
 
 
@@ -33,13 +38,9 @@ def run(solver: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any]:
 def rows_of(name: str, results: dict[str, dict[str, Any]]) -> list[tuple[Any, ...]]:
     ours, rows = results["ibjax"], []
     for solver, result in results.items():
-        speed_ups = (result["warm"] / (ours["warm"] + extra) for extra in (0, ours["compile"]))
-        lead = np.subtract(ours["objective"], result["objective"]).min()
-        against = (
-            ("",) * 3 if solver == "ibjax" else (*(f"{ratio:.3g}×" for ratio in speed_ups), f"{lead:.0e}")
-        )
-        costs = (f"{result['warm']:.3g}", f"{result['compile']:.1f}", f"{result['peak'] / 1e6:.0f}")
-        rows.append((name, solver, *costs, f"{np.mean(result['objective']):.6f}", *against))
+        lead = "" if solver == "ibjax" else f"{np.subtract(ours['objective'], result['objective']).min():.0e}"
+        costs = (f"{result['first']:.3g}", f"{result['warm']:.3g}", f"{result['peak'] / 1e6:.0f}")
+        rows.append((name, solver, *costs, f"{np.mean(result['objective']):.6f}", lead))
     return rows
 
 
@@ -80,7 +81,11 @@ def main() -> None:
         else:
             cells = np.random.default_rng(given.seed).dirichlet(np.full(np.prod(SHAPES[name]), 0.5))
             table, betas = cells.reshape(SHAPES[name]), BETAS
-        solvers = ("ibjax", "NumPy") if name == "colour" or given.quick else ("ibjax", "NumPy", "embo")
+        solvers = (
+            ["ibjax", "NumPy"]
+            if name == "colour" or given.quick
+            else ["ibjax", "ibjax, compiled", "NumPy", "embo"]
+        )
         results = {}
         for solver in solvers:
             results[solver] = run(solver, table, betas)

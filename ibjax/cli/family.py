@@ -11,10 +11,9 @@ from ibjax.cli import values
 from ibjax.cli.output import note, write_rows
 from ibjax.cli.point import as_text
 from ibjax.cli.progress import with_progress
-from ibjax.io.costs import read_costs
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
-from ibjax.io.rows import Layout
+from ibjax.io.request import Layout
 
 LEAST_SHOWN = 1e-9
 """Smaller probabilities are left out of a listing."""
@@ -47,6 +46,8 @@ def label_texts(counts: Counts, variable: str) -> list[str]:
 def costs_for(
     file: str, labels: Sequence[str], arguments: argparse.Namespace
 ) -> tuple[np.ndarray, list[str]]:
+    from ibjax.io.costs import read_costs  # It loads pandas.
+
     return read_costs(file, labels, Layout(decimal=arguments.decimal, encoding=arguments.encoding), note)
 
 

@@ -11,9 +11,7 @@ from ibjax.cli import values
 from ibjax.cli.output import note
 from ibjax.cli.progress import progress_bar
 from ibjax.io.counts import Counts
-from ibjax.io.long_form import Variables
-from ibjax.io.reading import read_counts
-from ibjax.io.rows import Layout
+from ibjax.io.request import Layout, Variables
 
 
 def add_columns_option(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
@@ -92,6 +90,8 @@ def read_source(arguments: argparse.Namespace) -> Counts:
             if swallowed
             else f"give a FILE, or --example with one of: {', '.join(examples.SOURCES)}"
         )
+    from ibjax.io.reading import read_counts  # It loads pandas.
+
     with progress_bar("reading"):
         return read_counts(arguments.file, variables, layout_of(arguments), note)
 

@@ -11,8 +11,12 @@ from ibjax.fixed_point.update import Limits, Point, Progress, Update
 from ibjax.numerics import flow, xp
 
 MAX_RADIUS = 1.0
-PATIENCE = 6
-"""Iterations without a smaller error, after which an error at the level of rounding is final."""
+WIDENING, NARROWING = 2, 4
+"""The radius becomes the first of these times a step that was kept, or a failed one over the second."""
+LEAST_RADIUS = 1 / 16
+"""Times the root of the rounding error: a shorter step changes the merit too little to be judged."""
+PATIENCE, PROGRESS = 6, 0.9
+"""An error at the level of rounding is final once this many iterations have not cut it to this share."""
 
 
 class Ended(NamedTuple):
@@ -59,8 +63,10 @@ def accelerate(
         slopes = xp.vdot(run.best.image - run.best.state + point.image - point.state, run.pushed)
         accepted = run.is_plain | xp.where(abs(gain) > update.rounding, gain > 0, slopes >= 0)
         best = flow.select(accepted, Point(point.state, point.image, point.merit, None), run.best)
-        grown = xp.where(run.is_plain, run.radius, xp.clip(2 * run.length, run.radius, MAX_RADIUS))
-        radius = xp.where(accepted, grown, xp.maximum(run.length / 4, update.rounding**0.5 / 16))
+        grown = xp.where(run.is_plain, run.radius, xp.clip(WIDENING * run.length, run.radius, MAX_RADIUS))
+        radius = xp.where(
+            accepted, grown, xp.maximum(run.length / NARROWING, LEAST_RADIUS * update.rounding**0.5)
+        )
         progress = run.progress.recorded(lambda: xp.where(accepted, update.objective(point), np.nan))
 
         # One step is kept back, to evaluate the proposal.
@@ -71,7 +77,7 @@ def accelerate(
             lambda: NewtonStep(best.image, run.pushed, run.length, radius + np.inf, xp.int32(0)),
         )
         progress = progress.advanced(step.steps)
-        idle = xp.where(step.error < 0.9 * run.least_error, 0, run.idle + 1)
+        idle = xp.where(step.error < PROGRESS * run.least_error, 0, run.idle + 1)
         at_rounding = limits.tol_is_default & (idle >= PATIENCE) & (step.error <= update.rounding)
         is_close = step.error <= limits.tol
         ends = is_close | at_rounding | (progress.steps >= limits.max_steps) | xp.isnan(best.merit)

@@ -15,7 +15,8 @@ from ibjax.io.formats import open_rows
 from ibjax.io.labels import clean, listing, plural, quoted
 from ibjax.io.numbers import any_number
 from ibjax.io.reading import naming
-from ibjax.io.rows import Layout, Note, numbered
+from ibjax.io.request import Layout
+from ibjax.io.rows import Note, numbered
 
 _FORBIDDEN = {"inf", "+inf", "infinity", "+infinity", "∞"}
 

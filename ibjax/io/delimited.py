@@ -17,7 +17,8 @@ import pandas as pd
 
 from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, usual_width, without_blank_rows
 from ibjax.io.labels import clean, plural
-from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Records, numbered
+from ibjax.io.request import Layout
+from ibjax.io.rows import CHUNK_CELLS, Note, Records, numbered
 
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")

@@ -16,7 +16,8 @@ from ibjax.io.delimited import delimited_rows
 from ibjax.io.extras import require
 from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, without_blank_rows
 from ibjax.io.labels import clean, fold, listing, quoted
-from ibjax.io.rows import CHUNK_CELLS, Layout, Note, Records, numbered
+from ibjax.io.request import Layout
+from ibjax.io.rows import CHUNK_CELLS, Note, Records, numbered
 
 
 @contextmanager

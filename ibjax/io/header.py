@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io.labels import fold, plural, quoted
-from ibjax.io.rows import Layout, Note
+from ibjax.io.request import Layout
+from ibjax.io.rows import Note
 
 Grid = list[list[str]]
 

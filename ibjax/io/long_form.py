@@ -1,7 +1,6 @@
 """Tables with one row for each sample, or for each cell and its count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,28 +9,9 @@ from ibjax.io.bins import BinnedColumn, equal_count_bounds, measurement_kind
 from ibjax.io.columns import LabelColumn
 from ibjax.io.counts import Counts, combinations
 from ibjax.io.labels import fold, listing, natural_order, plural, quoted
+from ibjax.io.request import Variables
 from ibjax.io.rows import Note, Records, distinct
 from ibjax.io.tally import CellTally, count_rows
-
-
-@dataclass(frozen=True)
-class Variables:
-    """Which columns form each variable, and how their values become labels.
-
-    `bins` pairs a column with its number of bins; None stands for every column of measurements.
-    """
-
-    x: tuple[str, ...] = ()
-    y: tuple[str, ...] = ()
-    z: tuple[str, ...] = ()
-    weight: str | None = None
-    bins: tuple[tuple[str | None, int], ...] = ()
-    as_labels: tuple[str, ...] = ()
-    merge_similar: bool = False
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (*self.x, *self.y, *self.z, *([] if self.weight is None else [self.weight]))
 
 
 def count_long_form(rows: Records, variables: Variables, note: Note) -> Counts:

@@ -8,8 +8,9 @@ from ibjax.io import doubts, limits
 from ibjax.io.columns import NumberColumn
 from ibjax.io.counts import Counts
 from ibjax.io.labels import clean, plural, quoted
-from ibjax.io.long_form import Variables, to_counts
+from ibjax.io.long_form import to_counts
 from ibjax.io.numbers import any_number
+from ibjax.io.request import Variables
 from ibjax.io.rows import Note, Records, numbered
 from ibjax.io.tally import CellTally
 

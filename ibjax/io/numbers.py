@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ibjax.io.labels import quoted
-from ibjax.io.rows import Layout, Note
+from ibjax.io.request import Layout
+from ibjax.io.rows import Note
 
 _GROUPING = {".": ", '’", ",": ". '’"}
 _FORMS = {

@@ -8,9 +8,10 @@ from pathlib import Path
 from ibjax.io.arrays import count_array
 from ibjax.io.counts import Counts
 from ibjax.io.formats import open_rows
-from ibjax.io.long_form import Variables, count_long_form
+from ibjax.io.long_form import count_long_form
 from ibjax.io.matrix import count_matrix
-from ibjax.io.rows import Layout, Note
+from ibjax.io.request import Layout, Variables
+from ibjax.io.rows import Note
 
 
 def read_counts(file: str | Path, variables: Variables, layout: Layout, note: Note) -> Counts:

@@ -7,24 +7,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ibjax.io.labels import clean, fold, listing, quoted
+from ibjax.io.request import Layout
 
 Note = Callable[[str], None]
 
 CHUNK_CELLS = 500_000
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How a file is laid out. What is None is taken from the file."""
-
-    header: bool = True
-    matrix: bool = False
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8-sig"
-    skip_rows: int | None = None
-    sheet: str | None = None
-    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

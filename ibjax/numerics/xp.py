@@ -107,7 +107,7 @@ def arange(count: int, like: Any) -> Array:
 
 
 def one_hot(index: Array, width: int, dtype: Any) -> Array:
-    return (index[..., None] == arange(width, index)).astype(dtype)
+    return (index[..., None] == arange(width, index)[(None,) * index.ndim]).astype(dtype)
 
 
 def eye(size: int, like: Array) -> Array:

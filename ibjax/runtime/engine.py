@@ -28,6 +28,8 @@ MOST_CELLS = 2**24
 """The largest array that NumPy may make. It holds them whole, where compiled code works in blocks."""
 MOST_SPARSE_CELLS = 2**18
 """A sparse table of at most this size is worked on as a dense one."""
+ONE_PASS = 1 / 16
+"""The size of the program of a single pass, such as `evaluate`."""
 KEPT_SHAPES = 12
 """For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
 CPU_THREADS = 2
@@ -46,9 +48,11 @@ class Work(NamedTuple):
     """False where compiled code would be no faster."""
     needs_jax: str = ""
     """What rules NumPy out, if anything does."""
+    program: float = 1
+    """The size of the compiled program, as a share of a solver's. A smaller one is compiled sooner."""
 
     def loss(self, passes: float) -> float:
-        return self.can_repay * passes * (1 + self.cells / PASS_CELLS)
+        return self.can_repay * passes * (1 + self.cells / PASS_CELLS) / self.program
 
 
 @dataclass
@@ -140,7 +144,7 @@ class Engine:
         """In the caller's precision."""
         if not self.on_host:
             return results
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             results = jax.tree.map(partial(_on_host, floats=self.dtype), results)
         return jax.device_put(results) if to_device else results
 
@@ -170,25 +174,33 @@ def choose(
     chosen = Engine(shape, work, dtype, traced, on_cpu)
     if compiled is not None:
         return chosen if compiled else replace(chosen, on_host=True, patience=math.inf)
-    if obstacle or max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS:
+    if obstacle or max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * work.program:
         return chosen
     if shape.loss + work.loss(work.passes) >= COMPILING:
         shape.loss = COMPILING
+        # A solver keeps to dense float64, so that its answers stay the same. A single pass need not.
+        if work.program < 1 or (dtype == np.float64 and all(type(table) is DenseTable for table in tables)):
+            return chosen
     return replace(chosen, on_host=True, patience=COMPILING)
 
 
 def run(function: Callable[..., Any], *arguments: Any, work: Work, **static: Hashable) -> Any:
-    """`function(*arguments, **static)`, as JAX arrays."""
-    engine = choose(function, arguments, work, None, **static)
-    engine.count(work.passes)
-    return engine.give(engine(*engine.take(arguments)))
+    """`function(*arguments, **static)`, for a function of a pass or so, as JAX arrays."""
+    engine, results = _run_once(function, arguments, work, static)
+    return engine.give(results)
 
 
 def fetch(function: Callable[..., Any], *arguments: Any, work: Work) -> Any:
     """As `run`, but as NumPy arrays in float64, for a caller that goes on on the host."""
-    engine = choose(function, arguments, work)
+    return jax.tree.map(_on_host, _run_once(function, arguments, work, {})[1])
+
+
+def _run_once(function: Callable[..., Any], arguments: tuple, work: Work, static: dict) -> tuple[Engine, Any]:
+    cells = max(work.cells, *(leaf.size for leaf in jax.tree.leaves(arguments)))
+    engine = choose(function, arguments, work._replace(cells=cells, program=ONE_PASS), None, **static)
+    results = engine(*engine.take(arguments))
     engine.count(work.passes)
-    return jax.tree.map(_on_host, engine(*engine.take(arguments)))
+    return engine, results
 
 
 def under_transformation(*values: Any) -> bool:

@@ -1,8 +1,7 @@
 import pytest
 
-from ibjax.io.long_form import Variables
 from ibjax.io.reading import read_counts
-from ibjax.io.rows import Layout
+from ibjax.io.request import Layout, Variables
 
 
 @pytest.fixture

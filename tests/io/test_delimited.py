@@ -5,9 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from ibjax.io.long_form import Variables
 from ibjax.io.reading import read_counts
-from ibjax.io.rows import Layout
+from ibjax.io.request import Layout, Variables
 
 CLEAN = "Size,Bought,Weight\nsmall,no,1.5\nsmall,yes,1200\nvery big,no,3\nvery big,yes,0.25\n"
 TABLE = [[1.5, 1200], [3, 0.25]]

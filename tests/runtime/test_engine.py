@@ -32,8 +32,10 @@ def compiling(caplog):
 def test_plain_calls_on_a_new_shape_neither_compile_nor_warn(compiling, tmp_path):
     table = np.round(300 * seeded(0, (67, 2, 2)))
     with warnings.catch_warnings(action="error"):
-        curve = ibjax.sweep(table)
-        encoder = curve[12].encoder
+        with np.errstate(all="raise"):
+            curve = ibjax.sweep(table.astype(np.float32))
+        curve = ibjax.sweep(table, np.asarray(curve.lam)[::2])
+        encoder = curve[6].encoder
         ibjax.solve(coo_array(table), 0.9, init=encoder, key=1)
         ibjax.evaluate(table, ibjax.step(table, encoder, 0.9))
         ibjax.solve_at_rate(table, [0.5, 1.0])
@@ -99,6 +101,7 @@ def double(values):
         (Work(10, passes=10**6, can_repay=False), None, True),
         (Work(10, peak=10**9), None, False),
         (Work(10, needs_jax="an optimiser"), None, False),
+        (Work(2**22, program=engine.ONE_PASS), None, False),
         (Work(10), True, False),
         (Work(10, passes=10**6), False, True),
     ],

@@ -161,8 +161,9 @@ def _from_host(
                 for leaf in leaves[len(results) :]:
                     shape = (n_points + 1, *leaf.shape[places.ndim :])
                     results.append(np.empty(shape, engine.dtype_for(leaf, turn.dtype)))
-            for result, leaf in zip(results, leaves, strict=True):
-                result[places] = leaf
+            with np.errstate(all="ignore"):
+                for result, leaf in zip(results, leaves, strict=True):
+                    result[places] = leaf
             options = _following(options, solution, outcome)
             turn.count(solution.steps)
             finished[group] += int((places < n_points).sum())

@@ -23,6 +23,8 @@ LEAST_GAIN = 1e-3
 """A probe stops when a step adds less than this share of its log c."""
 LEAST_KEPT = 0.1
 """The share of an entry that momentum must leave."""
+NEAREST = 1 / 16
+"""Times the resolution: the least distance that counts, so that a probe inside a cluster ranks low."""
 CLEAR_MISS = 0.01
 """Once a probe has this log c, a local solver's gap is plain, and no further batch is tried."""
 
@@ -118,7 +120,7 @@ def _climb_batches(
     # The promising ones are higher than their distance explains.
     distance = 2 - 2 * xp.max(overlaps(unit_roots(state), unit_roots(probes.shape)), 0)
     hope = probes.value + xp.minimum(probes.gain, abs(probes.value) / 2)
-    promise = xp.where(hope > resolution, hope, (hope - resolution) / (abs(distance) + resolution / 16))
+    promise = xp.where(hope > resolution, hope, (hope - resolution) / (abs(distance) + NEAREST * resolution))
     chosen = xp.argsort(-promise)[: max(FINALISTS, size // FINALIST_SHARE) * len(endless) // size]
     finalists = Probes(*(part[..., chosen] for part in probes))
     few, final_steps = climb(landscape, finalists, FINAL_STEPS, enough, resolution)

@@ -22,6 +22,7 @@ def test_a_float32_program_is_fit_for_accelerators_and_right(function):
 
 
 def test_the_traced_search_holds_one_copy_of_each_loop():
+    @jax.numpy_rank_promotion("raise")
     def loops(function):
         return str(jax.make_jaxpr(function)(seeded(1, (40, 6)))).count(" while[")
 

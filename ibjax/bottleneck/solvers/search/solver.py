@@ -25,7 +25,8 @@ SMOOTHING = 1e-3
 """Of the clusters of single rows: an entry that starts at zero would stay there."""
 NEARLY_ALL, NEARLY_HARD = 0.8, 0.05
 """They are the start if they reach this share of the most merit, and leave this much of the mass in doubt."""
-NARROW_WORK, LEAST_NARROWED, MOST_WIDTHS = 2**22, 80, 3
+NARROWING, MOST_WIDTHS = 4, 3
+NARROW_WORK, LEAST_NARROWED = 2**22, 80
 """Each width costs seconds of compiling, so only a pass this large and this wide gets a narrower one."""
 HOP_WORK, MOST_PATIENCE = 3e7, 128
 """At a limit on clusters, √(HOP_WORK / the multiplications in a pass) hops may fail, up to the most."""
@@ -33,6 +34,8 @@ FIRST_STEPS, STEPS_A_HOP = 300, 25
 """Soft encoders are slow to settle and have few local optima, so hops also have a budget of steps."""
 USUAL_CLUSTERS, IDLE_CELLS = 64, 2**19
 """Past this many slots most are empty, and in a pass this large they cost compiled code all that it gains."""
+HEADROOM = 2
+"""The free slots that a width must leave for newcomers."""
 TILE = 16
 """Matrix products work on this many columns at a time, so a width in between costs as much as the next."""
 
@@ -120,14 +123,14 @@ def _cold_state(rule: DirectRule, n_clusters: int) -> Array:
 
 
 def _widths(capacity: int, work: int) -> list[int]:
-    """The numbers of slots that a round may have, rising by factors of four."""
+    """The numbers of slots that a round may have, rising."""
     widths = [capacity]
     while (
         work * widths[0] >= NARROW_WORK * capacity
         and widths[0] >= LEAST_NARROWED
         and len(widths) < MOST_WIDTHS
     ):
-        widths.insert(0, round(widths[0] / (4 * TILE)) * TILE)
+        widths.insert(0, round(widths[0] / (NARROWING * TILE)) * TILE)
     return widths
 
 
@@ -149,7 +152,7 @@ def _run_rounds(rule: DirectRule, options: Options, run: Search) -> Search:
         return run._replace(state=cut(run.state, slots_in_use(run.state)), best=best)
 
     def needs(level: int, run: Search) -> Array:
-        return ~run.done & (sum(run.demand + 2 > width for width in widths[:-1]) == level)
+        return ~run.done & (sum(run.demand + HEADROOM > width for width in widths[:-1]) == level)
 
     def visit_widths(run: Search) -> Search:
         for level, width in enumerate(widths):
