@@ -1,4 +1,7 @@
-"""How often the default solver misses the best objective that any of its runs finds, by kind of table."""
+"""How often the default solver misses the best objective that any of its runs finds, by kind of table.
+
+Under a limit on clusters it is also set beside `quantize`, and beside Blahut-Arimoto started from that.
+"""
 
 from collections.abc import Callable
 
@@ -34,6 +37,37 @@ def misses_and_gaps(table: np.ndarray, n_clusters: int | None) -> np.ndarray:
     return np.array([objective.max(0) - objective, gap])
 
 
+LIMITED_LAMBDAS = (0.8, 0.9, 0.95, 0.99, 1.0)
+SQUARE_KINDS: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
+    "nearly diagonal": lambda rng, n: np.eye(n) + 10 ** rng.uniform(-4, -1) / n,
+    "noisy diagonal": lambda rng, n: np.eye(n) + rng.uniform(0.05, 0.5) * rng.dirichlet(np.ones(n), n),
+    "Dirichlet 0.05": lambda rng, n: rng.dirichlet(np.full(n * n, 0.05)).reshape(n, n),
+}
+
+
+def leads_over_quantize(table: np.ndarray, n_clusters: int) -> np.ndarray:
+    """[λ]: the default's objective, less the better of `quantize`'s encoder and Blahut-Arimoto from it."""
+    hard, leads = ibjax.quantize(table, n_clusters), []
+    for lam in LIMITED_LAMBDAS:
+        polished = ibjax.solve(table, lam, solver=ibjax.BlahutArimoto(), init=hard.encoder)
+        rival = max(lam * float(hard.relevance) - (1 - lam) * float(hard.rate), float(polished.objective))
+        leads.append(float(ibjax.solve(table, lam, n_clusters=n_clusters).objective) - rival)
+    return np.array(leads)
+
+
+def limited(rng: np.random.Generator, tables_by_size: dict[int, int]) -> None:
+    rows = []
+    for size, n_tables in tables_by_size.items():
+        for name, draw in SQUARE_KINDS.items():
+            tables = [draw(rng, size) for _ in range(n_tables)]
+            leads = np.array(
+                [leads_over_quantize(table, size // part) for table in tables for part in (4, 2)]
+            )
+            behind, ahead = (leads < -MISS).sum(), (leads > MISS).sum()
+            rows.append((f"{size}×{size}, {name}", leads.size, behind, ahead, f"{leads.min():.0e}"))
+    print_table(("Table", "Solves", "Behind", "Ahead", "Least lead, bits"), rows)
+
+
 def main() -> None:
     options = parser(__doc__).parse_args()
     jax.config.update("jax_enable_x64", True)
@@ -43,6 +77,7 @@ def main() -> None:
         miss, gap = np.stack([misses_and_gaps(table, n_clusters) for table in tables], axis=1)
         rows.append((name, miss.size, (miss > MISS).sum(), (miss > gap + MISS).sum(), f"{miss.max():.0e}"))
     print_table(("Table", "Solves", "Misses", "Misses beyond `gap`", "Worst, bits"), rows)
+    limited(rng, {16: 1} if options.quick else {32: 4, 128: 1})
 
 
 if __name__ == "__main__":

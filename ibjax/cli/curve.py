@@ -1,6 +1,7 @@
 """Find the best trade-off between rate I(X;U|Z) and relevance I(Y;U|Z), in bits, at each value of lam."""
 
 import argparse
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
     finally:
         # The numbers are printed even if a later step fails, and the files are kept even if a pipe closes.
         _print(columns, arguments.format)
-    _note_outcome(columns, arguments)
+    _note_outcome(columns, solutions.status, arguments)
     if aside is not None:
         _note_best_rate(columns, counts, aside)
 
@@ -106,13 +107,21 @@ def _note_few_samples(counts: Counts) -> None:
             )
 
 
-def _note_outcome(columns: Columns, arguments: argparse.Namespace) -> None:
+def _note_outcome(columns: Columns, status: Any, arguments: argparse.Namespace) -> None:
     def points(flags: np.ndarray) -> str:
         return f"{flags.sum():,} of {plural(len(flags), 'point')}"
 
-    if (failed := ~columns["converged"]).any():
+    too_few = status == ibjax.Status.TOO_FEW_CLUSTERS
+    if (failed := ~columns["converged"] & ~too_few).any():
         note(f"{points(failed)} did not converge; raise --max-steps or --tol")
-    if (binds := columns["limit_binds"]).any():
+    if (
+        not (arguments.lam or arguments.beta or arguments.rate or arguments.relevance)
+        and columns["lam"][-1] < 1
+    ):
+        note(
+            "the rest of the curve takes many more clusters; ask for its points with --lam, or set --clusters"
+        )
+    if (binds := columns["limit_binds"] | too_few).any():
         note(f"at {points(binds)}, more clusters would do better; raise --clusters")
     missed = np.isfinite(columns["gap"]) & (columns["gap"] > _NOTABLE_GAP) & ~binds
     if arguments.solver != "search" and missed.any():

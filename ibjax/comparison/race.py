@@ -63,6 +63,7 @@ def compare(
     """
     problem, entrants = as_problem(problem), as_entrants(solvers)
     tradeoff = as_tradeoff(DEFAULT_LAM if lam is None and beta is None else lam, beta, problem.dtype, rank=1)
+    tradeoff = tradeoff.astype(problem.dtype)
     if is_traced(problem.table, tradeoff):
         raise ValueError("compare reads the clock; call it outside jit, vmap and grad")
     starts, max_steps = as_count("starts", starts), as_count("max_steps", max_steps)

@@ -9,6 +9,7 @@ symmetric and not negative, so J is self-adjoint under D M and conjugate gradien
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from jax import Array
 
 from ibjax.numerics import xp
@@ -57,6 +58,10 @@ class Limits(NamedTuple):
     max_steps: Array
     tol_is_default: Array
     """A default tolerance yields to the dtype's rounding; one that the user asked for does not."""
+
+
+def default_tol(dtype: np.dtype) -> float:
+    return 1e-8 if dtype == np.float64 else 1e-4
 
 
 class Progress(NamedTuple):

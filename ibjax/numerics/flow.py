@@ -65,6 +65,11 @@ def cond(first_is: Array, first: Callable[[], Result], second: Callable[[], Resu
     return lax.cond(first_is, first, second) if xp.is_jax(first_is) else branch(first_is, first, second)
 
 
+def when(is_wanted: Array, function: Callable[[], Result], otherwise: Result) -> Result:
+    """As `cond`. Being a loop, it costs nothing under `vmap` either while no lane wants it."""
+    return while_loop(lambda both: both[0], lambda _: (xp.FALSE, function()), (is_wanted, otherwise))[1]
+
+
 def while_loop(running: Callable[[Carry], Any], advance: Callable[[Carry], Carry], carry: Carry) -> Carry:
     if is_compiled(carry):
         return lax.while_loop(running, advance, carry)

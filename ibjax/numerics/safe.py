@@ -41,9 +41,16 @@ def normalise(value: Array, axis: xp.Axes = None, fallback: ArrayLike = 0) -> Ar
     return safe_divide(value, xp.sum(value, axis, keepdims=True), fallback)
 
 
+def log_share(probability: Array, axis: xp.Axes) -> Array:
+    """The log of a distribution. That of an entry near one comes from the others, which keep their digits."""
+    is_large = probability > 0.99
+    rest = xp.sum(xp.where(is_large, 0, probability), axis, True)
+    return xp.where(is_large, xp.log1p(-xp.minimum(rest, 0.5)), safe_log(probability))
+
+
 def entropy(probability: Array, axis: xp.Axes) -> Array:
     """In nats."""
-    return -xp.sum(probability * safe_log(probability), axis)
+    return -xp.sum(probability * log_share(probability, axis), axis)
 
 
 def with_value(traced: Array, value: Array) -> Array:

@@ -83,7 +83,7 @@ pad, tile = either(np.pad, jnp.pad), either(np.tile, jnp.tile)
 argsort = either(partial(np.argsort, stable=True), jnp.argsort)
 searchsorted = either(np.searchsorted, jnp.searchsorted)
 cummax = either(np.maximum.accumulate, lax.cummax)
-fmax = either(np.fmax, jnp.fmax)
+fmax, expm1 = either(np.fmax, jnp.fmax), either(np.expm1, jnp.expm1)
 solve, pinv = either(_solve, jnp.linalg.solve), either(np.linalg.pinv, jnp.linalg.pinv)
 eigvalsh = either(np.linalg.eigvalsh, jnp.linalg.eigvalsh)
 barrier = either(lambda array: array, lax.optimization_barrier)
@@ -95,6 +95,12 @@ at_least = either(np.maximum, lambda value, bound: jnp.where(value < bound, boun
 
 def stop_gradient(tree: Any) -> Any:
     return lax.stop_gradient(tree) if is_jax(tree) else tree
+
+
+def past_float32(array: Array) -> Array:
+    """What rounding to float32 would lose. It has no derivative."""
+    array = stop_gradient(array)
+    return array - (lax.reduce_precision(array, 8, 23) if is_jax(array) else array.astype(np.float32))
 
 
 def clip(value: Any, low: Any, high: Any) -> Array:

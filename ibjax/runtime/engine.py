@@ -20,7 +20,7 @@ from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import ShardedTable
 from ibjax.tables.sparse import SparseTable
 
-COMPILING = 40_000
+COMPILING = 30_000
 """What compiling costs, in passes over a tiny table."""
 PASS_CELLS = 2**13
 """A pass over this many entries loses twice as much in NumPy as one over a tiny table."""
@@ -50,6 +50,8 @@ class Work(NamedTuple):
     """What rules NumPy out, if anything does."""
     program: float = 1
     """The size of the compiled program, as a share of a solver's. A smaller one is compiled sooner."""
+    precise: bool = False
+    """Whether a plain call on a CPU works in float64 however large it is."""
 
     def loss(self, passes: float) -> float:
         return self.can_repay * passes * (1 + self.cells / PASS_CELLS) / self.program
@@ -90,7 +92,7 @@ class Engine:
     is_traced: bool
     on_cpu: bool
     on_host: bool = False
-    """Whether it takes and returns NumPy arrays, dense and in float64, even if it compiles."""
+    """Whether it takes and returns NumPy arrays, in float64, even if it compiles."""
     patience: float = 0
     """The loss up to which it runs in NumPy. It may pass that in the middle of a sweep."""
 
@@ -105,8 +107,14 @@ class Engine:
 
     def take(self, arguments: Any) -> Any:
         if not self.on_host:
-            return arguments
+            # A caller may have kept a number in float64, in case that is the arithmetic.
+            with np.errstate(over="ignore"):
+                return jax.tree.map(
+                    lambda leaf: _on_host(leaf, self.dtype) if _is_host_float(leaf) else leaf, arguments
+                )
         arguments = jax.tree.map(_on_host, arguments)
+        if not self.patience:
+            return arguments
         return jax.tree.map(
             lambda leaf: DenseTable(leaf.dense()) if isinstance(leaf, SparseTable) else leaf,
             arguments,
@@ -171,7 +179,8 @@ def choose(
         return Engine(_traceable(function, tuple(static.items())), work, dtype, traced, on_cpu)
 
     shape = _shapes(function)(tuple(static.items()), (layout, *((leaf.shape, leaf.dtype) for leaf in leaves)))
-    chosen = Engine(shape, work, dtype, traced, on_cpu)
+    refines = work.precise and dtype != np.float64 and on_cpu and all(map(has_float64, tables))
+    chosen = Engine(shape, work, dtype, traced, on_cpu, on_host=refines)
     if compiled is not None:
         return chosen if compiled else replace(chosen, on_host=True, patience=math.inf)
     if obstacle or max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * work.program:
@@ -212,6 +221,15 @@ def is_on_cpu(array: Any) -> bool:
     if isinstance(array, jax.Array):
         return all(device.platform == "cpu" for device in array.devices())
     return jax.default_backend() == "cpu"
+
+
+def has_float64(table: Any) -> bool:
+    """Whether a plain call can work on this table in float64, whatever its dtype."""
+    return not isinstance(table, ShardedTable) and all(map(is_on_cpu, jax.tree.leaves(table)))
+
+
+def _is_host_float(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind == "f"
 
 
 def _is_table(node: Any) -> bool:

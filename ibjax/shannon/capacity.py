@@ -12,11 +12,20 @@ from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
-from ibjax.numerics.safe import LN2, normalise, with_value
+from ibjax.numerics.safe import LN2, epsilon, normalise, with_value
 from ibjax.numerics.status import status_of
 from ibjax.shannon.channel import ChannelRule
 from ibjax.shannon.path import default_max_steps, optimum, work_of
-from ibjax.shannon.results import MAX_CELLS, ShannonResult, as_costs, as_targets, over_targets, reported
+from ibjax.shannon.results import (
+    MAX_CELLS,
+    ShannonResult,
+    as_costs,
+    as_targets,
+    is_blurred,
+    over_targets,
+    reported,
+    working_dtype,
+)
 from ibjax.shannon.tilting import AT_COST, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
 
@@ -58,7 +67,7 @@ def capacity(
         channel: p(y|x), [X, Y], with rows that sum to one.
         cost: [X], the cost of each input. Entries may be negative, and +inf forbids an input.
         budget: the most expected cost; a number, or a list to sweep over. Give it with `cost`.
-        tol: the gap to reach, in bits; 1e-8 in float64 and 1e-4 in float32.
+        tol: the gap to reach, in bits; 1e-8, or 1e-4 where the arithmetic is float32, as under `jit`.
         max_steps: the most passes over the channel, for each budget.
         compiled: as in `solve`.
 
@@ -73,7 +82,8 @@ def capacity(
         channel = channel.toarray()
     channel = as_masses("channel", channel, 2)
     check_size(channel.shape)
-    dtype = float_dtype(channel)
+    given = float_dtype(channel)
+    dtype = working_dtype(given, channel, cost, budget, tol, max_steps)
     channel = as_stochastic("channel", channel, dtype)
     cost = as_costs("cost", np.zeros(len(channel)) if cost is None else cost, 1, dtype)
     if len(cost) != len(channel):
@@ -83,11 +93,14 @@ def capacity(
         if cost.min() == np.inf:
             raise ValueError("cost forbids every input")
         if not is_traced(budget):
-            require("budget", budget, budget >= cost.min(), f"it is below the least cost, {cost.min():.10g}")
+            least = cost.min()
+            reached = budget >= least - abs(least) * epsilon(given)
+            budget = np.maximum(
+                require("budget", budget, reached, f"it is below the least cost, {least:.10g}"), least
+            )
     limits = as_limits(tol, max_steps, default_max_steps(len(channel)), dtype)
-    return over_targets(
-        _solve, budget, channel, cost, limits, work=work_of(channel.size, len(channel)), compiled=compiled
-    )
+    work = work_of(channel.size, len(channel))
+    return over_targets(_solve, budget, channel, cost, limits, work=work, compiled=compiled, dtype=given)
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -111,11 +124,13 @@ def _solve(budget: Array, channel: Array, cost: Array, limits: Limits) -> Capaci
     found = optimum(rule, limits._replace(max_steps=xp.where(usable, limits.max_steps, 0)))
     law = found.joint
     bits = (law * rule.divergences(law)).sum() / LN2
-    status = status_of(usable, xp.isfinite(bits + found.gap), found.gap <= limits.tol)
+    slope = slope_in_bits(found.tilted, unit)
+    blurred = is_blurred(slope, least[0], limits.tol)
+    status = status_of(usable, xp.isfinite(bits + found.gap), found.gap <= limits.tol, blurred)
     figures = {
         "capacity": with_value(bits, xp.maximum(bits, 0)),
         "cost": least[0] + unit * found.tilted.cost,
-        "slope": slope_in_bits(found.tilted, unit),
+        "slope": slope,
         "gap": found.gap,
         "input": law[0],
         "output": xp.matmul(law, channel)[0],

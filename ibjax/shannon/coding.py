@@ -26,26 +26,28 @@ class Losses(NamedTuple):
     mean: Array
     """[X, U]: the expected loss of each map, given x; meaningless where it is not allowed."""
     magnitude: Array
-    """The same, of the loss's absolute value."""
+    """The size of the terms in each mean, which sets its rounding error."""
     allowed: Array
 
     @classmethod
-    def of(cls, source: Any, loss: Array) -> "Losses":
-        """`source` is a table, or p(x) when Y is X. Where the loss is not finite it forbids."""
+    def of(cls, source: Any, loss: Array, precision: Array) -> "Losses":
+        """`source` is a table, rounded to `precision`, or p(x) when Y is X. An infinite loss forbids."""
         finite = xp.isfinite(loss)
         loss = xp.where(finite, loss, 0)
         if len(source.shape) == 1:
             return cls(source[:, None], loss, xp.zeros_like(loss), finite)
         rows, (_, n_labels, n_tasks) = source.rows(), source.shape
         outputs = all_maps(loss.shape[1], n_tasks).T
-        by_map = [kernel.flat(part[:, outputs]) for part in (loss, abs(loss), (~finite).astype(loss.dtype))]
+        # The table's rounding acts only on how the loss varies.
+        sizes = abs(loss) + abs(loss - xp.where(finite, loss, np.inf).min()) * precision / epsilon(loss.dtype)
+        by_map = [kernel.flat(part[:, outputs]) for part in (loss, sizes, (~finite).astype(loss.dtype))]
         tasks = xp.tile(xp.eye(n_tasks, loss), (n_labels, 1))
 
         def visit(block: Block) -> tuple[None, Any]:
             return None, (block.average(tasks) * block.mass[:, None], *map(block.average, by_map))
 
         joint, mean, magnitude, forbidden = map(rows.unpad, rows.scan(visit)[1])
-        return cls(joint, mean, magnitude, forbidden == 0)
+        return cls(joint / joint.sum(), mean, magnitude, forbidden == 0)
 
     def least(self) -> tuple[Array, Array]:
         """The least distortion, and how far under it a caller's own sum of the same terms may fall."""
@@ -78,6 +80,13 @@ class CodingRule(NamedTuple):
 
         tilted = self.goal.tilt(self.rows.scan(visit)[1])
         return self.joint_of(tilted.encoder), tilted
+
+    def keeps(self, constant: Array) -> Array:
+        """Whether, at the goal's slope, no other map would grow at any z beside a constant encoder's."""
+        goal = self.goal
+        saving = (constant * goal.excess).sum(1, keepdims=True) - goal.excess
+        growth = xp.where(goal.allowed, xp.expm1(xp.minimum(goal.value * saving, 50)), -1)
+        return (self.joint_of(growth) <= 0).all()
 
     def symmetric_at(self, binds: Array) -> "CodingRule":
         return self

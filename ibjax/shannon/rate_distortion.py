@@ -17,7 +17,16 @@ from ibjax.numerics.status import Status, status_of
 from ibjax.runtime import engine
 from ibjax.shannon.coding import CodingRule, Losses, all_maps
 from ibjax.shannon.path import default_max_steps, optimum, work_of
-from ibjax.shannon.results import MAX_CELLS, ShannonResult, as_costs, as_targets, over_targets, reported
+from ibjax.shannon.results import (
+    MAX_CELLS,
+    ShannonResult,
+    as_costs,
+    as_targets,
+    is_blurred,
+    over_targets,
+    reported,
+    working_dtype,
+)
 from ibjax.shannon.tilting import AT_COST, AT_RATE, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
 from ibjax.tables import kernel
 from ibjax.tables.build import is_sparse, share_of_total
@@ -77,7 +86,7 @@ def rate_distortion(
         slope: minimise rate + slope·distortion. From 0 to infinity, in bits for each unit of loss.
         distortion: find the least rate with at most this distortion.
         rate: find the least distortion with at most this rate, in bits.
-        tol: the gap to reach, in bits; 1e-8 in float64 and 1e-4 in float32.
+        tol: the gap to reach, in bits; 1e-8, or 1e-4 where the arithmetic is float32, as under `jit`.
         max_steps: the most passes over the table, at each point.
         compiled: as in `solve`.
 
@@ -89,30 +98,34 @@ def rate_distortion(
     given = [name for name, value in asked.items() if value is not None]
     if len(given) > 1:
         raise ValueError(f"give only one of slope, distortion and rate, not {' and '.join(given)}")
-    source, loss = _as_source(p, as_costs("loss", loss, 2))
+    source, loss, dtype = _as_source(p, as_costs("loss", loss, 2), asked, tol, max_steps)
     shape = (loss.shape[1], source.shape[2] if len(source.shape) == 3 else 1)
     limits = as_limits(tol, max_steps, default_max_steps(shape[0] ** shape[1] * shape[1]), loss.dtype)
     name = given[0] if given else "distortion"
     value = as_targets(name, asked[name], loss.dtype, signed=name == "distortion") if given else None
     n_maps = shape[0] ** shape[1]
     work = work_of(max(source.shape[0], len(loss) * shape[1]) * n_maps, n_maps * shape[1])
-    losses, least, slack, valid = engine.run(_prepare, source, loss, work=work._replace(passes=1))
+    prepare = engine.run if engine.under_transformation(source, loss) else engine.fetch
+    precision, once = np.asarray(epsilon(dtype), loss.dtype), work._replace(passes=1, precise=True)
+    losses, least, slack, valid = prepare(_prepare, source, loss, precision, work=once)
+    if not is_traced(losses):
+        losses = Losses(*(part if part.dtype == bool else part.astype(loss.dtype) for part in losses))
     if not is_traced(least) and float(least) == np.inf:
         row = np.argmax(np.asarray(losses.joint).any(1) & ~np.asarray(losses.allowed).any(1))
         raise ValueError(f"loss forbids every reproduction of x = {row}, so no distortion is finite")
 
     def solve(name: str, value: Any) -> RateDistortion:
         kind = xp.int32(_KINDS[name])
-        return over_targets(
-            _solve, value, losses, valid, kind, limits, work=work, compiled=compiled, shape=shape
-        )
+        inputs = losses, valid, kind, limits
+        return over_targets(_solve, value, *inputs, work=work, compiled=compiled, dtype=dtype, shape=shape)
 
     if value is None:
         ends = xp.stop_gradient((least, solve("slope", np.zeros((), loss.dtype)).distortion))
-        value = namespace(ends).linspace(*ends, N_POINTS, dtype=loss.dtype)
+        value = namespace(ends).linspace(*ends, N_POINTS, dtype=loss.dtype).clip(ends[0])
     elif name == "distortion" and not is_traced(least, value):
         rule = f"the least possible distortion is {float(least):.10g}, and none below it can be reached"
-        require(name, value, value >= float(least) - float(slack), rule)
+        require(name, value, value >= least - slack - 4 * epsilon(dtype) * abs(least), rule)
+        value = np.maximum(value, least).astype(loss.dtype)
     found = solve(name, value)
     if name == "rate" and not is_traced(found):
         reached = np.asarray(found.status) != Status.BAD_INPUT
@@ -122,16 +135,17 @@ def rate_distortion(
     return found
 
 
-def _as_source(p: Any, loss: Any) -> tuple[Any, Any]:
-    """The table, or p(x) alone, and the loss in its dtype."""
+def _as_source(p: Any, loss: Any, *others: Any) -> tuple[Any, Any, np.dtype]:
+    """The table, or p(x) alone; the loss in the dtype of the arithmetic; and the dtype of the result."""
     if not (isinstance(p, Problem) or is_sparse(p)):
         p = as_masses("p", p, 1, 2, 3)
     if len(p.shape) == 1:
-        source = share_of_total("p", p, float_dtype(p, loss))
+        dtype = float_dtype(p, loss)
+        source = share_of_total("p", p, working_dtype(dtype, p, loss, *others))
         n_rows, n_labels, n_tasks = len(source), len(source), 1
     else:
         source = as_problem(p).table
-        n_rows, n_labels, n_tasks = source.shape
+        (n_rows, n_labels, n_tasks), dtype = source.shape, source.dtype
     if len(loss) != n_labels:
         hint = "; it looks transposed" if loss.shape[1] == n_labels else ""
         raise ValueError(
@@ -139,7 +153,8 @@ def _as_source(p: Any, loss: Any) -> tuple[Any, Any]:
             f"but has shape {loss.shape}{hint}"
         )
     check_size((n_rows, n_labels, n_tasks), loss.shape[1])
-    return source, as_costs("loss", loss, 2, dtype=source.dtype)
+    as_costs("loss", loss, 2, dtype)
+    return source, loss.astype(working_dtype(dtype, source, loss, *others)), dtype
 
 
 def check_size(shape: tuple[int, ...], n_outputs: int) -> None:
@@ -157,10 +172,10 @@ def check_size(shape: tuple[int, ...], n_outputs: int) -> None:
         )
 
 
-def _prepare(source: Any, loss: Array) -> tuple[Losses, Array, Array, Array]:
+def _prepare(source: Any, loss: Array, precision: Array) -> tuple[Losses, Array, Array, Array]:
     """Also the least distortion, its rounding error, and whether the input is valid."""
     valid = xp.isfinite(source).all() if len(source.shape) == 1 else source.is_valid()
-    losses = Losses.of(source, loss)
+    losses = Losses.of(source, loss, precision)
     least, slack = losses.least()
     return losses, least, slack, valid & (loss > -np.inf).all() & (least < np.inf)
 
@@ -186,15 +201,19 @@ def _solve(
     target = xp.where(by_cost, (finite - least) / unit, finite * LN2 * xp.where(by_rate, 1, unit))
     target = xp.where(by_cost & (finite <= least + slack / 16), 0, target)
     target = xp.where(value == np.inf, xp.where(kind == AT_SLOPE, np.inf, 1 / eps), target)
-    is_flat = (flat_cost == 0) | (flat_cost < np.inf) & xp.where(
-        by_cost, target >= flat_cost * (1 - 4 * eps), target <= xp.where(by_rate, 4 * eps, 0)
-    )
     rule = CodingRule(rows, task_mass, CostGoal(mass, excess, allowed, kind, target, xp.ones_like(unit)))
+    # At a gentle slope every encoder has a small gap, but by Pinsker's inequality the distortion is within
+    # half the slope of the constant encoder's.
+    is_gentle = (target <= 2 * limits.tol) | rule.keeps(constant)
+    is_flat = (flat_cost == 0) | (flat_cost < np.inf) & xp.where(
+        by_cost, target >= flat_cost * (1 - 4 * eps), xp.where(by_rate, target <= 4 * eps, is_gentle)
+    )
     found = optimum(rule, limits._replace(max_steps=xp.where(usable & ~is_flat, limits.max_steps, 0)))
 
     encoder = xp.where(is_flat, constant, found.tilted.encoder)
     rate = (task_mass[:, 0] * entropy(normalise(found.joint, 1), 1)).sum()
-    rate = (rate - (mass * entropy(found.tilted.encoder, 1)).sum()) / LN2
+    noise = (mass * entropy(found.tilted.encoder, 1)).sum()
+    rate = (rate - noise) / LN2
     rate = xp.where(is_flat, 0, with_value(rate, xp.maximum(rate, 0)))
     distortion = least + unit * (mass[:, None] * encoder * excess).sum()
     slope = xp.where(is_flat, 0, slope_in_bits(found.tilted, unit))
@@ -202,7 +221,9 @@ def _solve(
     # Forbidden pairs can call for more than the rate that was given.
     short = by_rate & (rate > finite + limits.tol) & (value < np.inf)
     usable &= ~(by_rate & (rate - gap > value + limits.tol))
-    status = status_of(usable, xp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short)
+    # At a given slope or rate, a hard encoder does not feel the rounding.
+    blurred = is_blurred(slope, least * xp.where(by_cost, 1, xp.minimum(noise, 1)), limits.tol)
+    status = status_of(usable, xp.isfinite(rate + distortion + gap), (gap <= limits.tol) & ~short, blurred)
     slope = xp.where(kind == AT_SLOPE, value, slope)
     figures = {
         "rate": rate,

@@ -1,7 +1,7 @@
 """What `rate_distortion` and `capacity` share at their edge: costs, targets, sweeps and results."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_numbers, is_traced, require
+from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
 from ibjax.runtime.points import Points
@@ -41,19 +42,30 @@ def as_targets(name: str, value: Any, dtype: np.dtype, signed: bool) -> Any:
         return array.astype(dtype)
 
 
+def working_dtype(dtype: np.dtype, *inputs: Any) -> np.dtype:
+    """Float64 for a plain call on a CPU: a loss with a large offset has too few digits left in float32."""
+    is_plain = not engine.under_transformation(*inputs) and engine.has_float64(inputs[0])
+    return np.dtype(np.float64) if is_plain else dtype
+
+
+def is_blurred(slope: Array, size: Array, tol: Array) -> Array:
+    """Whether rounding a cost of this size moves the bits by more than `tol`."""
+    return (slope < np.inf) & (slope * abs(size) * epsilon(size.dtype) > tol)
+
+
 def over_targets(
     solve: Callable[..., Any],
     targets: Any,
     *inputs: Any,
     work: engine.Work,
     compiled: bool | None,
+    dtype: np.dtype,
     **static: Any,
 ) -> Any:
     """`solve(target, *inputs)` at each target. Outside a trace, sweeps of any length share one program."""
     first = targets[0] if targets.ndim else targets
-    way = engine.choose(
-        solve, (first, *inputs), work._replace(passes=work.passes * targets.size), compiled, **static
-    )
+    work = work._replace(passes=work.passes * targets.size, precise=True)
+    way = engine.choose(solve, (first, *inputs), work, compiled, **static)
     if way.is_traced:
         return (
             lax.map(lambda target: way(target, *inputs), targets) if targets.ndim else way(targets, *inputs)
@@ -64,7 +76,7 @@ def over_targets(
         points.append(jax.device_get(way(target, *inputs)))
         way.count(points[-1].steps)
     found = jax.tree.map(lambda *leaves: np.stack(leaves).reshape(targets.shape + leaves[0].shape), *points)
-    return jax.device_put(way.give(found, to_device=False))
+    return replace(way, dtype=dtype, on_host=True).give(found)
 
 
 def reported(figures: dict[str, Array], status: Array, steps: Array) -> dict[str, Array]:

@@ -22,7 +22,6 @@ from ibjax.bottleneck.solvers.protocol import Outcome
 from ibjax.fixed_point.implicit import implicit_state
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.safe import safe_divide
-from ibjax.numerics.status import Status
 from ibjax.tables.base import Table
 
 Fields = dict[str, Any]
@@ -36,54 +35,75 @@ def held(inputs: Any) -> Any:
 
 def with_derivatives(solution: Solution, outcome: Outcome, table: Table, tradeoff: Tradeoff) -> Solution:
     """The solution, or sweep, for `held` inputs, as a function of the inputs themselves."""
+    tradeoff = jax.tree.map(jnp.asarray, tradeoff.astype(table.dtype))
     known = {name: getattr(solution, name) for name in _MOVING}
     return replace(
-        solution, **_follow(known, table, tradeoff, outcome, solution.status), **tradeoff._asdict()
+        solution, **_follow(known, table, tradeoff, outcome, solution.converged), **tradeoff._asdict()
     )
 
 
 @jax.custom_jvp
-def _follow(known: Fields, table: Table, tradeoff: Tradeoff, outcome: Outcome, status: Array) -> Fields:
+def _follow(known: Fields, table: Table, tradeoff: Tradeoff, outcome: Outcome, converged: Array) -> Fields:
     return known
 
 
 @_follow.defjvp
 def _follow_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
-    known, table, tradeoff, outcome, status = primals
+    known, table, tradeoff, outcome, converged = primals
     # The values stay those of the solve, whichever way it ran.
-    return _follow(*primals), _changes(
-        (table, tradeoff), tangents[1:3], outcome, status, known["decoder"].shape
-    )
+    changes = _changes((table, tradeoff), tangents[1:3], outcome, converged, known["decoder"].shape)
+    return _follow(*primals), changes
 
 
 @jax.jit(static_argnames="decoder_shape")
-def _changes(inputs: Any, changes: Any, outcome: Outcome, status: Array, decoder_shape: tuple) -> Fields:
+def _changes(inputs: Any, changes: Any, outcome: Outcome, converged: Array, decoder_shape: tuple) -> Fields:
     """The change of each field, given those of the table and the trade-off."""
-    again = partial(_report_again, outcome=outcome, status=status, decoder_shape=decoder_shape)
+
+    def of_point(inputs: Any, changes: Any, outcome: Outcome, converged: Array) -> Fields:
+        changes = _spoiled_unless(converged, changes)
+        found = jax.jvp(partial(_report, outcome=outcome), inputs, changes)[1]
+        # Every field is tied to every input, so that NaN also reaches those that a mask would keep at zero.
+        tie = jnp.where(converged, 0, sum(leaf.sum() for leaf in jax.tree.leaves(changes) if _is_float(leaf)))
+        return _spoiled_unless(
+            converged, jax.tree.map(lambda leaf: leaf + tie if _is_float(leaf) else leaf, found)
+        )
+
     # With the checkpoint, reverse mode compiles one program and not two.
-    return jax.checkpoint(lambda inputs, changes: jax.jvp(again, inputs, changes)[1])(inputs, changes)
+    @jax.checkpoint
+    def of_all(inputs: Any, changes: Any) -> Fields:
+        if not converged.ndim:
+            return of_point(inputs, changes, outcome, converged)
+        return lax.map(
+            lambda own: of_point((inputs[0], own[0]), (changes[0], own[1]), *own[2:]),
+            (inputs[1], changes[1], outcome, converged),
+        )
 
-
-def _report_again(
-    table: Table, tradeoff: Tradeoff, outcome: Outcome, status: Array, decoder_shape: tuple
-) -> Fields:
-    if status.ndim:
-        one = partial(_report_again, table, decoder_shape=decoder_shape[1:])
-        return lax.map(lambda own: one(*own), (tradeoff, outcome, status))
-
-    # Bad input must not pass for a zero derivative. A product, unlike `where`, carries NaN both ways.
-    def spoil(leaf: Array) -> Array:
-        if not jnp.issubdtype(leaf.dtype, jnp.floating):
-            return leaf
-        return leaf * jnp.where(status == Status.BAD_INPUT.value, jnp.nan, 1).astype(leaf.dtype)
-
-    found = jax.tree.map(spoil, _report(*jax.tree.map(spoil, (table, tradeoff)), outcome))
+    found = of_all(inputs, changes)
     return {**found, "decoder": found["decoder"].reshape(decoder_shape)}
+
+
+def _is_float(leaf: Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def _spoiled_unless(converged: Array, changes: Any) -> Any:
+    """NaN for each change that is not zero, in forward and in reverse mode.
+
+    A product with NaN would spoil zeros too, and through a shared table the other points of a sweep.
+    """
+
+    def spoil(_: Any, change: Array) -> Array:
+        return jnp.where(converged | (change == 0), change, jnp.nan)
+
+    def linear(leaf: Array) -> Array:
+        return lax.custom_linear_solve(lambda change: change, leaf, spoil, symmetric=True)
+
+    return jax.tree.map(lambda leaf: linear(leaf) if _is_float(leaf) else leaf, changes)
 
 
 @jax.custom_jvp
 def _report(table: Table, tradeoff: Tradeoff, outcome: Outcome) -> Fields:
-    return report(DirectRule.of(table, tradeoff), tradeoff, outcome.state, outcome.encoder)[0]
+    return report(DirectRule.of(table, tradeoff), tradeoff, outcome)[0]
 
 
 @_report.defjvp
@@ -96,7 +116,7 @@ def _report_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
     def follow(table: Table, tradeoff: Tradeoff) -> tuple[Fields, Array, Array]:
         rule = DirectRule.of(table, tradeoff)
         state = _moving_state(rule, outcome)
-        return *report(rule, tradeoff, state, outcome.encoder, moving=True), state
+        return *report(rule, tradeoff, outcome._replace(state=state), moving=True), state
 
     (found, noise, state), (change, *_) = jax.jvp(follow, (table, tradeoff), (table_change, tradeoff_change))
 
@@ -108,6 +128,7 @@ def _report_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
 
     slope = found["rate"] + (1 - tradeoff.alpha) * noise + found["relevance"]
     by_table = jax.jvp(merit, (table,), (table_change,))[1]
+    by_table = jnp.where(tradeoff.beta == jnp.inf, change["relevance"], by_table)
     by_tradeoff = slope * tradeoff_change.lam + tradeoff.cost * noise * tradeoff_change.alpha
     return found, {**change, "objective": by_table + by_tradeoff}
 

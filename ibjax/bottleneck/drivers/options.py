@@ -12,9 +12,10 @@ from ibjax.bottleneck.model.evaluation import as_encoder, joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.solvers.protocol import Options, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
-from ibjax.fixed_point.update import Limits
+from ibjax.fixed_point.update import Limits, default_tol
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_count, as_numbers, is_traced, namespace, require
+from ibjax.numerics.safe import epsilon
 from ibjax.runtime import engine
 
 DEFAULT_CLUSTERS = 512
@@ -41,6 +42,7 @@ def as_options(
         )
     n_rows, n_labels, n_tasks = problem.table.shape
     init = None if init is None else as_encoder("init", init, problem)
+    may_widen = n_clusters is None and (init is None or solver.continues)
     if n_clusters is None:
         n_clusters = min(n_rows, DEFAULT_CLUSTERS)
         if init is not None:
@@ -59,7 +61,10 @@ def as_options(
         solver=solver,
         n_clusters=n_clusters,
         history=None if history is None else as_count("history", history),
+        may_widen=may_widen and n_clusters < n_rows,
+        in_float64=False,
         limits=held(as_limits(tol, max_steps, solver.default_max_steps, problem.dtype)),
+        precision=np.asarray(epsilon(problem.dtype), problem.dtype),  # type: ignore[arg-type]
         seed=as_seed(key),
         has_key=xp.FALSE if key is None else xp.TRUE,
         state=state,
@@ -68,10 +73,15 @@ def as_options(
     )
 
 
-def check_size(problem: Problem, n_clusters: int, n_points: int = 1) -> None:
+def bytes_needed(problem: Problem, n_clusters: int, n_points: int) -> int:
     _, n_labels, n_tasks = problem.table.shape
     cells = n_clusters * (n_labels * n_tasks * (WORKING_COPIES + 2 * n_points) + 4 * n_clusters)
-    needed = cells * problem.dtype.itemsize
+    return cells * problem.dtype.itemsize
+
+
+def check_size(problem: Problem, n_clusters: int, n_points: int = 1) -> None:
+    _, n_labels, n_tasks = problem.table.shape
+    needed = bytes_needed(problem, n_clusters, n_points)
     if n_clusters > MAX_CLUSTERS or needed > MAX_BYTES:
         raise ValueError(
             f"n_clusters = {n_clusters:,} with {n_labels * n_tasks:,} columns and {n_points:,} values of λ "
@@ -82,7 +92,7 @@ def check_size(problem: Problem, n_clusters: int, n_points: int = 1) -> None:
 
 def as_limits(tol: Any, max_steps: Any, default_max_steps: int, dtype: np.dtype) -> Limits:
     is_default = tol is None
-    tol = as_numbers("tol", (1e-8 if dtype == np.float64 else 1e-4) if is_default else tol, 0)
+    tol = as_numbers("tol", default_tol(dtype) if is_default else tol, 0)
     tol = require("tol", tol, (tol > 0) & (tol < np.inf), "it must be a positive number of bits")
     if not is_traced(max_steps):
         given = np.asarray(max_steps).item() if hasattr(max_steps, "shape") else max_steps

@@ -7,19 +7,20 @@ import jax
 import numpy as np
 from jax import Array
 
+from ibjax.bottleneck.drivers import doubt
 from ibjax.bottleneck.drivers.report import report
+from ibjax.bottleneck.model.encoder import UNPLACED
 from ibjax.bottleneck.model.rule import DirectRule, trimmed
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
+from ibjax.bottleneck.solvers.hard.lossless import can_compare, classes_of
+from ibjax.bottleneck.solvers.hard.partition import Partition
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
-from ibjax.fixed_point.update import Progress
+from ibjax.fixed_point.update import Progress, default_tol
 from ibjax.numerics import flow, xp
-from ibjax.numerics.safe import epsilon
+from ibjax.numerics.safe import entropy, epsilon
 from ibjax.numerics.status import Status, status_of
 from ibjax.tables.base import Table
-
-NOTICEABLE_GAP = 1e-5
-"""However loose the tolerance, a gap this large shows that a full set of clusters is too few."""
 
 
 def solve_point(table: Table, tradeoff: Tradeoff, options: Options) -> tuple[Solution, Outcome]:
@@ -28,14 +29,20 @@ def solve_point(table: Table, tradeoff: Tradeoff, options: Options) -> tuple[Sol
     valid = table.is_valid() & tradeoff.is_valid & (options.limits.tol > 0) & xp.isfinite(xp.sum(start))
     given, zero = tradeoff, tradeoff.lam.dtype.type(0)
     tradeoff = flow.select(valid, tradeoff, Tradeoff(zero, zero, zero + 1))
-    rule = DirectRule.of(table, tradeoff)
-    outcome = _run(rule, options, tradeoff.is_trivial | options.is_trivial)
+    rule, options = DirectRule.of(table, tradeoff), _sharpened(options)
+    outcome, lossless_entropy = _run(rule, tradeoff, options)
 
-    floats, _ = report(rule, tradeoff, outcome.state, outcome.encoder)
-    gap = _gap(rule, tradeoff, outcome.bound, floats["objective"])
-    status = status_of(valid, xp.isfinite(floats["objective"] + xp.sum(outcome.state)), outcome.converged)
-    noticeable = gap > xp.minimum(options.limits.tol, NOTICEABLE_GAP) + 64 * epsilon(gap.dtype)
-    is_full = (outcome.n_active >= options.n_clusters) & (options.n_clusters < table.shape[0])
+    floats, noise = report(rule, tradeoff, outcome)
+    gap, tol = _gap(rule, tradeoff, outcome.bound, floats["objective"]), options.limits.tol
+    is_full = (outcome.n_active >= options.n_clusters) | outcome.is_cramped
+    noticeable = gap > xp.minimum(tol, doubt.NOTICEABLE) + 64 * epsilon(gap.dtype)
+    binds = is_full & noticeable & (options.n_clusters < table.shape[0])
+    # A local solver that is cut short has not yet merged its duplicates.
+    too_few = binds & options.may_widen & (outcome.converged | options.solver.continues)
+    may_split = lossless_entropy - entropy(floats["cluster_mass"], 0) > xp.maximum(tol, doubt.NOTICEABLE)
+    imprecise = (may_split & ~binds) | doubt.is_blurred(rule, tradeoff, tol, floats["rate"], noise)
+    finite = xp.isfinite(floats["objective"] + xp.sum(outcome.state))
+    status = status_of(valid, finite, outcome.converged, imprecise, too_few)
     floats |= {"gap": gap, "history": options.history and _filled(outcome.progress.history)}
     solution = Solution(
         **flow.branch(valid, lambda: floats, lambda: jax.tree.map(_blanked, floats)),
@@ -44,27 +51,63 @@ def solve_point(table: Table, tradeoff: Tradeoff, options: Options) -> tuple[Sol
         status=status,
         steps=outcome.progress.steps,
         n_active=xp.where(valid, outcome.n_active, 0),
-        limit_binds=valid & is_full & noticeable & (gap < np.inf),
+        limit_binds=valid & binds & (gap < np.inf),
     )
     return _widened(solution, outcome, options.n_clusters)
 
 
-def _run(rule: DirectRule, options: Options, trivial: Array) -> Outcome:
-    """The solver's outcome; or the constant encoder, at no cost, where that is known to be best."""
+def _sharpened(options: Options) -> Options:
+    """The search's default tolerance is that of the arithmetic, which may be finer than the caller's."""
+    tol, _, is_default = limits = options.limits
+    if not options.solver.continues or tol.dtype != np.float64:
+        return options
+    is_coarse = is_default & (options.precision > epsilon(tol.dtype))
+    return replace(options, limits=limits._replace(tol=xp.where(is_coarse, default_tol(tol.dtype), tol)))
+
+
+def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcome, Array]:
+    """The solver's outcome; or, at no cost, a partition that is known to be best.
+
+    That is the constant encoder at a small λ, and at λ = 1 the one that joins only rows that predict alike.
+    Where β is too steep for the search to tell rows apart, also returns the entropy of that partition.
+    """
+    source, solver, width = rule.source, options.solver, options.n_clusters
     progress = Progress(xp.int32(0), xp.full_like(rule.beta, np.nan, shape=options.history or 0))
-    limits = options.limits._replace(max_steps=xp.where(trivial, 0, options.limits.max_steps))
+    is_trivial, is_end = tradeoff.is_trivial | options.is_trivial, tradeoff.beta == np.inf
+    is_steep = doubt.is_steep(rule, tradeoff, options.limits.tol) & solver.continues
+    zeros = xp.zeros_like(rule.beta, np.int32, shape=source.rows.n_rows)
+    found, is_known, endless = Partition(zeros, source.constant_state(width)), is_trivial, rule.beta * np.inf
+    most = xp.where(is_steep & (rule.beta.dtype != np.float64), endless, 0)
+    if compares := solver.continues and can_compare(source):
+        is_wanted, constant = is_steep & ~tradeoff.is_trivial, found
 
-    def constant() -> Outcome:
-        state = rule.source.constant_state(options.n_clusters)
-        spent = progress._replace(history=xp.zeros_like(progress.history))
-        if not options.solver._carries_encoder:
-            return Outcome.of_distinct(trimmed(state, options.n_clusters), xp.TRUE, 0 * rule.beta, spent)
-        encoder = xp.resized(xp.ones_like(state, shape=(rule.source.rows.n_rows, 1)), options.n_clusters)
-        return Outcome.of_distinct(state, xp.TRUE, 0 * rule.beta, spent)._replace(encoder=encoder)
+        def lossless() -> tuple[Partition, Array, Array]:
+            labels, fits, had_choice = classes_of(source.cells(), width, options.precision, is_wanted)
+            found = Partition.of(rule, source.rows.pad(labels), flow.fit(labels.max() + 2, width))
+            found = found.by_falling(found.mass)
+            apart = xp.where(had_choice, most, xp.where(fits, entropy(found.mass, 0), endless))
+            is_best = is_end & fits & ~had_choice
+            return found._replace(labels=source.rows.unpad(found.labels)), is_best, apart
 
-    return flow.branch(
-        trivial, constant, lambda: options.solver._run(rule, replace(options, limits=limits), progress)
-    )
+        found, is_best, most = flow.branch(is_wanted, lossless, lambda: (constant, xp.FALSE, 0 * rule.beta))
+        found, is_known = flow.select(is_best, found, constant), is_trivial | is_best
+
+    def known() -> Outcome:
+        history = xp.zeros_like(progress.history) + xp.where(is_trivial, 0, source.information())
+        bound, spent = xp.where(is_trivial, 0, endless), progress._replace(history=history)
+        if not solver._carries_encoder:
+            outcome = Outcome.of_distinct(trimmed(found.state, width), xp.TRUE, bound, spent)
+            return outcome._replace(labels=found.labels if compares or solver._places_rows else None)
+        encoder = xp.resized(xp.ones_like(found.state, shape=(source.rows.n_rows, 1)), width)
+        return Outcome.of_distinct(found.state, xp.TRUE, bound, spent)._replace(encoder=encoder)
+
+    def sought() -> Outcome:
+        limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
+        outcome = solver._run(rule, replace(options, limits=limits), progress)
+        outcome = outcome._replace(may_mix=is_end & solver.continues & (source.task_mass.size > 1))
+        return outcome._replace(labels=zeros + UNPLACED) if compares else outcome
+
+    return flow.branch(is_known, known, sought), most
 
 
 def _gap(rule: DirectRule, tradeoff: Tradeoff, bound: Array, objective: Array) -> Array:
@@ -93,7 +136,7 @@ def _widened(solution: Solution, outcome: Outcome, n_clusters: int) -> tuple[Sol
     source = xp.minimum(slots, width - 1)
 
     def widen(leaf: Any) -> Array:
-        return leaf.take(source, -1) if leaf.ndim else leaf
+        return leaf.take(source, -1) if leaf.dtype.kind == "f" else leaf
 
     mass, encoder, state = jax.tree.map(widen, (solution.cluster_mass, solution._encoder, outcome.state))
     solution = replace(solution, decoder=solution.decoder[source], cluster_mass=mass, _encoder=encoder)

@@ -21,7 +21,9 @@ def quantize(
 
     It is exact for a table of at most 12 rows, and for one of shape [X, 2], whose clusters then come in
     order of rising p(y = 1|u). Any other table is annealed and then improved by local moves, and its
-    clusters come in order of falling mass. `gap` is the relevance lost. Works under `jit`, `vmap` and `grad`.
+    clusters come in order of falling mass. `gap` is the relevance lost. An empty row takes its neighbour's
+    cluster if the other rows' clusters run in order, and otherwise the heaviest. Works under `jit`, `vmap`
+    and `grad`.
 
     Args:
         problem: a `Problem`, or a table [X, Y] or [X, Y, Z].

@@ -8,6 +8,7 @@ from ibjax.bottleneck.model.encoder import Recipe, finish
 from ibjax.bottleneck.model.evaluation import measure
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import Tradeoff
+from ibjax.bottleneck.solvers.protocol import Outcome
 from ibjax.numerics import xp
 from ibjax.numerics.safe import normalise, with_value
 from ibjax.tables import kernel
@@ -18,20 +19,23 @@ SHORT_TABLE = 64
 
 
 def report(
-    rule: DirectRule, tradeoff: Tradeoff, state: Array, encoder: Array | None, moving: bool = False
+    rule: DirectRule, tradeoff: Tradeoff, outcome: Outcome, moving: bool = False
 ) -> tuple[dict[str, Any], Array]:
     """The fields of a `Solution` that have derivatives, and H(U|X).
 
-    `encoder` [X, U] is a solver's own, if it has one. With `moving`, it takes its derivatives from the state.
+    With `moving`, a solver's own encoder takes its derivatives from the state.
     """
-    rows = rule.source.rows
-    recipe = Recipe(rule.weights(state), normalise(xp.sum(state, (0, 1))), tradeoff.is_hard)
+    rows, state, encoder = rule.source.rows, outcome.state, outcome.encoder
+    weights, prior = rule.weights(state), normalise(xp.sum(state, (0, 1)))
+    prior = xp.where(tradeoff.is_hard, xp.one_hot(xp.argmax(prior), len(prior), prior.dtype), prior)
+    remainder, is_rounded = xp.past_float32(weights), tradeoff.is_hard & ~outcome.may_mix
+    recipe = Recipe(weights - remainder, remainder, prior, is_rounded, tradeoff.is_hard, outcome.labels)
 
     def encode(block: Block, own: Array | None) -> Array:
         if own is None:
             return recipe.encode(block)
         if moving:
-            logits = block.average(kernel.flat(recipe.weights))
+            logits = block.average(kernel.flat(weights))
             own = with_value(normalise(own * xp.exp(logits - xp.stop_gradient(logits)), 1), own)
         return finish(block, own, recipe.prior, recipe.hard)
 

@@ -79,7 +79,7 @@ def solve_points(
     work = work._replace(needs_jax="lanes") if axis else work
     turn = engine.choose(solve_lanes if axis else solve_point, (table, example, options), work, compiled)
     if turn.is_traced:
-        solution, outcome = _traced(table, tradeoff, options, axis)
+        solution, outcome = _traced(*turn.take((table, tradeoff, options)), axis)
         return solution._shaped(has_side), outcome
     groups = turn.threads if n_points >= LEAST_TURNS * turn.threads * width and not is_sharded else 1
 
@@ -93,7 +93,7 @@ def solve_points(
 def _work(table: Table, options: Options, n_points: int) -> Work:
     n_rows, n_labels, n_tasks = table.shape
     work = options.solver._usual_work(n_rows, n_labels * n_tasks, options.n_clusters)
-    return work._replace(passes=n_points * work.passes)
+    return work._replace(passes=n_points * work.passes, precise=options.in_float64)
 
 
 def _deal(tradeoff: Tradeoff, chains: tuple[int, ...]) -> tuple[Tradeoff, Any]:

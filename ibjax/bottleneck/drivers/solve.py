@@ -1,9 +1,11 @@
 """Solving at one trade-off."""
 
+from functools import partial
 from typing import Any
 
 from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
 from ibjax.bottleneck.drivers.options import as_options
+from ibjax.bottleneck.drivers.remedies import remedied
 from ibjax.bottleneck.drivers.schedule import solve_one
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution, attach
@@ -36,7 +38,8 @@ def solve(
         beta: β = λ / (1 − λ), from 0 to infinity.
         alpha: α in [0, 1]. Below 1 the rate's place is taken by H(U|Z) − α·H(U|X), which favours harder
             encoders; 0 is the deterministic bottleneck.
-        n_clusters: the most clusters U to use; min(X, 512) by default.
+        n_clusters: the most clusters U to use. By default min(X, 512), and more if the optimum needs them;
+            under `jit` such a point has the status `TOO_FEW_CLUSTERS`.
         solver: `ClusterSearch()` by default, `BlahutArimoto()` or `GradientDescent(optimizer)`.
         init: an encoder [X, U] to start from.
         key: a JAX key or an integer. Without one the call is still deterministic.
@@ -54,7 +57,8 @@ def solve(
     tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=0, alpha=alpha)
     solver = solver_for(solver, alpha)
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
-    solution, outcome = solve_one(held(problem.table), problem.has_side, held(tradeoff), options, compiled)
+    attempt = partial(solve_one, held(problem.table), problem.has_side, held(tradeoff), compiled=compiled)
+    solution, outcome, _ = remedied(attempt, problem, options)
     if is_traced(problem.table, tradeoff):
         solution = with_derivatives(solution, outcome, problem.table, tradeoff)
     return attach(solution, problem.table, problem.labels)

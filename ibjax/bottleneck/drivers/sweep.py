@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,12 +11,13 @@ from jax import lax
 from ibjax.bottleneck.drivers import grid
 from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
 from ibjax.bottleneck.drivers.options import as_limits, as_options, check_size
+from ibjax.bottleneck.drivers.remedies import remedied
 from ibjax.bottleneck.drivers.schedule import solve_points
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution, attach
 from ibjax.bottleneck.model.tradeoff import Tradeoff, as_alpha, as_tradeoff
 from ibjax.bottleneck.solvers.generalised import solver_for
-from ibjax.bottleneck.solvers.protocol import Solver
+from ibjax.bottleneck.solvers.protocol import Options, Solver
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_count, is_traced
@@ -41,8 +43,9 @@ def sweep(
 ) -> Solution:
     """`solve` at each of L values of `lam` or `beta`; every field gains a leading axis [L], in that order.
 
-    With neither, it picks 25 values from λ = 1/2 to λ = 1 that are spread evenly along the curve. The
-    options are those of `solve`, and:
+    With neither, it picks 25 values from λ = 1/2 to λ = 1 that are spread evenly along the curve. Under
+    `jit`, or with over 2,048 rows, they stop short of where the default `n_clusters` is too few. The options
+    are those of `solve`, and:
 
     Args:
         lanes: how many points run side by side under `vmap`. The default suits the platform and the size.
@@ -66,28 +69,34 @@ def sweep(
     n_points = len(tradeoff.lam)
     check_size(problem, options.n_clusters, n_points)
 
-    def solve_at(tradeoff: Tradeoff, limits: Limits, before: int = 0) -> tuple[Solution, Any]:
+    def solve_at(tradeoff: Tradeoff, options: Options, before: int = 0) -> tuple[Solution, Any]:
         def report(done: int) -> None:
             if progress:
                 progress(before + done, n_points * (1 if has_grid else 2))
 
-        fixed = held(table), problem.has_side, held(tradeoff), replace(options, limits=limits)
+        fixed = held(table), problem.has_side, held(tradeoff), options
         return solve_points(*fixed, lanes, compiled, report, is_traced(table, tradeoff, alpha))
 
     def stage(tradeoff: Tradeoff, limits: Limits) -> tuple[Tradeoff, tuple[Solution, Any]]:
-        solved = solve_at(tradeoff, limits)
-        return grid.even_grid(tradeoff, solved[0].rate, solved[0].relevance), solved
+        solved = solve_at(tradeoff, replace(options, limits=limits))
+        return grid.even_grid(tradeoff, solved[0]), solved
 
+    rough = held(as_limits(grid.PILOT_TOL, max_steps, grid.PILOT_STEPS, problem.dtype))
     if has_grid:
-        solution, outcome = solve_at(tradeoff, options.limits)
+        solution, outcome, _ = remedied(partial(solve_at, tradeoff), problem, options)
+    elif engine.under_transformation(tradeoff, options):
+        # As two turns of one loop, the two sweeps share one copy of the solver.
+        both = jax.tree.map(lambda *limits: xp.stack(limits), rough, options.limits)
+        solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
     else:
-        rough = held(as_limits(grid.PILOT_TOL, max_steps, grid.PILOT_STEPS, problem.dtype))
-        if engine.under_transformation(tradeoff, options):
-            # As two turns of one loop, the two sweeps share one copy of the solver.
-            both = jax.tree.map(lambda *limits: xp.stack(limits), rough, options.limits)
-            solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
+        attempt, piloting = partial(solve_at, tradeoff), replace(options, limits=rough)
+        if problem.shape[0] <= grid.MOST_WIDENED_ROWS:
+            pilot, _, piloting = remedied(attempt, problem, piloting)
         else:
-            solution, outcome = solve_at(stage(tradeoff, rough)[0], options.limits, n_points)
+            pilot, _ = attempt(piloting)
+        attempt = partial(solve_at, grid.even_grid(tradeoff, pilot), before=n_points)
+        solution, outcome, _ = remedied(attempt, problem, replace(piloting, limits=options.limits))
+    if not has_grid:
         tradeoff = Tradeoff(solution.lam, solution.beta, xp.broadcast_to(alpha, n_points))
     if is_traced(table, tradeoff):
         solution = with_derivatives(solution, outcome, table, tradeoff)

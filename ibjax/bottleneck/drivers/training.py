@@ -91,7 +91,7 @@ def train_encoder(
     x, n_samples = _as_inputs(x)
     parameters = jax.tree.map(jnp.asarray, parameters)
     dtype = _logit_dtype(encode, parameters, x, batch_size)
-    tradeoff = as_tradeoff(lam, beta, dtype, rank=0)
+    tradeoff = as_tradeoff(lam, beta, dtype, rank=0).astype(dtype)
 
     # Each sample is a row of its own, which leaves I(X;U|Z) as it is.
     rows = np.arange(n_samples)

@@ -9,6 +9,8 @@ from ibjax.numerics import flow, xp
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
 
+UNPLACED = -1
+
 
 def finish(block: Block, encoder: Array, prior: Array, hard: Array) -> Array:
     """Give an empty row the prior q(u), as nothing is known of it, and round a hard encoder."""
@@ -19,14 +21,26 @@ def finish(block: Block, encoder: Array, prior: Array, hard: Array) -> Array:
 
 
 class Recipe(NamedTuple):
-    """K×U numbers that give an X×U encoder."""
+    """K×U numbers that give an X×U encoder, and the rows that a solver placed itself."""
 
     weights: Array
+    remainder: Array
+    """To be added to the weights. The two keep their digits when a solve in float64 returns float32."""
     prior: Array
     hard: Array
+    is_fixed: Array
+    """Whether the encoder has no derivatives."""
+    labels: Array | None
+    """[X]: each row's cluster, or `UNPLACED`."""
 
     def encode(self, block: Block) -> Array:
-        return finish(block, kernel.encode(block, self.weights), self.prior, self.hard)
+        encoder = finish(block, kernel.encode(block, self.weights + self.remainder), self.prior, self.hard)
+        encoder = xp.where(self.is_fixed, xp.stop_gradient(encoder), encoder)
+        if self.labels is None:
+            return encoder
+        labels = self.labels[xp.minimum(block.index, len(self.labels) - 1)]
+        placed = xp.one_hot(labels, encoder.shape[1], encoder.dtype)
+        return xp.where(labels[:, None] == UNPLACED, encoder, placed)
 
     def encode_all(self, rows: Rows) -> Array:
         return rows.unpad(rows.scan(lambda block: (None, self.encode(block)))[1])

@@ -38,6 +38,15 @@ class Source(NamedTuple):
         joint, _ = self.rows.scan(lambda block, part: (kernel.joint_of(block, part), None), encoder)
         return joint.reshape(*self.marginal.shape[:2], -1)
 
+    def cells(self) -> Array:
+        """p(y,z,x), which is the state of the encoder that gives each row a cluster of its own."""
+        rows, marginal = self.rows, self.marginal
+        if rows.n_rows <= marginal.size:
+            return self.joint_of(rows.pad(xp.eye(rows.n_rows, marginal)))
+        basis = xp.eye(marginal.size, marginal)
+        _, cells = rows.scan(lambda block: (None, block.average(basis) * block.mass[:, None]))
+        return rows.unpad(cells).T.reshape(*marginal.shape[:2], -1)
+
     def constant_state(self, width: int) -> Array:
         return xp.resized(self.marginal, width)
 

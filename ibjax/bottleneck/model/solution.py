@@ -50,7 +50,7 @@ class Solution(Evaluation, Points):
     n_active: Array
     """The number of distinct clusters in use."""
     limit_binds: Array
-    """Whether every cluster is in use and one more would help."""
+    """Whether more clusters would help."""
     history: Array | None
     """With `history=n`, [n]: the objective after each of the first n steps; the last value repeats."""
     _encoder: Array | LazyEncoder
@@ -61,11 +61,14 @@ class Solution(Evaluation, Points):
         """P(u|x), [X, U]. For a tall table it is computed at each access, so keep the result."""
         if not isinstance(self._encoder, LazyEncoder):
             return self._encoder
-        return engine.run(
-            compute,
-            self._encoder,
-            work=engine.Work(self._n_rows * self.cluster_mass.shape[-1], self.lam.size),
-        )
+        remainder = self._encoder.recipe.remainder
+        precise = not is_traced(remainder) and bool(np.asarray(remainder).any())
+        work = engine.Work(self._n_rows * self.cluster_mass.shape[-1], self.lam.size, precise=precise)
+        return engine.run(compute, self._encoder, work=work)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the encoder itself, as a saved file does, and never the table behind it."""
+        return {**vars(self), "_encoder": self.encoder}
 
     @property
     def _n_rows(self) -> int:

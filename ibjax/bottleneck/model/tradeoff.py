@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.numerics import xp
-from ibjax.numerics.checks import as_numbers, is_traced, namespace, require
+from ibjax.numerics.checks import as_numbers, is_traced, require
 
 TINY_ALPHA = 1e-6
 """Stands in for α = 0 in the logits."""
@@ -17,6 +17,10 @@ class Tradeoff(NamedTuple):
     beta: Array
     alpha: Array
     """The weight of H(U|X) in the rate."""
+
+    def astype(self, dtype: np.dtype) -> "Tradeoff":
+        with np.errstate(over="ignore"):
+            return Tradeoff(*(part.astype(dtype) for part in self))
 
     @property
     def is_valid(self) -> Array:
@@ -57,7 +61,10 @@ def largest_beta(dtype: np.dtype) -> float:
 
 
 def as_tradeoff(lam: Any, beta: Any, dtype: np.dtype, rank: int, alpha: Any = 1.0) -> Tradeoff:
-    """From the user's `lam` or `beta`: one number if `rank` is 0, a list of them if it is 1."""
+    """From the user's `lam` or `beta`: one number if `rank` is 0, a list of them if it is 1.
+
+    Only traced parts take `dtype`. The others stay in float64 until an engine takes them.
+    """
     if lam is not None and beta is not None:
         raise ValueError("give lam or beta, not both")
     if lam is None and beta is None:
@@ -80,8 +87,10 @@ def as_tradeoff(lam: Any, beta: Any, dtype: np.dtype, rank: int, alpha: Any = 1.
         finite = xp.where(beta == np.inf, 0, beta)
         lam = xp.where(beta == np.inf, 1, finite / (1 + finite))
     alpha = xp.broadcast_to(as_alpha(alpha), lam.shape)
-    with np.errstate(over="ignore"):
-        return Tradeoff(*(namespace(part).asarray(part, dtype) for part in (lam, beta, alpha)))
+    parts: tuple[Any, ...] = lam, beta, alpha
+    return Tradeoff._make(
+        part.astype(dtype) if is_traced(part) else np.asarray(part, float) for part in parts
+    )
 
 
 def as_alpha(alpha: Any) -> Any:

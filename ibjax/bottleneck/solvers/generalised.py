@@ -55,7 +55,7 @@ def _harden(rule: DirectRule, plain_rule: DirectRule, options: Options, plain: O
     limits, width, is_soft = options.limits, options.n_clusters, rule.alpha > TINY_ALPHA
     starts = [rule.source.constant_state(width), xp.resized(plain.state, width), options.state]
     spent = Progress(plain.progress.steps, plain.progress.history[:0])
-    hard = best_partition(plain_rule, starts, limits, spent, options.seed)
+    hard = best_partition(plain_rule, starts, limits, spent, options.seed, joins=True)
     soft_limits = limits._replace(max_steps=xp.where(is_soft, limits.max_steps, 0))
 
     def settle_softly(state: Array, progress: Progress, _: Array) -> Trial:
@@ -67,7 +67,7 @@ def _harden(rule: DirectRule, plain_rule: DirectRule, options: Options, plain: O
         hops = planting(rule, width, options.seed, hard.progress.steps, max_steps)
         return hop(settle_softly, [hard.state, *starts[1:]], hops, hard.progress, max_steps, rule.rounding)
 
-    state, _, converged, _, (steps, _) = flow.branch(is_soft, soft, lambda: hard)
+    state, _, converged, _, (steps, _), *_ = flow.branch(is_soft, soft, lambda: hard._replace(labels=None))
     history = xp.full_like(plain.progress.history, np.nan)
     history = xp.set_at(history, slice(1), 0)
     progress = Progress(xp.minimum(steps, limits.max_steps) - 1, history).recorded(

@@ -1,7 +1,7 @@
 """Leaving a local optimum: disturb the best state, settle again, and keep the result if it is better."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -18,13 +18,25 @@ class Trial(NamedTuple):
     bound: Array
     progress: Progress
     """All that the solve has spent so far."""
+    labels: Array | None = None
+    """Per row, where the state is that of a partition."""
+    is_cramped: Array = xp.FALSE
+    """Whether a limit on clusters may hold it back."""
 
 
 class Hops(NamedTuple):
-    disturb: Callable[[Array, Array], Array]
-    """From a state and the number of the turn."""
-    is_hopeful: Callable[[Trial, Array], Array]
-    """From the best trial, and the hops that have failed since it was found."""
+    disturb: Callable[[Trial, Array], tuple[Array, Array | int]]
+    """From the best trial and the number of the hop: a state, and the steps that it took to make."""
+    is_hopeful: Callable[[Trial, Array, Array, Array], Array]
+    """From those two, the hops that have failed since the best was found, and the steps spent settling."""
+
+
+class _Hopping(NamedTuple):
+    best: Trial
+    turn: Array
+    failures: Array
+    settling: Array
+    goes_on: Array
 
 
 def hop(
@@ -34,30 +46,39 @@ def hop(
     progress: Progress,
     max_steps: Array,
     rounding: Array,
+    labels: Array | None = None,
 ) -> Trial:
     """The best of `settle(state, progress, is_hop)` over the starts, and over hops from the best.
 
     A later start of zeros is passed over. A hop need only settle roughly: if the best has not converged in
-    the end, it is settled once more.
+    the end, it is settled once more. If the trials have labels, `labels` gives their shape.
     """
     first = xp.stack(starts)
 
-    def hops_next(best: Trial, turn: Array, failures: Array) -> Array:
-        return (turn >= len(first)) & (hops.is_hopeful(best, failures) if hops else xp.FALSE)
+    def hops_next(run: _Hopping) -> Array:
+        if hops is None:
+            return xp.FALSE
+        number = run.turn - len(first)
+        return (number >= 0) & hops.is_hopeful(run.best, number, run.failures, run.settling)
 
-    def advance(carry: tuple[Trial, Array, Array, Array]) -> tuple[Trial, Array, Array, Array]:
-        best, turn, failures, _ = carry
-        given, is_hop = first[xp.minimum(turn, len(first) - 1)], hops_next(best, turn, failures)
-        is_last = (turn >= len(first)) & ~is_hop
-        plain = flow.select((turn < len(first)) & xp.any(given > 0), given, best.state)
-        start = flow.branch(is_hop, lambda: hops.disturb(best.state, turn), lambda: plain) if hops else plain
-        trial = settle(start, best.progress, is_hop)
+    def advance(run: _Hopping) -> _Hopping:
+        best, turn, is_hop = run.best, run.turn, hops_next(run)
+        given, is_last = first[xp.minimum(turn, len(first) - 1)], (turn >= len(first)) & ~is_hop
+        start: Any = flow.select((turn < len(first)) & xp.any(given > 0), given, best.state), 0
+        if hops:
+            number = xp.where(is_hop, turn - len(first), -1)
+            start = flow.branch(is_hop, lambda: hops.disturb(best, number), lambda: start)
+        before = best.progress.advanced(start[1])
+        trial = settle(start[0], before, is_hop)
         better = (turn == 0) | is_last | (trial.merit > best.merit + rounding)
         best = flow.select(better, trial, best)._replace(progress=trial.progress)
-        turn, failures = turn + 1, xp.where(better, 0, failures + 1)
-        goes_on = (turn < len(first)) | hops_next(best, turn, failures) | ~best.converged
-        return best, turn, failures, goes_on & ~is_last & (best.progress.steps < max_steps)
+        settling = run.settling + trial.progress.steps - before.steps
+        run = _Hopping(best, turn + 1, xp.where(better, 0, run.failures + 1), settling, xp.TRUE)
+        goes_on = (run.turn < len(first)) | hops_next(run) | ~best.converged
+        return run._replace(goes_on=goes_on & ~is_last & (best.progress.steps < max_steps))
 
-    endless = first.dtype.type(np.inf)
-    nothing = Trial(first[0], -endless, xp.FALSE, endless, progress)
-    return flow.while_loop(lambda carry: carry[3], advance, (nothing, xp.int32(0), xp.int32(0), xp.TRUE))[0]
+    endless, zero = first.dtype.type(np.inf), xp.int32(0)
+    nothing = Trial(first[0], -endless, xp.FALSE, endless, progress, labels)
+    return flow.while_loop(
+        lambda run: run.goes_on, advance, _Hopping(nothing, zero, zero, zero, xp.TRUE)
+    ).best

@@ -19,12 +19,18 @@ USUAL_STEPS = 100
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Options:
-    """The checked options of a solve. Compiled code is specialised to the first three."""
+    """The checked options of a solve. Compiled code is specialised to the static ones."""
 
     solver: "Solver" = field(metadata={"static": True})
     n_clusters: int = field(metadata={"static": True})
     history: int | None = field(metadata={"static": True})
+    may_widen: bool = field(metadata={"static": True})
+    """Whether `n_clusters` is a default that can bind. A point at which it does has failed."""
+    in_float64: bool = field(metadata={"static": True})
+    """Whether a plain call must work in float64."""
     limits: Limits
+    precision: Array
+    """The rounding of the user's table, which may be coarser than that of the arithmetic."""
     seed: Array
     has_key: Array
     state: Array
@@ -47,6 +53,12 @@ class Outcome(NamedTuple):
     bound: Array
     """The estimated upper bound on the optimum, as a merit."""
     progress: Progress
+    labels: Array | None = None
+    """[X]: each row's cluster, where a solver has placed it; otherwise `UNPLACED`."""
+    may_mix: Array = xp.FALSE
+    """Whether the encoder stays random at λ = 1, where it is otherwise rounded to a hard one."""
+    is_cramped: Array = xp.FALSE
+    """Whether more clusters than the limit asked for a place. The best within it may still use fewer."""
 
     @classmethod
     def of_distinct(cls, state: Array, converged: Array, bound: Array, progress: Progress) -> "Outcome":
@@ -61,7 +73,9 @@ class Solver(ABC):
 
     default_max_steps: ClassVar[int]
     continues: ClassVar[bool] = False
-    """Whether a sweep should pass each point's state on to the next."""
+    """Whether it seeks the optimum from any start. A sweep then passes each point's state on to the next."""
+    _places_rows: ClassVar[bool] = False
+    """Whether its outcome always has labels."""
 
     @property
     def _carries_encoder(self) -> bool:

@@ -149,12 +149,26 @@ def test_random_starts_leave_duplicates_that_do_no_harm_in_float32():
             np.testing.assert_allclose(found, expected, atol=1e-2 * np.abs(expected).max() + 1e-6, rtol=0)
 
 
-def test_a_solve_that_did_not_converge_has_finite_derivatives_that_are_not_zero():
-    case, options = first_case(), {"solver": LOCAL, "max_steps": 3}
-    assert not case.solve(STILL, **options).converged
-    for part in automatic(partial(case.outputs, **options)):
-        assert np.isfinite(part).all()
-        assert np.abs(part).min() > 0
+def test_a_solve_that_did_not_converge_has_nan_derivatives():
+    def rate(beta, max_steps):
+        return ibjax.solve([[45, 5], [10, 40]], beta=beta, max_steps=max_steps).rate
+
+    assert np.isnan(jax.grad(rate)(2.1, 3)) and np.isnan(jax.jacfwd(rate)(2.1, 3))
+    assert jax.grad(rate)(2.1, None) == pytest.approx(1.606, abs=1e-3)
+
+
+@pytest.mark.parametrize("jacobian", [jax.jacfwd, jax.jacrev])
+def test_a_point_that_did_not_converge_spoils_no_other(jacobian):
+    def risks(table, beta):
+        return ibjax.sweep(table, beta=beta, max_steps=3).risk
+
+    table, beta = np.array([[45.0, 5], [10, 40]]), np.array([2.1, np.inf])
+    by_table, by_beta = jacobian(risks, (0, 1))(table, beta)
+    assert np.isnan(by_table[0]).all() and np.isnan(by_beta[0, 0])
+    assert by_beta[1].tolist() == [0, 0] and by_beta[0, 1] == 0
+    np.testing.assert_allclose(
+        by_table[1], jax.grad(lambda table: ibjax.evaluate(table, np.eye(2)).risk)(table)
+    )
 
 
 def test_at_a_transition_the_derivatives_are_finite():

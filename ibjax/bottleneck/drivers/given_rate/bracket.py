@@ -13,12 +13,14 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.given_rate.goal import Goal
+from ibjax.bottleneck.drivers.remedies import remedied
 from ibjax.bottleneck.drivers.schedule import solve_one
 from ibjax.bottleneck.model.evaluation import information
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution, attach
 from ibjax.bottleneck.model.tradeoff import as_tradeoff
-from ibjax.bottleneck.solvers.protocol import Options
+from ibjax.bottleneck.solvers.protocol import Options, Outcome
+from ibjax.numerics import xp
 from ibjax.numerics.safe import epsilon
 from ibjax.runtime.engine import Work, fetch, under_transformation
 from ibjax.tables.base import Table
@@ -87,12 +89,13 @@ class Curve:
             if math.isclose(point.beta, beta, rel_tol=self.rounding):
                 return point
         problem, tradeoff = self.problem, as_tradeoff(None, beta, self.problem.dtype, rank=0)
-        options = self.options
-        if neighbour and options.solver.continues:
-            options = replace(options, state=neighbour.state)
-        solution, outcome = solve_one(
-            problem.table, problem.has_side, tradeoff, options, self.compiled, USUAL_SOLVES
-        )
+
+        def attempt(options: Options) -> tuple[Solution, Outcome]:
+            if neighbour and options.solver.continues:
+                options = replace(options, state=xp.resized(neighbour.state, options.n_clusters))
+            return solve_one(problem.table, problem.has_side, tradeoff, options, self.compiled, USUAL_SOLVES)
+
+        solution, outcome, self.options = remedied(attempt, problem, self.options)
         point = CurvePoint.of(attach(solution, problem.table, problem.labels), outcome.state)
         if not math.isfinite(point.rate + point.relevance):
             raise ValueError(f"the solver overflowed at beta = {beta:.6g}; try a smaller learning rate")

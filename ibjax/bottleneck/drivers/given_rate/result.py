@@ -1,6 +1,7 @@
 """From the solved points around a goal to one solution."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,15 +20,18 @@ from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.status import Status
 
 
-def best_solution(curve: Curve, goal: Goal, limit: int) -> Solution:
-    """The solution with `limit` clusters that meets the goal best."""
+def best_solution(curve: Curve, goal: Goal, n_clusters: int | None) -> Solution:
+    """The solution that meets the goal best. By default it has one cluster more than the curve's points."""
     before = curve.steps
-    solution = _meet(curve, goal, limit)
+    solution = _meet(curve, goal, lambda: n_clusters or curve.options.n_clusters + 1)
     return replace(solution, steps=jax.device_put(np.int32(min(curve.steps - before, 2**31 - 1))))
 
 
-def _meet(curve: Curve, goal: Goal, limit: int) -> Solution:
-    most = math.log2(min(limit, curve.problem.shape[0])) if goal.on_rate else curve.information
+def _meet(curve: Curve, goal: Goal, limit: Callable[[], int]) -> Solution:
+    """A default limit grows when the curve has to widen."""
+    n_rows = curve.problem.shape[0]
+    most_rate = math.log2(n_rows if curve.options.may_widen else min(limit(), n_rows))
+    most = most_rate if goal.on_rate else curve.information
     # The figures are computed once more from the finished encoder, and must still meet the goal then.
     margin = curve.rounding * (1 + min(goal.value, most))
     while goal.value > (margin if goal.on_rate else 0):
@@ -38,14 +42,14 @@ def _meet(curve: Curve, goal: Goal, limit: int) -> Solution:
             if goal.room(end) < -curve.allowance:
                 raise ValueError(
                     f"relevance is {goal.value:.10g} bits, but the best encoder found with n_clusters = "
-                    f"{limit} keeps {end.relevance:.10g} of {most:.10g}; raise n_clusters"
+                    f"{limit()} keeps {end.relevance:.10g} of {most:.10g}; raise n_clusters"
                 )
-            return _widened(curve, end, limit)
-        solution = _between(curve, found, aim, margin, limit)
+            return _widened(curve, end, limit())
+        solution = _between(curve, found, aim, margin, limit())
         if goal.room(CurvePoint.of(solution)) >= 0:
             return solution
         margin *= 4
-    return _widened(curve, curve.points[0], limit)
+    return _widened(curve, curve.points[0], limit())
 
 
 def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int) -> Solution:
@@ -110,9 +114,11 @@ def _solution(curve: Curve, support: CurvePoint, clusters: Clusters, limit: int,
     order = np.argsort(-mass, kind="stable")
     encoder = np.where(clusters.row_mass[:, None] > 0, clusters.encoder, mass)[:, order]
     solution = _with_encoder(curve.problem, support.solution, encoder / encoder.sum(1, keepdims=True), limit)
-    status = Status.SUCCESS if converged else Status.MAX_STEPS
+    status = Status(int(support.solution.status))
+    if status in (Status.SUCCESS, Status.MAX_STEPS):
+        status = Status.SUCCESS if converged else Status.MAX_STEPS
     facts = {
-        "converged": np.bool_(converged),
+        "converged": np.bool_(status == Status.SUCCESS),
         "status": np.int32(status),
         "n_active": np.int32(np.count_nonzero(mass > curve.rounding)),
     }

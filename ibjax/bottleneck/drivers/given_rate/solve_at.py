@@ -9,7 +9,7 @@ import numpy as np
 
 from ibjax.bottleneck.drivers.given_rate.bracket import Curve, require_concrete
 from ibjax.bottleneck.drivers.given_rate.goal import Goal
-from ibjax.bottleneck.drivers.options import DEFAULT_CLUSTERS, as_options, check_size
+from ibjax.bottleneck.drivers.options import as_options, check_size
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.solvers.protocol import Solver
@@ -32,7 +32,7 @@ def solve_at_rate(
     """The encoder with the most relevance among those whose rate is at most `rate` bits.
 
     It reaches the inside of straight stretches of the curve, which no λ does. That can take one cluster more
-    than `solve` needs, so `n_clusters` is min(X, 512) + 1 by default. A rate past the curve's end gives the
+    than `solve` needs, so the default `n_clusters` is one more. A rate past the curve's end gives the
     end. `lam` and `beta` are the curve's slope at the result. The other options are those of `solve`, and
     apply to each of about ten solves. The search runs on the host, so it cannot be traced.
 
@@ -91,23 +91,31 @@ def _solve_at(
     require_concrete(f"solve_at_{name}", problem, values, init, key, tol, max_steps)
     values = as_numbers(name, values, 0, 1)
     require(name, values, values >= 0, "it must be 0 or more bits")
-    n_rows = problem.shape[0]
-    limit = min(n_rows, DEFAULT_CLUSTERS) + 1 if n_clusters is None else as_count("n_clusters", n_clusters)
-    check_size(problem, limit, values.size)
     # One β never needs more clusters than rows, and with that many the compiled program is `solve`'s own.
-    width = min(limit, n_rows) if init is None else limit
-    curve = Curve(problem, as_options(problem, width, solver, init, key, tol, max_steps, None), compiled)
+    width = n_clusters = None if n_clusters is None else as_count("n_clusters", n_clusters)
+    width = width and (min(width, problem.shape[0]) if init is None else width)
+    options = as_options(problem, width, solver, init, key, tol, max_steps, None)
+    check_size(problem, n_clusters or options.n_clusters, values.size)
+    curve = Curve(problem, options, compiled)
     goals = [Goal(name == "rate", float(value)) for value in values.ravel()]
     if name == "relevance" and values.max() > curve.information + curve.allowance:
         raise ValueError(
             f"relevance is {values.max():.10g} bits, but no encoder keeps more than {curve.information:.10g}"
         )
     if not values.ndim:
-        return best_solution(curve, goals[0], limit)
+        return best_solution(curve, goals[0], n_clusters)
+
+    def stored(goal: Goal) -> Solution:
+        solution = best_solution(curve, goal, n_clusters)
+        return replace(solution, _encoder=solution.encoder)
+
     solutions = []
     for goal in goals:
-        solution = best_solution(curve, goal, limit)
-        solutions.append(replace(solution, _encoder=solution.encoder))
+        solutions.append(stored(goal))
         if progress:
             progress(len(solutions), len(goals))
+    # A later goal may have widened the curve.
+    width = len(solutions[-1].cluster_mass)
+    pairs = zip(solutions, goals, strict=True)
+    solutions = [found if len(found.cluster_mass) == width else stored(goal) for found, goal in pairs]
     return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *solutions)

@@ -7,6 +7,7 @@ from ibjax.bottleneck.model.rule import DirectRule, Source
 from ibjax.bottleneck.solvers.hard.partition import worth
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import normalise
+from ibjax.tables.kernel import flat
 
 MAX_SUBSET_ROWS = 12
 MAX_SUBSET_CELLS = 2**24
@@ -17,18 +18,9 @@ def has_few_rows(source: Source) -> bool:
     return n_rows <= MAX_SUBSET_ROWS and 2**n_rows * source.marginal.size <= MAX_SUBSET_CELLS
 
 
-def _cells(source: Source) -> Array:
-    """p(x,y,z) as [X, K]."""
-    rows = source.rows
-    if rows.n_rows > source.marginal.size:
-        basis = xp.eye(source.marginal.size, source.marginal)
-        return rows.unpad(rows.scan(lambda block: (None, block.average(basis) * block.mass[:, None]))[1])
-    return source.joint_of(rows.pad(xp.eye(rows.n_rows, source.marginal))).reshape(-1, rows.n_rows).T
-
-
 def best_subsets(rule: DirectRule, width: int) -> Array:
-    """The state of the best partition into at most `width` clusters. It takes 3^X steps for each cluster."""
-    cells = _cells(rule.source)
+    """Labels [X] of the best partition into at most `width` clusters. It takes 3^X steps a cluster."""
+    cells = flat(rule.source.cells()).T
     n_rows, subsets = len(cells), xp.arange(2 ** len(cells), cells)
     members = ((subsets[None, :] >> xp.arange(n_rows, cells)[:, None]) & 1).astype(cells.dtype)
     states = xp.matmul(cells.T, members).reshape(*rule.source.marginal.shape[:2], -1)
@@ -53,7 +45,7 @@ def best_subsets(rule: DirectRule, width: int) -> Array:
     used = min(width, n_rows)
     _, bests = flow.scan(one_more, xp.where(subsets == 0, 0, -np.inf).astype(cells.dtype), np.arange(used))
     _, clusters = flow.scan(take, subsets[-1], bests[::-1])
-    return xp.resized(states[..., clusters[::-1]], width)
+    return xp.argmax(members[:, clusters], 1)
 
 
 def best_intervals(source: Source, width: int) -> Array:
@@ -62,7 +54,7 @@ def best_intervals(source: Source, width: int) -> Array:
     The optimum cuts the sorted rows into intervals, and the best last cut never falls as rows are added.
     So the cuts for all ends are found by halving, in X·log X steps for each cluster.
     """
-    cells = _cells(source)
+    cells = flat(source.cells()).T
     shares = normalise(cells, 1)
     order = xp.argsort(xp.log(shares[:, 1]) - xp.log(shares[:, 0]))
     cells, n_rows = cells[order], len(cells)

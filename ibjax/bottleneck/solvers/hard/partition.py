@@ -14,7 +14,7 @@ from ibjax.bottleneck.model.rule import DirectRule, is_live, slots_in_use
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed, uniform
-from ibjax.numerics.safe import LN2, epsilon, floor, normalise, safe_log
+from ibjax.numerics.safe import LN2, epsilon, floor, log_share, normalise, safe_log
 from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -45,6 +45,17 @@ class Partition(NamedTuple):
         _, labels = rule.source.rows.scan(lambda block: (None, xp.argmax(block.average(weights), 1)))
         return cls.of(rule, labels, state.shape[-1])
 
+    def pooled(self, target: Array) -> "Partition":
+        """With each cluster moved to the slot that `target` [U] names for it."""
+        return Partition(target[self.labels], pool(self.state, target))
+
+    def by_falling(self, score: Array) -> "Partition":
+        return self.pooled(xp.argsort(xp.argsort(-score)).astype(np.int32))
+
+    @property
+    def mass(self) -> Array:
+        return self.state.sum((0, 1))
+
 
 def work_of_moves(n_rows: int, n_columns: int, n_clusters: int, passes: int) -> Work:
     """Moves are priced cell by cell."""
@@ -53,7 +64,7 @@ def work_of_moves(n_rows: int, n_columns: int, n_clusters: int, passes: int) -> 
 
 
 def _worth_terms(state: Array, beta: Array) -> Array:
-    return state * (safe_log(normalise(state, 0)) + safe_log(state.sum(0, keepdims=True)) / beta)
+    return state * (log_share(normalise(state, 0), 0) + safe_log(state.sum(0, keepdims=True)) / beta)
 
 
 def worth(state: Array, beta: Array) -> Array:
@@ -127,7 +138,7 @@ def merged(rule: DirectRule, now: Partition) -> tuple[Partition, Array]:
     partner = gains.argmax(1).astype(np.int32)
     joins = (gains.max(1) > 0) & (partner[partner] == own) & (partner < own)
     target = xp.where(joins, partner, own)
-    return Partition(target[now.labels], pool(state, target)), joins.any()
+    return now.pooled(target), joins.any()
 
 
 class Climb(NamedTuple):
@@ -137,8 +148,10 @@ class Climb(NamedTuple):
     steps: Array
 
 
-def climb(rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed: Array) -> Climb:
-    """Move rows and join clusters until no single move or join gains."""
+def climb(
+    rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed: Array, joins: bool
+) -> Climb:
+    """Move rows until no single move gains. With `joins`, join clusters too, which gains only below λ = 1."""
     width = start.state.shape[-1]
     _, index = rule.source.rows.scan(lambda block: (None, block.index))
 
@@ -163,9 +176,11 @@ def climb(rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed
             attempt,
             run._replace(steps=run.steps + 1),
         )
-        partition, changed = flow.cond(
-            trial.done, lambda: (trial.partition, trial.done), lambda: merged(rule, now)
-        )
+        partition, changed = trial.partition, trial.done
+        if joins:
+            partition, changed = flow.cond(
+                changed, lambda: (trial.partition, trial.done), lambda: merged(rule, now)
+            )
         return Climb(partition, xp.where(trial.done, trial.share, 1), ~changed, trial.steps)
 
     first = Climb(start, start.state.dtype.type(1), xp.FALSE, steps)

@@ -30,12 +30,12 @@ def planting(rule: DirectRule, width: int, seed: Array, steps: Array, max_steps:
     if allowance < LEAST_STEPS * least_width or width == 1:
         return None
 
-    def is_hopeful(best: Trial, failures: Array) -> Array:
+    def is_hopeful(best: Trial, _: Array, failures: Array, spent: Array) -> Array:
         n_live = count_live(best.state)
         affordable = xp.minimum(allowance / xp.maximum(n_live, least_width), (max_steps - steps) / 2)
-        return (failures < PATIENCE * (n_live + 2)) & (best.progress.steps - steps < affordable)
+        return (failures < PATIENCE * (n_live + 2)) & (spent < affordable)
 
-    return Hops(lambda state, turn: plant(rule, state, reseed(seed, turn)), is_hopeful)
+    return Hops(lambda best, number: (plant(rule, best.state, reseed(seed, number + 1)), 0), is_hopeful)
 
 
 def plant(rule: DirectRule, state: Array, seed: Array) -> Array:

@@ -13,25 +13,26 @@ from ibjax.numerics import xp
 
 
 def best_partition(
-    rule: DirectRule, starts: list[Array], limits: Limits, progress: Progress, seed: Array
+    rule: DirectRule, starts: list[Array], limits: Limits, progress: Progress, seed: Array, joins: bool
 ) -> Trial:
     """Exact for a few rows, where the starts only give the number of clusters; otherwise a local search."""
     width = starts[0].shape[-1]
 
-    def trial(state: Array, converged: Array, progress: Progress) -> Trial:
-        return Trial(
-            state, rule.beta * worth(state, rule.beta).sum(), converged, rule.beta * np.inf, progress
-        )
+    def trial(found: Partition, converged: Array, progress: Progress) -> Trial:
+        merit = rule.beta * worth(found.state, rule.beta).sum()
+        return Trial(found.state, merit, converged, rule.beta * np.inf, progress, found.labels)
 
+    rows = rule.source.rows
     if exact.has_few_rows(rule.source):
-        return trial(exact.best_subsets(rule, width), xp.TRUE, progress)
+        return trial(Partition.of(rule, rows.pad(exact.best_subsets(rule, width)), width), xp.TRUE, progress)
 
     def settle(state: Array, progress: Progress, _: Array) -> Trial:
-        end = climb(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed)
-        return trial(end.partition.state, end.done, progress._replace(steps=end.steps))
+        end = climb(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed, joins)
+        return trial(end.partition, end.done, progress._replace(steps=end.steps))
 
     hops = planting(rule, width, seed, progress.steps, limits.max_steps)
-    return hop(settle, starts, hops, progress, limits.max_steps, rule.rounding)
+    _, index = rows.scan(lambda block: (None, block.index))
+    return hop(settle, starts, hops, progress, limits.max_steps, rule.rounding, index)
 
 
 def by_falling_mass(state: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The moves on a state's clusters: add, split and shake. Each keeps the live clusters first."""
+"""The moves on a state's clusters: add, split, shake and replant."""
 
 import numpy as np
 from jax import Array
@@ -6,7 +6,7 @@ from jax import Array
 from ibjax.bottleneck.gap.landscape import Landscape
 from ibjax.bottleneck.gap.probes import Probes
 from ibjax.bottleneck.model.merging import outranks, overlaps, pool, rank, unit_roots
-from ibjax.bottleneck.model.rule import DirectRule, count_live
+from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
 from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.newton import per_component
 from ibjax.numerics import flow, xp
@@ -30,6 +30,8 @@ LEAST_SHAKEN, MOST_SHAKEN = 0.1, 1.5
 """The range of the share of rows that a shake moves. Past 1 it is a fresh start."""
 LEFT_BEHIND = 0.01
 """Of a row that moves, so that no cluster loses a label for good."""
+LEAST_LIKE, MOST_LIKE = 0.3, 0.9
+"""The range of a row's share in the cluster that is planted on it. The rest is the marginal."""
 
 
 def _with_newcomers(
@@ -115,3 +117,22 @@ def shake(rule: DirectRule, state: Array, seed: Array) -> Array:
         return kernel.joint_of(block, moved), None
 
     return rule.source.rows.scan(visit)[0].reshape(state.shape)
+
+
+def replant(rule: DirectRule, state: Array, seed: Array) -> Array:
+    """Put a cluster like a random row in the place of one or two others, or in an empty slot."""
+    dtype, slots = state.dtype, xp.arange(state.shape[-1], state)
+    draws = uniform(reseed(seed, 0), slots, dtype)
+    count, blend = uniform(reseed(seed, 1), xp.arange(2, state), dtype)
+    order = xp.argsort(xp.where(is_live(state).ravel(), draws, draws - 1))[:2]
+
+    def scores(block: Block) -> Array:
+        waits = -xp.log(uniform_rows(reseed(seed, 2), block.index, 2, dtype))
+        return 100 * (kernel.log_mass(block)[:, None] / 2 - xp.log(waits))
+
+    rows, _ = kernel.softmax_over_rows(rule.source.rows, scores)
+    blend = LEAST_LIKE + (MOST_LIKE - LEAST_LIKE) * blend
+    shapes = blend * rows.reshape(*state.shape[:2], 2) + (1 - blend) * rule.source.marginal
+    target = xp.where((xp.arange(2, state) == 0) | (count < 0.5), order, len(slots))
+    planted = pool(shapes / len(slots), target, len(slots))
+    return normalise(xp.where(is_live(planted), planted, state))

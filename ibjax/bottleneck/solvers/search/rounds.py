@@ -49,6 +49,8 @@ class Search(NamedTuple):
     phase: Array
     stalls: Array
     swaps: Array
+    was_crowded: Array
+    """Whether the demand has passed the limit on clusters."""
     done: Array
     progress: Progress
 
@@ -63,6 +65,11 @@ class Prices(NamedTuple):
 
 def capacity(options: Options) -> int:
     return options.n_clusters + max(LEAST_SPARE, min(options.n_clusters // CLUSTERS_A_SPARE, MOST_SPARE))
+
+
+def work(rule: DirectRule, options: Options) -> int:
+    """The multiplications in one product with the table, at full capacity."""
+    return rule.source.rows.n_rows * rule.source.marginal.size * capacity(options)
 
 
 def can_bind(rule: DirectRule, options: Options) -> bool:
@@ -88,6 +95,7 @@ def begin(rule: DirectRule, options: Options, state: Array, phase: Array, progre
         phase=phase,
         stalls=xp.int32(0),
         swaps=xp.int32(0),
+        was_crowded=xp.FALSE,
         done=options.limits.max_steps <= 0,
         progress=progress,
     )
@@ -184,6 +192,7 @@ def grow(
         demand=count_live(state) + xp.where(finished, 0, wanted),
         tol=_tolerance(options, ~finished & (at_limit | ((phase == GROWING) & (prices.excess > FAR_EXCESS)))),
         phase=phase,
+        was_crowded=run.was_crowded | (count_live(state) + wanted > options.n_clusters),
         done=run.done | (finished & run.best.converged),
         progress=run.progress.advanced(steps),
     )

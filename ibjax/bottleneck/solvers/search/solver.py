@@ -7,14 +7,14 @@ from typing import ClassVar
 from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule, slots_in_use, trimmed
-from ibjax.bottleneck.solvers.hopping import Hops, Trial, hop
+from ibjax.bottleneck.solvers.hopping import Trial, hop
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
-from ibjax.bottleneck.solvers.search import moves, rounds
+from ibjax.bottleneck.solvers.search import rounds
+from ibjax.bottleneck.solvers.search.escapes import escapes
 from ibjax.bottleneck.solvers.search.rounds import Search
 from ibjax.fixed_point.newton import per_component
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import reseed
 from ibjax.numerics.safe import LN2
 from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
@@ -28,10 +28,6 @@ NEARLY_ALL, NEARLY_HARD = 0.8, 0.05
 NARROWING, MOST_WIDTHS = 4, 3
 NARROW_WORK, LEAST_NARROWED = 2**22, 80
 """Each width costs seconds of compiling, so only a pass this large and this wide gets a narrower one."""
-HOP_WORK, MOST_PATIENCE = 3e7, 128
-"""At a limit on clusters, √(HOP_WORK / the multiplications in a pass) hops may fail, up to the most."""
-FIRST_STEPS, STEPS_A_HOP = 300, 25
-"""Soft encoders are slow to settle and have few local optima, so hops also have a budget of steps."""
 USUAL_CLUSTERS, IDLE_CELLS = 64, 2**19
 """Past this many slots most are empty, and in a pass this large they cost compiled code all that it gains."""
 HEADROOM = 2
@@ -45,7 +41,8 @@ class ClusterSearch(Solver):
     """The global solver: converge, merge, drop, add the clusters that the gap search finds, and repeat.
 
     It ends when no cluster is worth adding, so that `gap` is near zero. Where `n_clusters` binds it swaps
-    and shakes clusters instead, and `limit_binds` is set. Clusters come in order of falling mass.
+    clusters, hops, and starts again from the encoder of `quantize`; `limit_binds` is then set. Clusters come
+    in order of falling mass.
 
     >>> import ibjax
     >>> found = ibjax.solve([[1, 0, 1], [0, 0, 1], [0, 1, 1]], beta=2.5, solver=ClusterSearch())
@@ -72,34 +69,15 @@ class ClusterSearch(Solver):
             trial = _search(rule, replace(options, limits=limits._replace(tol=tol)), state, phase, progress)
             return trial._replace(converged=trial.converged & ~is_hop)
 
-        if hops := _shaking(rule, options):
+        if hops := escapes(rule, options):
             end = hop(settle, [state], hops, progress, limits.max_steps, rule.rounding)
         else:
             end = _search(rule, options, state, rounds.GROWING, progress)
         progress = end.progress._replace(steps=xp.minimum(end.progress.steps, limits.max_steps))
-        return Outcome.of_distinct(trimmed(end.state, options.n_clusters), end.converged, end.bound, progress)
-
-
-def _work(rule: DirectRule, options: Options) -> int:
-    """The multiplications in one product with the table, at full capacity."""
-    return rule.source.rows.n_rows * rule.source.marginal.size * rounds.capacity(options)
-
-
-def _shaking(rule: DirectRule, options: Options) -> Hops | None:
-    """At a limit on clusters, swaps keep leading back to the same ones, so hops start further away."""
-    patience = min(int((HOP_WORK / _work(rule, options)) ** 0.5), MOST_PATIENCE)
-    if not rounds.can_bind(rule, options) or patience < 2 or options.n_clusters == 1:
-        return None
-    budget = xp.minimum(FIRST_STEPS + STEPS_A_HOP * patience, options.limits.max_steps // 2)
-
-    def is_hopeful(best: Trial, failures: Array) -> Array:
-        return (
-            rounds.is_at_limit(rule, options, best.state)
-            & (failures < patience)
-            & (best.progress.steps < budget)
+        found = Outcome.of_distinct(
+            trimmed(end.state, options.n_clusters), end.converged, end.bound, progress
         )
-
-    return Hops(lambda state, turn: moves.shake(rule, state, reseed(options.seed, -turn)), is_hopeful)
+        return found._replace(is_cramped=end.is_cramped)
 
 
 def _search(rule: DirectRule, options: Options, state: Array, phase: Array, progress: Progress) -> Trial:
@@ -107,7 +85,12 @@ def _search(rule: DirectRule, options: Options, state: Array, phase: Array, prog
     run = _run_rounds(rule, options, rounds.begin(rule, options, state, phase, progress))
     ran_out = (run.phase >= rounds.CLOSING) & (run.progress.steps >= options.limits.max_steps)
     state = xp.resized(run.best.state, options.n_clusters)
-    return Trial(state, run.best.merit, run.best.converged & ~ran_out, run.bound, run.progress)
+    trial = Trial(state, run.best.merit, run.best.converged & ~ran_out, run.bound, run.progress)
+    if not rounds.can_bind(rule, options):
+        return trial
+    is_full = rounds.is_at_limit(rule, options, state) | run.was_crowded | (phase == rounds.TRYING)
+    has_room = run.bound - run.best.merit > rule.rounding + options.limits.tol
+    return trial._replace(is_cramped=is_full & has_room)
 
 
 def _cold_state(rule: DirectRule, n_clusters: int) -> Array:
@@ -139,7 +122,7 @@ def _run_rounds(rule: DirectRule, options: Options, run: Search) -> Search:
 
     A loop for each width, unlike a `switch`, costs nothing under `vmap` where no lane needs that width.
     """
-    widths = _widths(rounds.capacity(options), _work(rule, options))
+    widths = _widths(rounds.capacity(options), rounds.work(rule, options))
     if len(widths) == 1:
         return flow.while_loop(lambda run: ~run.done, partial(rounds.advance, rule, options, widths[0]), run)
 

@@ -124,3 +124,40 @@ def test_the_gradient_is_that_of_the_fixed_partition():
 def test_a_bad_number_of_clusters_is_refused(n_clusters):
     with pytest.raises(ValueError, match="n_clusters"):
         ibjax.quantize(np.eye(3), n_clusters)
+
+
+def labels_of(found):
+    return np.asarray(found.encoder).argmax(1).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("table", "labels", "risk"),
+    [
+        ([[1001, 999], [1000, 1000], [1000, 1000], [999, 1001]], [0, 1, 1, 2], 0.99999964),
+        ([[1, 0], [1e-16, 1e-18], [1e-18, 1e-16], [0, 1]], [0, 1, 2, 3], 8.0937e-18),
+        ([[6, 5], [42, 35], [18, 15], [1, 3]], [0, 0, 0, 1], 0.98818),
+        ([[6, 5, 1], [1, 3, 1], [42, 35, 7], [18, 15, 3], [2, 6, 2]], [0, 1, 0, 0, 1], 1.33),
+    ],
+)
+def test_the_encoder_is_the_partition_that_was_found(table, labels, risk, dtype):
+    found = quantize(np.array(table, dtype), 4)
+    assert labels_of(found) == labels and found.n_active == len(set(labels))
+    assert found.risk == pytest.approx(risk, rel=1e-3, abs=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_levels_that_differ_only_in_their_tails_stay_apart(dtype):
+    grid = np.linspace(-1.7, 1.7, 2000)
+    found = quantize(stats.norm.pdf(grid[:, None], [-1, 1], 0.1).astype(dtype), 16)
+    labels = np.array(labels_of(found))
+    assert found.n_active == 16 and (np.diff(labels) >= 0).all()
+    assert grid[labels == 7].max() < 0 < grid[labels == 8].min()
+    assert found.risk == pytest.approx(3.5e-23, rel=0.02, abs=0)
+
+
+def test_an_empty_row_takes_its_neighbours_cluster_only_where_the_rows_run_in_order():
+    empty, low, middle, high = [0, 0], [9, 1], [5, 5], [10, 90]
+    histogram = [empty, low, empty, empty, middle, empty, empty, high, empty]
+    assert labels_of(quantize(histogram, 3)) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert labels_of(quantize([empty, low, high, low, high, low, empty], 3)) == [1, 0, 1, 0, 1, 0, 1]
