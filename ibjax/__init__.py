@@ -24,6 +24,8 @@ from ibjax.numerics.status import Status
 from ibjax.shannon.capacity import Capacity, capacity
 from ibjax.shannon.rate_distortion import RateDistortion, rate_distortion
 
+__version__ = "0.1.0"
+
 __all__ = [
     "BlahutArimoto",
     "Capacity",

@@ -15,7 +15,9 @@ from typing import NoReturn
 
 import jax
 
+import ibjax
 from ibjax.cli.output import note, tell
+from ibjax.cli.values import check_distinct_files
 
 COMMANDS = {
     "curve": "find the best trade-off between rate and relevance for a table",
@@ -38,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        _check_files(arguments)
         jax.config.update("jax_enable_x64", jax.default_backend() != "tpu")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(str(message))
@@ -61,6 +64,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"error: out of memory; lower --clusters. {error}")
         return BAD_INPUT
     return 0
+
+
+def _check_files(arguments: argparse.Namespace) -> None:
+    """Whatever the command, nothing that it writes is a file that it reads or writes besides."""
+    given = vars(arguments)
+    outputs = {"--plot": given.get("plot"), "--save": given.get("save"), "standard output": sys.stdout}
+    for name in ("FILE", "SAVED", "--loss", "--cost"):
+        check_distinct_files(**{name: given.get(name.lstrip("-").lower())}, **outputs)
 
 
 def _cause(error: Exception) -> str:
@@ -97,9 +108,7 @@ def _parse(argv: list[str]) -> tuple:
     if unknown:
         commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if arguments.version:
-        from importlib.metadata import version
-
-        print(f"ibjax {version('ibjax')}")
+        print(f"ibjax {ibjax.__version__}")
         parser.exit()
     if command is None:
         parser.print_help(sys.stderr)

@@ -46,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    values.check_distinct_files(FILE=arguments.file, **{"--plot": arguments.plot, "--save": arguments.save})
     if arguments.budget and not arguments.certify:
         raise ValueError("--budget limits the work of --certify, so give both")
     if arguments.alpha < 1 and (arguments.certify or arguments.rate or arguments.relevance):

@@ -12,7 +12,9 @@ from typing import Any
 
 from ibjax.io.labels import printable
 
-_NUMBER = re.compile(r"-\d*[.,]?\d+([eE][+-]?\d+)?")
+# A spreadsheet may split a line at semicolons or tabs, whatever the quotes, so a cell can begin after either.
+_FORMULA = re.compile(r'(?:^|(?<=[;\t\n]))(?=(?:[^\S\t\n]|")*[-+=@＝＋－＠])[^;\t\n]*')
+_NUMBER = re.compile(r" *[+-](\.?\d[\d.,'’ \xa0\u202f]*(e[+-]?\d+)? ?%?|inf(inity)?) *", re.IGNORECASE)
 
 
 def tell(message: str) -> None:
@@ -64,8 +66,7 @@ def _csv_cell(value: Any) -> Any:
         return value
     if not value.isprintable():
         value = "\n".join("\t".join(map(printable, line.split("\t"))) for line in value.split("\n"))
-    is_formula = value.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠"))
-    return f"'{value}" if is_formula and not _NUMBER.fullmatch(value) else value
+    return _FORMULA.sub(lambda cell: cell[0] if _NUMBER.fullmatch(cell[0]) else f"'{cell[0]}", value)
 
 
 def _json_cell(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """The --plot option."""
 
 import argparse
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +9,18 @@ from typing import Any
 
 from ibjax.cli import values
 from ibjax.cli.output import note
-from ibjax.io.atomic import replacing
+from ibjax.io.atomic import FileKind, replacing
 from ibjax.io.extras import require
 
-_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
+# How a file of each format begins.
+_STARTS = {
+    ".png": rb"\x89PNG",
+    ".svg": rb"(?s)\W*(<[?!].*)?<svg\b",
+    ".pdf": rb"%PDF",
+    ".jpg": rb"\xff\xd8\xff",
+    ".jpeg": rb"\xff\xd8\xff",
+    ".eps": rb"%!PS",
+}
 
 
 def add_plot_option(parser: argparse._ActionsContainer, subject: str) -> None:
@@ -21,11 +30,15 @@ def add_plot_option(parser: argparse._ActionsContainer, subject: str) -> None:
 
 
 def _picture_file(text: str) -> Path:
-    path = values.output_file(text)
-    if path.suffix.lower() not in _SUFFIXES:
-        raise argparse.ArgumentTypeError(f"the name must end in one of {' '.join(_SUFFIXES)}")
+    if Path(text).suffix.lower() not in _STARTS:
+        raise argparse.ArgumentTypeError(f"the name must end in one of {' '.join(_STARTS)}")
     require("plot", "--plot")
-    return path
+    return values.output_file(text, _kind(Path(text)))
+
+
+def _kind(path: Path) -> FileKind:
+    suffix = path.suffix.lower()
+    return FileKind(f"a {suffix} picture", lambda stream: bool(re.match(_STARTS[suffix], stream.read(4096))))
 
 
 def draw(path: Path, *panels: Callable[[Any], object]) -> None:
@@ -35,7 +48,7 @@ def draw(path: Path, *panels: Callable[[Any], object]) -> None:
     figure = Figure(figsize=(6.4 * len(panels), 4.8), dpi=150, layout="constrained")
     for ax, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         panel(ax)
-    with warnings.catch_warnings(record=True) as caught, replacing(path) as stream:
+    with warnings.catch_warnings(record=True) as caught, replacing(path, _kind(path)) as stream:
         warnings.simplefilter("always")
         figure.savefig(stream, format=path.suffix[1:].lower())
     # A font that lacks a script gives one warning for each letter.

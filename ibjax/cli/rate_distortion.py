@@ -48,7 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(
             f"--loss must be {', '.join(_POWERS)} or a file, but there is no {quoted(loss_file)}"
         )
-    values.check_distinct_files(FILE=arguments.file, **{"--loss": loss_file, "--plot": arguments.plot})
     if len(arguments.x) == 1 and not arguments.y:
         arguments.y = arguments.x
     counts = read_source(arguments)

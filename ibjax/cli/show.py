@@ -30,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    values.check_distinct_files(SAVED=arguments.saved, **{"--plot": arguments.plot})
     point = load_point(arguments)
     if arguments.plot:
         draw(arguments.plot, lambda ax: plot.encoder(point.solution, ax=ax))

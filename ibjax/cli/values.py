@@ -4,9 +4,14 @@ import argparse
 import io
 import math
 import os
+import stat
+import sys
 from collections.abc import Callable
-from itertools import combinations
 from pathlib import Path
+from typing import TextIO
+
+from ibjax.io.atomic import FileKind, check_replaceable
+from ibjax.io.saved import SOLUTION_FILE
 
 
 def number(low: float, high: float = math.inf, *, strict: bool = False) -> Callable[[str], float]:
@@ -57,7 +62,7 @@ def encoding(name: str) -> str:
     return name
 
 
-def output_file(text: str) -> Path:
+def output_file(text: str, kind: FileKind = SOLUTION_FILE) -> Path:
     """A file that can be written, checked now so that no long run is lost to a typing error."""
     path = Path(text)
     if path.exists() and not path.is_file():
@@ -66,13 +71,28 @@ def output_file(text: str) -> Path:
         raise argparse.ArgumentTypeError(f"there is no folder {str(path.parent)!r}")
     if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise argparse.ArgumentTypeError(f"there is no permission to write {text!r}")
+    try:
+        check_replaceable(path, kind)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     return path
 
 
-def check_distinct_files(**files: str | Path | None) -> None:
-    """Refuse to write over the input, or one output over another."""
-    given = [(name, path) for name, path in files.items() if path is not None]
-    for (first, one), (second, other) in combinations(given, 2):
-        both_exist = os.path.exists(one) and os.path.exists(other)
-        if os.path.samefile(one, other) if both_exist else os.path.realpath(one) == os.path.realpath(other):
-            raise ValueError(f"{first} and {second} are the same file, {other}; choose another name")
+def check_distinct_files(**files: str | Path | TextIO | None) -> None:
+    """Refuse to write over an input, or one output over another. "-" is standard input."""
+    names: dict[object, str] = {}
+    for name, file in files.items():
+        identity = _identity(sys.stdin if file == "-" else file)
+        if identity is not None and names.setdefault(identity, name) != name:
+            raise ValueError(f"{names[identity]} and {name} are the same file; choose another name")
+
+
+def _identity(file: str | Path | TextIO | None) -> object:
+    """Equal for two names of one ordinary file, which need not exist yet. None for a pipe or a terminal."""
+    if file is None:
+        return None
+    try:
+        found = os.stat(file if isinstance(file, str | Path) else file.fileno())
+    except OSError:
+        return os.path.realpath(file) if isinstance(file, str | Path) else None
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None

@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, BinaryIO
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.io import limits
-from ibjax.io.atomic import replacing
+from ibjax.io.atomic import FileKind, replacing
 from ibjax.io.binary import reading_as, stored_shape
 from ibjax.io.label_json import from_json, to_json
 from ibjax.numerics.checks import is_traced
@@ -37,6 +37,17 @@ ARRAYS = {
 }
 
 
+def _is_solution(stream: BinaryIO) -> bool:
+    try:
+        with reading_as(FORMAT), zipfile.ZipFile(stream) as archive, archive.open(HEADER) as header:
+            return json.dumps(FORMAT).encode() in header.read(4096)
+    except ValueError:
+        return False
+
+
+SOLUTION_FILE = FileKind("a solution saved by ibjax", _is_solution)
+
+
 @dataclass(frozen=True)
 class Saved:
     """A file's content. The command line adds p(x) [X], and the held-out risk of each point."""
@@ -49,7 +60,8 @@ class Saved:
 def save(path: str | os.PathLike, solution: Solution) -> None:
     """Write a solution or a sweep, with its labels, to exactly `path`; the usual suffix is .npz.
 
-    The file holds no pickle. If writing fails or is killed, an earlier file at `path` stays whole.
+    It replaces only a saved solution or an empty file, and raises ValueError at any other. If writing fails
+    or is killed, the earlier file stays whole. The file holds no pickle.
 
     >>> import ibjax, pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -87,7 +99,7 @@ def write_saved(path: str | os.PathLike, saved: Saved) -> None:
     on_host = jax.device_get(solution)
     encoders = ((on_host[index] if points else on_host).encoder for index in np.ndindex(points))
     with (
-        replacing(path) as stream,
+        replacing(path, SOLUTION_FILE) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         header = {"format": FORMAT, "version": VERSION, "arrays": [*arrays, "encoder"], "labels": labels}
@@ -115,7 +127,7 @@ def read_saved(path: str | os.PathLike) -> Saved:
 
 
 def _read(path: str | os.PathLike) -> Saved:
-    kind = "a solution saved by ibjax"
+    kind = SOLUTION_FILE.name
     with reading_as(kind):
         archive = zipfile.ZipFile(path)
     with archive:

@@ -197,7 +197,7 @@ def test_a_billion_empty_rows_are_refused(ibjax_command):
         (f"{SURVEY} --separator ab", "one ASCII character"),
         (f"{SURVEY} --plot c.docx", "must end in"),
         (f"{SURVEY} --save absent/c.npz", "no folder"),
-        (f"{SURVEY} --save ./survey.csv", "same file"),
+        (f"{SURVEY} --save ./survey.csv", "is not replaced"),
         (f"{SURVEY} --save c.png --plot c.png", "same file"),
     ],
 )

@@ -95,7 +95,7 @@ def test_labels_keep_their_value_and_type(curve, path, label):
 
 
 def test_what_cannot_be_saved_leaves_the_earlier_file(curve, path, monkeypatch):
-    path.write_bytes(b"earlier")
+    path.write_bytes(earlier := VERSION_1.read_bytes())
     with pytest.raises(ValueError, match="cannot be saved"):
         ibjax.save(path, dataclasses.replace(curve, labels=ibjax.Labels(x=(object(), 1))))
     with pytest.raises(ValueError, match="a path and then a Solution"):
@@ -106,7 +106,7 @@ def test_what_cannot_be_saved_leaves_the_earlier_file(curve, path, monkeypatch):
     for refused in (lambda: ibjax.save(path, curve), lambda: ibjax.load(VERSION_1)):
         with pytest.raises(ValueError, match="of memory"):
             refused()
-    assert path.read_bytes() == b"earlier"
+    assert path.read_bytes() == earlier
 
 
 def test_a_version_1_file_loads_for_ever():
