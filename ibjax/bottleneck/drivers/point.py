@@ -124,7 +124,7 @@ def _filled(history: Array) -> Array:
 
 
 def _blanked(leaf: Array) -> Array:
-    return leaf if leaf.dtype == bool else xp.full_like(leaf, np.nan)
+    return xp.full_like(leaf, np.nan) if leaf.dtype.kind == "f" else leaf
 
 
 def _widened(solution: Solution, outcome: Outcome, n_clusters: int) -> tuple[Solution, Outcome]:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ibjax.bottleneck.drivers.derivatives import held
 from ibjax.bottleneck.drivers.options import MAX_CLUSTERS, bytes_needed
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
@@ -42,7 +43,9 @@ def _remedy(problem: Problem, options: Options, status: np.ndarray) -> Options |
     if (status == Status.TOO_FEW_CLUSTERS).any() and width > options.n_clusters:
         state = xp.resized(jax.device_get(options.state), width)
         return replace(options, n_clusters=width, may_widen=width < problem.shape[0], state=state)
-    can_refine = problem.dtype != np.float64 and not options.in_float64 and engine.has_float64(problem.table)
+    can_refine = (
+        problem.dtype != np.float64 and not options.in_float64 and engine.has_float64(held(problem.table))
+    )
     return replace(options, in_float64=True) if can_refine and (status == Status.IMPRECISE).any() else None
 
 

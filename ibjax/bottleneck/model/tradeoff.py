@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -63,7 +64,7 @@ def largest_beta(dtype: np.dtype) -> float:
 def as_tradeoff(lam: Any, beta: Any, dtype: np.dtype, rank: int, alpha: Any = 1.0) -> Tradeoff:
     """From the user's `lam` or `beta`: one number if `rank` is 0, a list of them if it is 1.
 
-    Only traced parts take `dtype`. The others stay in float64 until an engine takes them.
+    Only a traced one takes `dtype`. Any other stays in float64 until an engine takes it.
     """
     if lam is not None and beta is not None:
         raise ValueError("give lam or beta, not both")
@@ -87,10 +88,10 @@ def as_tradeoff(lam: Any, beta: Any, dtype: np.dtype, rank: int, alpha: Any = 1.
         finite = xp.where(beta == np.inf, 0, beta)
         lam = xp.where(beta == np.inf, 1, finite / (1 + finite))
     alpha = xp.broadcast_to(as_alpha(alpha), lam.shape)
-    parts: tuple[Any, ...] = lam, beta, alpha
-    return Tradeoff._make(
-        part.astype(dtype) if is_traced(part) else np.asarray(part, float) for part in parts
-    )
+    tradeoff = Tradeoff(lam, beta, alpha)
+    if is_traced(tradeoff):
+        return tradeoff.astype(dtype)
+    return jax.tree.map(lambda part: np.asarray(part, float), tradeoff)
 
 
 def as_alpha(alpha: Any) -> Any:

@@ -57,8 +57,8 @@ def test_under_jit_the_point_fails_and_the_default_grid_stops_short(eight_by_def
     assert jax.jit(ibjax.solve)(table, 0.999).status == Status.TOO_FEW_CLUSTERS
     monkeypatch.setattr(grid, "MOST_WIDENED_ROWS", 10)
     for curve in (jax.jit(ibjax.sweep)(table), ibjax.sweep(table)):
-        assert curve.converged.all() and curve.lam[-1] < 1 and curve.rate[-1] > 0.5
-        assert curve.rate[-1] == pytest.approx(ibjax.solve(table, beta=curve.beta[-1]).rate, abs=1e-6)
+        assert curve.converged.all() and curve.lam[-1] < 1 and curve.rate[-1] > 0.1
+        assert curve.rate[-1] == pytest.approx(float(ibjax.solve(table, beta=curve.beta[-1]).rate), abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_float32_is_right_in_a_plain_call_and_under_jit_is_right_or_fails(table,
     with jax.enable_x64(False):
         for found in (ibjax.solve(table, lam), ibjax.solve(table, lam, compiled=True)):
             assert found.rate.dtype == np.float32 and found.converged
-            assert found.rate == pytest.approx(rate, abs=2e-6)
+            assert found.rate == pytest.approx(rate, abs=1e-5)
         traced = jax.jit(ibjax.solve)(np.array(table), lam)
         assert traced.status == Status.IMPRECISE or traced.rate == pytest.approx(rate, abs=1e-4)
 

@@ -92,7 +92,7 @@ def test_hops_keep_the_best_and_settle_it_fully_in_the_end():
         settled.append((int(state[0]), bool(is_hop)))
         return Trial(state, np.float64(merits[int(state[0])]), ~is_hop, np.inf, progress.advanced(1))
 
-    hops = Hops(lambda _, turn: np.array([float(turn)]), lambda _, failures: failures < 2)
+    hops = Hops(lambda _, number: (np.array([number + 1.0]), 0), lambda _, __, failures, ___: failures < 2)
     best = hop(settle, [np.zeros(1)], hops, Progress(np.int32(0), np.zeros(0)), np.int32(99), TOL)
     assert settled == [(0, False), (1, True), (2, True), (3, True), (4, True), (2, False)]
     assert (best.merit, best.converged, best.progress.steps) == (3, True, 6)
