@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ibjax.numerics import xp
+from ibjax.numerics.frames import as_pandas, is_pandas
 
 
 def is_traced(*values: Any) -> bool:
@@ -34,9 +35,11 @@ def namespace(*values: Any) -> ModuleType:
 
 def as_numbers(name: str, value: Any, *ranks: int) -> Any:
     """`value` as a NumPy array, or a traced array, of real numbers with one of the given ranks."""
+    value = as_pandas(value)
     try:
         array = namespace(value).asarray(value)
         if array.dtype == object:
+            array = np.where(value.isna(), np.nan, array) if is_pandas(value) else array
             array = array.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None

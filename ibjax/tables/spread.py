@@ -12,10 +12,11 @@ import numpy as np
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from ibjax.numerics.checks import as_count, as_masses, float_dtype, is_traced, namespace
+from ibjax.numerics.checks import as_count, float_dtype, is_traced, namespace
 from ibjax.tables import processes
 from ibjax.tables.base import Table
 from ibjax.tables.build import cells_of, distinct_cells, is_sparse
+from ibjax.tables.crosstab import count_table
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import LAM, ROWS, ShardedTable
 from ibjax.tables.sparse import SparseTable, lay_out
@@ -91,12 +92,13 @@ def _read(name: str, rows: Any) -> tuple[_Held, dict[str, Any]]:
     """The checked rows, not yet normalised, and what the other processes must know of them."""
     if is_traced(rows):
         raise ValueError(f"{name} is traced; build the problem outside jit and grad, and pass it in")
+    columns = None
     if is_sparse(rows):
         cells = cells_of(name, rows, 2, 3)
         mass, row, column = distinct_cells(cells)
         own, shape, dtype = _Held(mass, (row, column), cells.shape), rows.shape, cells.dtype
     else:
-        array = as_masses(name, rows, 2, 3)
+        array, _, columns = count_table(name, rows, 2, 3)
         dense = array.reshape(*array.shape[:2], -1)
         own, shape, dtype = _Held(dense, None, dense.shape), array.shape, float_dtype(array)
     with np.errstate(over="ignore"):
@@ -107,7 +109,7 @@ def _read(name: str, rows: Any) -> tuple[_Held, dict[str, Any]]:
         "storage": "sparse" if is_sparse(rows) else "dense",
         "dtype": dtype.name,
         "shape of a row": shape[1:],
-        "checksum of column names": zlib.crc32(repr(list(getattr(rows, "columns", ()))).encode()),
+        "checksum of column names": zlib.crc32(repr([] if columns is None else list(columns)).encode()),
     }
 
 

@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.labels import Labels, aligned, matched
 from ibjax.bottleneck.model.samples import code_samples
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
+from ibjax.numerics.frames import is_pandas
 from ibjax.runtime.points import indexed
 from ibjax.tables.base import Table
 from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, sum_by, table_of_cells
+from ibjax.tables.crosstab import count_table, label_text, labelled_rows
 from ibjax.tables.sparse import SparseTable
 from ibjax.tables.spread import shard_table, table_of_process_rows
+from ibjax.tables.totals import may_say_total
 
 
 @jax.tree_util.register_dataclass
@@ -36,24 +39,28 @@ class Problem:
     def from_joint(cls, table: Any) -> "Problem":
         """From counts or probabilities, [X, Y] or [X, Y, Z].
 
-        A SciPy sparse matrix or array stays sparse. A data frame's index and columns become the labels.
+        A SciPy sparse matrix or array stays sparse. A data frame's index and columns become the labels, its
+        margins are left out, and what may not be a count is refused. A plain array is taken as it is.
 
         >>> Problem.from_joint([[45, 5], [5, 45]])
         Problem(X=2, Y=2)
         """
         if is_sparse(table):
             return cls(table_of_cells("table", cells_of("table", table, 2, 3), sparse=True), table.ndim == 3)
-        array = as_masses("table", table, 2, 3)
-        labels = Labels(table.index, table.columns) if hasattr(table, "columns") else Labels()
+        array, rows, columns = count_table("table", table, 2, 3)
+        labels = Labels(rows, columns)
         return cls(dense_table("table", array, float_dtype(array)), array.ndim == 3, labels)
 
     @classmethod
     def from_conditional(cls, p_x: Any, p_y_given_x: Any) -> "Problem":
         """From a prior [X], which may be counts, and a channel [X, Y] whose rows sum to one.
 
+        A Series and a data frame are matched by label, in the order of the frame.
+
         >>> Problem.from_conditional([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]])
         Problem(X=2, Y=2)
         """
+        p_x, p_y_given_x, labels = _prior_and_channel(p_x, p_y_given_x)
         prior, channel = as_masses("p_x", p_x, 1), as_masses("p_y_given_x", p_y_given_x, 2)
         if len(prior) != len(channel):
             hint = "; it looks transposed" if len(prior) == channel.shape[1] else ""
@@ -62,7 +69,8 @@ class Problem:
             )
         dtype = float_dtype(prior, channel)
         channel = as_stochastic("p_y_given_x", channel, dtype, needed=prior > 0)
-        return cls(dense_table("p_x", share_of_total("p_x", prior, dtype)[:, None] * channel, dtype), False)
+        joint = share_of_total("p_x", prior, dtype)[:, None] * channel
+        return cls(dense_table("p_x", joint, dtype), False, labels)
 
     @classmethod
     def from_samples(
@@ -72,15 +80,17 @@ class Problem:
 
         `x` and `z` are [n], or [n, columns] for one variable made of several columns. `y` is [n], or
         [n, tasks]: then Y is the union of the tasks' labels, Z is the task (or the pair of the task and `z`),
-        and the tasks weigh equally unless `task_weights` [tasks] is given. A missing y (None or NaN) leaves
-        that sample out of that task. `sample_weight` is [n].
+        and the tasks weigh equally unless `task_weights` [tasks] is given. A missing y (None, NaN, NA or
+        masked) leaves that sample out of that task. `sample_weight` is [n]. Pandas arguments are matched by
+        their index. Floats that seldom repeat are measurements, not labels, and are refused.
 
         >>> Problem.from_samples(["a", "b", "b"], [["yes", "low"], ["no", None], ["no", "high"]])
         Problem(X=2, Y=4, Z=2)
         """
-        coded = code_samples(x, y, z)
-        given = np.ones(coded.n_samples, int) if sample_weight is None else sample_weight
-        weights = as_masses("sample_weight", given, 1)
+        x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
+        weights = None if sample_weight is None else as_masses("sample_weight", sample_weight, 1)
+        coded = code_samples(x, y, z, None if weights is None else _samples_weighed(weights))
+        weights = np.ones(coded.n_samples, int) if weights is None else weights
         if len(weights) != coded.n_samples:
             raise ValueError(f"lengths differ: sample_weight has {len(weights)}, x has {coded.n_samples}")
         if coded.n_tasks is None and task_weights is not None:
@@ -90,6 +100,7 @@ class Problem:
         mass = share_of_total("sample_weight", weights, dtype if is_traced(weights) else np.dtype(float))
         mass = mass[coded.sample]
         if coded.n_tasks is not None:
+            task_weights = matched("task_weights", task_weights, coded.labels.y_names or None, "y")
             mass = mass * _task_scale(sum_by(coded.task, mass, coded.n_tasks), task_weights)[coded.task]
         table = table_of_cells("sample_weight", Cells(mass, coded.cell, coded.shape, dtype), sparse=None)
         return cls(table, z is not None or coded.n_tasks is not None, coded.labels)
@@ -99,7 +110,8 @@ class Problem:
         """From one [X, Y_k] table for each task, dense or sparse. Z is the task; Y is padded to the widest.
 
         Each table is normalised on its own, so p(z) is `task_weights` [tasks], equal by default. An all-zero
-        table is an empty task, and gets no weight.
+        table is an empty task, and gets no weight. The rows of data frames are matched by label, in the
+        order of the first, and so are their columns if all have the same.
 
         >>> Problem.from_tasks([[[9, 1], [1, 9]], [[1, 1, 8], [8, 1, 1]]], task_weights=[3, 1])
         Problem(X=2, Y=3, Z=2)
@@ -108,8 +120,9 @@ class Problem:
         if not tables:
             raise ValueError("tables is empty: give one [X, Y] table for each task")
         sparse = any(map(is_sparse, tables))
-        read = cells_of if sparse else as_masses
-        parts: list[Any] = [read(f"tables[{task}]", table, 2) for task, table in enumerate(tables)]
+        parts, labels = _task_tables(tables)
+        if sparse:
+            parts = [cells_of(f"tables[{task}]", part, 2) for task, part in enumerate(parts)]
         heights = [part.shape[0] for part in parts]
         if len(set(heights)) > 1:
             raise ValueError(
@@ -124,11 +137,11 @@ class Problem:
         masses = [mass * scale[task] for task, mass in enumerate(masses)]
         if not sparse:
             padded = [xp.pad(mass, [(0, 0), (0, shape[1] - mass.shape[1])]) for mass in masses]
-            return cls(dense_table("tables", xp.stack(padded, axis=-1), dtype), True)
+            return cls(dense_table("tables", xp.stack(padded, axis=-1), dtype), True, labels)
         places = [(*part.cell[:2], part.cell[2] + task) for task, part in enumerate(parts)]
         row, label, task = map(np.concatenate, zip(*places, strict=True))
         cells = Cells(xp.concatenate(masses), (row, label, task), shape, dtype)
-        return cls(table_of_cells("tables", cells, sparse=True), True)
+        return cls(table_of_cells("tables", cells, sparse=True), True, labels)
 
     @classmethod
     def from_process_rows(cls, rows: Any, *, lam_shards: int = 1) -> "Problem":
@@ -208,6 +221,50 @@ class Problem:
 
 def as_problem(problem: Any) -> Problem:
     return problem if isinstance(problem, Problem) else Problem.from_joint(problem)
+
+
+def _prior_and_channel(p_x: Any, channel: Any) -> tuple[Any, Any, Labels]:
+    """Both in one order and without their margins, and their labels."""
+    p_x, channel = labelled_rows("p_x", p_x), labelled_rows("p_y_given_x", channel)
+    if is_pandas(p_x) and p_x.shape[1:] == (1,):
+        p_x = p_x.iloc[:, 0]
+    rows = p_x.index if is_pandas(p_x) else None
+    if not is_pandas(channel) or channel.ndim != 2:
+        return p_x, channel, Labels(rows)
+    if rows is not None and p_x.ndim == 1:
+        # A category that never occurs has a count of zero, and no row in a crosstab.
+        if (is_shared := rows.isin(channel.index)).any():
+            p_x = p_x[(p_x != 0) | is_shared]
+        counts, rows, _ = count_table("p_x", p_x.to_frame("0"), 2)
+        p_x = type(p_x)(counts[:, 0], rows)
+        if may_say_total(label_text(channel.index[-1])) and channel.index[-1] not in rows:
+            channel = channel.iloc[:-1]
+    if may_say_total(label_text(channel.columns[-1])) and (channel.iloc[:, -1] > 0.999).all():
+        channel = channel.iloc[:, :-1]
+    p_x = matched("p_x", p_x, channel.index, "p_y_given_x")
+    return p_x, channel, Labels(channel.index, channel.columns)
+
+
+def _task_tables(tables: list[Any]) -> tuple[list[Any], Labels]:
+    """Each table checked, or still sparse; the frames among them in the order of the first."""
+    parts, x, y, first = [], None, None, ""
+    for task, table in enumerate(tables):
+        name = f"tables[{task}]"
+        part, rows, columns = (table, None, None) if is_sparse(table) else count_table(name, table, 2)
+        if rows is not None:
+            import pandas as pd
+
+            x, y, first = (x, y, first) if first else (rows, columns, name)
+            part = matched(name, pd.DataFrame(part, rows, columns), x, first)
+            y = y if y is not None and len(y) == len(columns) and set(y) == set(columns) else None
+            part = matched(name, part, y, first, axis=1).to_numpy()
+        parts.append(part)
+    return parts, Labels(x, y if y is not None and all(part.shape[1] == len(y) for part in parts) else None)
+
+
+def _samples_weighed(weights: Any) -> float:
+    """The number of samples if the weights count them. Other weights describe a law, on any grid."""
+    return np.inf if is_traced(weights) or np.any(weights % 1) else float(weights.sum(dtype=float))
 
 
 def _task_scale(totals: Any, task_weights: Any) -> Any:

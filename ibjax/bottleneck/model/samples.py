@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.labels import Labels, aligned
 from ibjax.numerics.checks import is_traced
+from ibjax.numerics.frames import as_pandas, is_pandas
+from ibjax.tables.crosstab import refuse_measurements
 
 
 class Coded(NamedTuple):
@@ -23,8 +25,13 @@ class Coded(NamedTuple):
     """None unless y has a column for each task."""
 
 
-def code_samples(x: Any, y: Any, z: Any) -> Coded:
-    """Number the labels of each variable, in sorted order where they can be sorted."""
+def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None) -> Coded:
+    """Number the labels of each variable, in sorted order where they can be sorted.
+
+    The samples follow the index of the first pandas argument. Measurements are refused if they seldom repeat
+    among the samples, which are `n_weighed` where a row stands for several.
+    """
+    x, y, z = map(as_pandas, aligned(x=x, y=y, z=z))
     frames = {
         name: _as_frame(name, value) for name, value in {"x": x, "y": y, "z": z}.items() if value is not None
     }
@@ -40,12 +47,16 @@ def code_samples(x: Any, y: Any, z: Any) -> Coded:
         np.ndim(y) == 2 if hasattr(y, "ndim") else isinstance(next(iter(y)), list | tuple | np.ndarray)
     )
 
-    x_codes, x_labels = _code_columns("x", frames["x"])
-    y_codes, y_labels = _code(frames["y"].to_numpy(dtype=object if n_tasks > 1 else None).ravel())
+    n_seen = n_samples if n_weighed is None else n_weighed
+    x_codes, x_labels = _code_columns("x", frames["x"], n_seen)
+    targets = frames["y"].astype(object).to_numpy().ravel() if n_tasks > 1 else frames["y"].iloc[:, 0]
+    y_codes, y_labels = _code("y", targets, n_seen * n_tasks)
     if not y_labels:
         raise ValueError("y has no label: every entry is missing")
     sample, task = np.divmod(np.flatnonzero(y_codes >= 0), n_tasks)
-    z_codes, z_labels = _code_columns("z", frames["z"]) if "z" in frames else (np.zeros(n_samples, int), None)
+    z_codes, z_labels = (
+        _code_columns("z", frames["z"], n_seen) if "z" in frames else (np.zeros(n_samples, int), None)
+    )
     side, n_sides = z_codes[sample], len(z_labels or [0])
     names = {name: _column_names(frame) for name, frame in frames.items()}
     z_names = names.get("z", ())
@@ -63,11 +74,13 @@ def _as_frame(name: str, value: Any) -> Any:
 
     if is_traced(value):
         raise ValueError(f"{name} holds labels, which cannot be traced; build the problem outside jit")
-    if isinstance(value, pd.DataFrame | pd.Series):
+    if is_pandas(value) or isinstance(value, pd.api.extensions.ExtensionArray):
         frame = pd.DataFrame(value)
     else:
         # As objects, the labels 1 and "1" of one list stay apart.
         array = np.asarray(value, dtype=None if hasattr(value, "dtype") else object)
+        if np.ma.is_masked(value):
+            array = np.where(value.mask, None, array.astype(object))  # type: ignore[call-overload]
         if array.ndim not in (1, 2):
             raise ValueError(f"{name} must have rank 1 or 2 (dimensions), but its shape is {array.shape}")
         frame = pd.DataFrame(array, dtype=array.dtype if array.dtype == object else None)
@@ -80,24 +93,28 @@ def _column_names(frame: Any) -> tuple[str, ...]:
     return tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else ()
 
 
-def _code(values: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+def _code(name: str, values: Any, n_seen: float) -> tuple[np.ndarray, tuple[Hashable, ...]]:
     """A missing value gets the code −1."""
     import pandas as pd
 
     codes, uniques = pd.factorize(values)
     labels: Sequence[Any] = pd.Index(uniques, tupleize_cols=False).tolist()
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        refuse_measurements(name, labels, n_seen)
     order = list(range(len(labels)))
     with suppress(TypeError):
         order = sorted(order, key=labels.__getitem__)
     return np.append(np.argsort(order), -1)[codes].astype(int), tuple(labels[index] for index in order)
 
 
-def _code_columns(name: str, frame: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
-    coded = [_code(column) for _, column in frame.items()]
+def _code_columns(name: str, frame: Any, n_seen: float) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    coded = [_code(name, column, n_seen) for _, column in frame.items()]
     codes = np.stack([codes for codes, _ in coded], axis=1)
     if codes.min() < 0:
         row = int(np.argmax((codes < 0).any(1)))
-        raise ValueError(f"{name}[{row}] is missing (None or NaN); drop that sample or give it a label")
+        raise ValueError(
+            f"{name}[{row}] is missing (None, NaN or masked); drop that sample or give it a label"
+        )
     if len(coded) == 1:
         return coded[0]
     seen, joined = np.unique(codes, axis=0, return_inverse=True)

@@ -1,0 +1,288 @@
+"""The one check of a labelled count table, for data frames and for files: what in it is not a count."""
+
+import math
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ibjax.numerics.checks import as_masses
+from ibjax.numerics.frames import as_pandas, is_pandas
+from ibjax.tables.totals import (
+    DoubtfulLabels,
+    is_number,
+    may_say_total,
+    rounding_step,
+    says_total,
+    total_rows,
+    within_rounding,
+)
+
+LINES = ("row", "column")
+FEW_VALUES = 20
+_SAMPLES_A_LABEL = 5
+
+_SIZE = re.compile(r"(.*[ (_])?(n|count|base|size|cases|freq|frequency|p\(.\)|prior)([ )_].*)?")
+_SHARE = re.compile(r"(.*[^\d ] ?)?%.*|(.*[ (_])?(percent|percentage|pct)([ )_].*)?")
+_KEY = re.compile(r"(.*[ _])?(id|index|year|age|grade|level|code|dose|rank)|unnamed: \d+|level_\d")
+
+
+class LabelsAsCounts(DoubtfulLabels):
+    """The first column of numbers may label the rows."""
+
+
+class Crosstab(NamedTuple):
+    """Counts [X, Y], the places of their rows and of their columns in the table given, and what was done."""
+
+    counts: np.ndarray
+    kept: tuple[np.ndarray, np.ndarray]
+    notes: list[str]
+
+
+def check_crosstab(
+    values: np.ndarray, labels: Sequence[Sequence[str]], axes: Sequence[int] = (0, 1)
+) -> Crosstab:
+    """Leave out the margins along `axes`, and turn shares back into counts. Raises `DoubtfulLabels`.
+
+    >>> table = np.array([[1, 2, 3], [5, 4, 9], [6, 6, 12]])
+    >>> check_crosstab(table, (["a", "b", "All"], ["p", "q", "All"])).counts.tolist()
+    [[1, 2], [5, 4]]
+    """
+    kept, notes, step = [np.arange(size) for size in values.shape], [], rounding_step(values)
+
+    def names(axis: int) -> list[str]:
+        return [labels[axis][place] for place in kept[axis]]
+
+    def leave_out(axis: int, places: Sequence[int], reason: str) -> None:
+        nonlocal values
+        if len(places):
+            shown = ", ".join(repr(labels[axis][kept[axis][place]]) for place in places[:5])
+            notes.append(f"left out the {LINES[axis]} {shown}{', ...' * (len(places) > 5)}: {reason}")
+            values, kept[axis] = np.delete(values, places, axis), np.delete(kept[axis], places)
+
+    def lines(axis: int) -> np.ndarray:
+        return values.T if axis else values
+
+    if 1 in axes:
+        _refuse_label_column(values, *labels)
+    for axis in axes:
+        with _along(axis):
+            found = _sizes_beside_shares(lines(axis), names(axis), step)
+        if found:
+            sizes = lines(axis)[found[0]].astype(float)
+            leave_out(axis, found, f"each {LINES[1 - axis]}'s shares were scaled to its size")
+            with _along(1 - axis):
+                named = [name if may_say_total(name) else "0" for name in names(1 - axis)]
+                totals = total_rows(sizes[:, None], named, rounding_step(sizes))
+            values = values * np.expand_dims(sizes / lines(axis).sum(0), axis)
+            step = step * sizes.max() if step < 1 else 0.0
+            leave_out(1 - axis, totals, "it holds totals")
+            break
+    if len(axes) == 2 and _has_both_margins(values, names(0)[-1], names(1)[-1], step):
+        for axis in axes:
+            leave_out(axis, [len(kept[axis]) - 1], "it holds totals")
+    for axis in axes[::-1]:
+        with _along(axis):
+            _refuse_mixed_shares(names(axis))
+    # A row of overall shares is no total, and is found first once a column of 100% is gone.
+    for axis in sorted(axes, key=lambda axis: not _is_flat(lines(axis)[-1])):
+        with _along(axis):
+            _refuse_overall_shares(lines(axis), names(axis), step, axis)
+            leave_out(axis, total_rows(lines(axis), names(axis), step), "it holds totals")
+    return Crosstab(values, (kept[0], kept[1]), notes)
+
+
+@contextmanager
+def _along(axis: int) -> Iterator[None]:
+    try:
+        yield
+    except DoubtfulLabels as doubt:
+        raise DoubtfulLabels(f"among the {LINES[axis]}s, {doubt}", doubt.labels, axis) from None
+
+
+def _is_flat(line: np.ndarray) -> bool:
+    return bool(np.allclose(line, line[0], rtol=0.02))
+
+
+def _are_shares(terms: np.ndarray, step: float) -> bool:
+    """Whether every column adds up to 1, or every column to 100."""
+    sums = terms.sum(0, dtype=float)
+    return min(terms.shape) > 1 and any(
+        within_rounding(whole, terms, step).all() and np.allclose(sums, whole, rtol=0.1)
+        for whole in ((1, 100) if step < 1 else (100,))
+    )
+
+
+def _sizes_beside_shares(values: np.ndarray, labels: list[str], step: float) -> list[int]:
+    """The row that gives the size of each column of shares, and then any rows of 100%."""
+    for row in (len(values) - 1, 0) if len(values) > 2 else ():
+        label, sizes = labels[row], values[row]
+        wholes = [
+            at for at in (0, 1, len(values) - 2, len(values) - 1) if at != row and may_say_total(labels[at])
+        ]
+        wholes = sorted({at for at in wholes if _is_flat(values[at])})
+        shares = np.delete(values, [row, *wholes], 0)
+        if not _are_shares(shares, min(rounding_step(shares), 1)) or np.allclose(
+            sizes, shares.sum(0), rtol=0.02
+        ):
+            continue
+        if _are_shares(np.delete(values, wholes, 0), step):
+            continue
+        if may_say_total(label) or _SIZE.fullmatch(label.casefold()):
+            return [row, *wholes]
+        if not is_number(label) and rounding_step(sizes) == 1 > rounding_step(shares) and sizes.min() > 1:
+            raise DoubtfulLabels(
+                f"all but {label!r} are shares of a whole. If it holds their sizes, name it 'N'", [label]
+            )
+    return []
+
+
+def _has_both_margins(values: np.ndarray, last_row: str, last_column: str, step: float) -> bool:
+    """Whether the last row and column share a name, whatever it is, and each adds up the others."""
+    return (
+        min(values.shape) > 2
+        and (last_row == last_column or not last_row or not last_column)
+        and not is_number(last_row or last_column)
+        and all(
+            within_rounding(table[-1], table[:-1], step).all()
+            and abs(table[-1] - table[:-1].sum(0, dtype=float)).sum() <= 0.1 * table[-1].sum(dtype=float)
+            for table in (values, values.T)
+        )
+    )
+
+
+def _refuse_mixed_shares(labels: list[str]) -> None:
+    shares = [label for label in labels if _SHARE.fullmatch(label.casefold())]
+    if shares and len(shares) < sum(not may_say_total(label) for label in labels) and len(labels) <= 100:
+        raise DoubtfulLabels(f"{shares[0]!r} is named as a percentage, and stands beside counts", shares)
+
+
+def _refuse_overall_shares(values: np.ndarray, labels: list[str], step: float, axis: int) -> None:
+    for row in (len(values) - 1, 0) if len(values) > 2 else ():
+        if may_say_total(labels[row]) and _are_shares(values.T, step):
+            others, slack = np.delete(values, row, 0), step + 1e-6
+            if np.all((values[row] >= others.min(0) - slack) & (values[row] <= others.max(0) + slack)):
+                raise DoubtfulLabels(
+                    f"each holds shares of its own whole and {labels[row]!r} their average, so the sizes of "
+                    f"the {LINES[axis]}s are lost. Give the counts; without it, they all weigh the same",
+                    [labels[row]],
+                )
+
+
+def runs_like_labels(numbers: np.ndarray) -> bool:
+    """Whether numbers go up or down in even steps, as codes, grades and years do and counts seldom do."""
+    steps = np.diff(np.asarray(numbers, float))
+    if not len(steps) or not (np.all(steps > 0) or np.all(steps < 0)):
+        return False
+    are_years = np.all((numbers >= 1800) & (numbers <= 2100) & (numbers % 1 == 0))
+    even = np.isclose(steps, np.median(steps)).mean()
+    return bool(are_years or np.all(abs(steps) == 1) or (len(steps) > 1 and even > 0.7))
+
+
+def names_a_key(name: str) -> bool:
+    return bool(_KEY.fullmatch(name.casefold()))
+
+
+def _refuse_label_column(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> None:
+    """A grade or a year beside the counts, where the rows' own labels are row numbers or repeat."""
+    body = [not says_total(row) and row != "All" for row in rows]
+    name, first, rows = (
+        columns[0],
+        values[body, 0],
+        [row for row, is_in in zip(rows, body, strict=True) if is_in],
+    )
+    others = [column for column in columns[1:] if not may_say_total(column)]
+    if len(others) < 2 or len(first) < 2 or is_number(name):
+        return
+    are_numbered = any(rows == list(map(str, range(start, start + len(rows)))) for start in (0, 1))
+    repeat = len(set(rows)) < len(rows)
+    levels = first[np.sort(np.unique(first, return_index=True)[1])]
+    stands_apart = all(map(is_number, others)) and (repeat or np.all(np.diff(first.astype(float)) > 0))
+    is_run = (
+        runs_like_labels(levels)
+        and not runs_like_labels(values[body, 1])
+        and rounding_step(first) == 1
+        and (len(first) >= 2 * len(levels) if repeat else len(first) == len(levels))
+    )
+    if (
+        (names_a_key(name) and not all(map(names_a_key, others)) and len(columns) <= 100)
+        or ((are_numbered or repeat) and (stands_apart or (is_run and len(first) > 2)))
+        or (is_run and len(first) > 4 and np.all(np.diff(levels) == 1))
+    ):
+        raise LabelsAsCounts(f"the column {name!r} looks like labels of the rows, not counts", [name], 1)
+
+
+def seldom_repeat(n_labels: int, n_samples: float) -> bool:
+    """Whether numbers that stand as labels are too many for their samples, as measurements are."""
+    return n_labels > FEW_VALUES and n_samples < _SAMPLES_A_LABEL * n_labels
+
+
+def refuse_measurements(name: str, labels: Sequence[Hashable], n_samples: float) -> None:
+    """Each such label would be a class of its own, and seem to tell all about the other variable."""
+    if seldom_repeat(len(labels), n_samples):
+        floats = [label for label in labels if isinstance(label, float) and math.isfinite(label)]
+        if len(floats) >= 0.9 * len(labels) and any(label % 1 for label in floats):
+            raise ValueError(
+                f"{name} looks like measurements: it has {len(labels):,} different numbers in "
+                f"{n_samples:,.0f} samples. Group them with pandas.qcut, or keep each as a label "
+                "with .astype(str)"
+            )
+
+
+def label_text(label: Hashable) -> str:
+    """pandas names a margin of several levels ("All", "")."""
+    return " ".join(filter(None, map(label_text, label))) if isinstance(label, tuple) else str(label).strip()
+
+
+def labelled_rows(name: str, table: Any) -> Any:
+    """A frame as a pandas one. With no index of its own, its leading columns of text label the rows."""
+    frame = as_pandas(table)
+    if not is_pandas(frame) or frame.ndim != 2:
+        return frame
+    import pandas as pd
+
+    typed = frame.infer_objects().dtypes
+    texts = [at for at, dtype in enumerate(typed) if not pd.api.types.is_numeric_dtype(dtype)]
+    if texts != list(range(len(texts))) or len(texts) == len(typed):
+        texts = [
+            at for at in texts if pd.to_numeric(frame.iloc[:, at].dropna(), errors="coerce").isna().any()
+        ]
+    if not texts:
+        return frame
+    keys = list(frame.columns[texts])
+    if texts != list(range(len(texts))) or not frame.index.equals(pd.RangeIndex(len(frame))):
+        raise ValueError(
+            f"the column {keys[0]!r} of {name} holds labels, not counts; use .set_index({keys!r})"
+        )
+    if len(texts) > 1 and len(texts) >= len(typed) - 1:
+        raise ValueError(
+            f"{name} has a row for each sample or cell, not for each x; use Problem.from_samples"
+        )
+    return frame.set_index(keys)
+
+
+def count_table(name: str, table: Any, *ranks: int) -> tuple[Any, Any, Any]:
+    """Checked counts from a user's dense table, and the pandas index of its rows and of its columns, or None.
+
+    A plain array has no labels to show what is a margin, and is taken as it is.
+    """
+    frame = labelled_rows(name, table)
+    values = as_masses(name, frame, *ranks)
+    if not is_pandas(frame) or frame.ndim != 2:
+        return values, None, None
+    try:
+        found = check_crosstab(values, [[label_text(label) for label in axis] for axis in frame.axes])
+    except LabelsAsCounts as doubt:
+        remedy = f"Make it the index with .set_index({doubt.labels[0]!r})"
+        raise ValueError(f"{name}: {doubt}. {remedy}, or pass .to_numpy() to count it") from None
+    except DoubtfulLabels as doubt:
+        remedy = f"Leave it out with .drop({('index', 'columns')[doubt.axis]}={doubt.labels!r})"
+        raise ValueError(f"{name}: {doubt}. {remedy}, or pass .to_numpy() to count it") from None
+    rows, columns = (axis[kept] for axis, kept in zip(frame.axes, found.kept, strict=True))
+    if rounding_step(found.counts) == 1 and min(found.counts.shape) > 1:
+        refuse_measurements(f"the index of {name}", rows, found.counts.sum())
+        refuse_measurements(f"the header of {name}", columns, found.counts.sum())
+    is_float = values.dtype.kind == "f"
+    return found.counts.astype(values.dtype, copy=False) if is_float else found.counts, rows, columns
