@@ -1,5 +1,6 @@
 """The information bottleneck with side information, in JAX."""
 
+from ibjax import _interrupt  # noqa: F401  # It must come before JAX.
 from ibjax.bottleneck.analysis.certificate.certify import Certificate, certify
 from ibjax.bottleneck.analysis.efficiency import Efficiency, efficiency
 from ibjax.bottleneck.analysis.held_out import HeldOutRisk, held_out_risk

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 
+from ibjax._interrupt import hand_back
 from ibjax.cli import INTERRUPTED, main
 from ibjax.cli.cache import keep_compiled_code
 
@@ -14,6 +15,7 @@ def run() -> None:
     gc.freeze()
     gc.set_threshold(200_000)
     keep_compiled_code()
+    hand_back()
     status = main()
     if status == INTERRUPTED:
         # An ordinary exit would wait for compiled code that is still running.

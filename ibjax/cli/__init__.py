@@ -16,11 +16,13 @@ from typing import NoReturn
 import jax
 
 import ibjax
+from ibjax.cli import cache
 from ibjax.cli.output import note, tell
 from ibjax.cli.values import check_distinct_files
 
 COMMANDS = {
     "curve": "find the best trade-off between rate and relevance for a table",
+    "inspect": "print a table as it was read, and solve nothing",
     "show": "list the members and predictions of a saved encoder's clusters",
     "encode": "apply a saved encoder to new rows",
     "compare": "race fixed-point iteration against gradient descent on a table",
@@ -36,6 +38,9 @@ PIPE_CLOSED = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -43,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _check_files(arguments)
         jax.config.update("jax_enable_x64", jax.default_backend() != "tpu")
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            warnings.showwarning = _show_warning
             command.run(arguments)
         sys.stdout.flush()
     except SystemExit as stop:
@@ -64,6 +69,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"error: out of memory; lower --clusters. {error}")
         return BAD_INPUT
     return 0
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if not cache.drop_damaged(str(message)):
+        note(str(message))
 
 
 def _check_files(arguments: argparse.Namespace) -> None:

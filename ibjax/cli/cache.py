@@ -1,6 +1,8 @@
 """Keeping compiled code between runs of the command line."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -19,3 +21,15 @@ def keep_compiled_code() -> None:
         return
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def drop_damaged(warning: str) -> bool:
+    """Delete what JAX warns that it cannot read, since it never replaces an entry. True if so."""
+    found = re.match(r"Error reading persistent compilation cache entry for '(\w+)'", warning)
+    if not found:
+        return False
+    with suppress(OSError):
+        for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{found[1]}-*-cache"):
+            entry.unlink()
+        return True
+    return False

@@ -52,7 +52,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    values.check_distinct_files(FILE=arguments.file, **{"--plot": arguments.plot})
     if arguments.plot and len(arguments.lam or arguments.beta or ()) > _DRAWN_POINTS:
         raise ValueError(f"--plot draws two panels for each value of lam, and at most {_DRAWN_POINTS} values")
     race = functools.partial(

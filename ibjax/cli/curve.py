@@ -64,13 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
     panels = [lambda ax: plot.curve(solutions, problem, ax=ax)]
     try:
         if aside is not None:
-            n_labels = counts.weights.sum() * counts.y.shape[1]
+            n_labels = counts.cells()[0].sum()
             risk = ibjax.held_out_risk(solutions, problem, to_problem(aside), n_samples=n_labels).risk
             columns["held_out_risk"] = risk
             panels.append(lambda ax: plot.held_out(solutions, risk, ax=ax))
         if arguments.save:
-            row_mass = np.bincount(counts.x, counts.weights, counts.shape[0]) / counts.weights.sum()
-            write_saved(arguments.save, Saved(solutions, row_mass, columns.get("held_out_risk")))
+            write_saved(arguments.save, Saved(solutions, counts.row_mass(), columns.get("held_out_risk")))
         if arguments.plot:
             draw(arguments.plot, *panels)
         if arguments.certify:

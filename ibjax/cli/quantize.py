@@ -31,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    values.check_distinct_files(FILE=arguments.file, **{"--plot": arguments.plot, "--save": arguments.save})
     counts = read_source(arguments)
     n_clusters = min(arguments.clusters, counts.shape[0])
     cells = n_clusters * (counts.shape[0] + int(np.prod(counts.shape[1:])))
@@ -42,8 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     found = family.solved(ibjax.quantize, arguments, to_problem(counts), n_clusters, key=arguments.seed)
     try:
         if arguments.save:
-            row_mass = np.bincount(counts.x, counts.weights, counts.shape[0]) / counts.weights.sum()
-            write_saved(arguments.save, Saved(found, row_mass))
+            write_saved(arguments.save, Saved(found, counts.row_mass()))
         if arguments.plot:
             draw(arguments.plot, lambda ax: plot.encoder(found, ax=ax))
     finally:

@@ -1,6 +1,7 @@
 """The options that say where a command's table comes from, and reading it."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from ibjax import examples
 from ibjax.bottleneck.model.problem import Labels, Problem
 from ibjax.cli import values
-from ibjax.cli.output import note
+from ibjax.cli.output import note, tell
 from ibjax.cli.progress import progress_bar
 from ibjax.io.counts import Counts
+from ibjax.io.labels import plural
 from ibjax.io.request import Layout, Variables
 
 
@@ -22,7 +24,12 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     """Add FILE, --example, and all that `read_source` needs."""
     table = parser.add_argument_group("the table")
     add = table.add_argument
-    add("file", nargs="?", metavar="FILE", help="text, .xlsx, .parquet, .npy or .npz; - for standard input")
+    add(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="text, Excel, Parquet, NumPy, MATLAB, Stata or ARFF; - for standard input",
+    )
     add("--example", choices=examples.SOURCES, help="a source generated in code, in place of FILE")
     add_columns_option(table, "--x", "the input; several columns form one variable")
     add_columns_option(table, "--y", "the target; several columns are tasks")
@@ -39,7 +46,9 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         help="cut COL, or every column of measurements, into N bins of equal weight",
     )
     add_columns_option(table, "--as-labels", "take these columns' values as they are, without doubts")
-    add("--merge-similar", action="store_true", help="merge labels that differ only in case, like No and NO")
+    add("--merge-similar", action="store_true", help="merge all labels that differ only in case")
+    add("--fill-down", action="store_true", help="an empty cell takes the label above it")
+    add("--unweighted", action="store_true", help="each row is one sample, though a column looks like counts")
     add_layout_options(parser)
 
 
@@ -67,8 +76,8 @@ def layout_of(arguments: argparse.Namespace) -> Layout:
     )
 
 
-def read_source(arguments: argparse.Namespace) -> Counts:
-    """The counts of FILE or of the example. Doubts about the file are printed as notes."""
+def read_source(arguments: argparse.Namespace, show: Callable[[list[str]], None] | None = None) -> Counts:
+    """The counts of FILE or of the example. `show` is told what was read, merged and left out."""
     variables = Variables(
         x=tuple(arguments.x),
         y=tuple(arguments.y),
@@ -77,6 +86,8 @@ def read_source(arguments: argparse.Namespace) -> Counts:
         bins=tuple(arguments.bins),
         as_labels=tuple(arguments.as_labels),
         merge_similar=arguments.merge_similar,
+        fill_down=arguments.fill_down,
+        unweighted=arguments.unweighted,
     )
     if arguments.example:
         if arguments.file is not None or variables != Variables():
@@ -92,8 +103,26 @@ def read_source(arguments: argparse.Namespace) -> Counts:
         )
     from ibjax.io.reading import read_counts  # It loads pandas.
 
-    with progress_bar("reading"):
-        return read_counts(arguments.file, variables, layout_of(arguments), note)
+    notes: list[str] = []
+    try:
+        with progress_bar("reading"):
+            counts = read_counts(arguments.file, variables, layout_of(arguments), notes.append)
+    except ValueError:
+        if notes:
+            note("; ".join(notes))
+        raise
+    (show or (lambda parts: tell("; ".join(parts))))([_summary(counts), *dict.fromkeys(notes)])
+    return counts
+
+
+def _summary(counts: Counts) -> str:
+    def described(variable: str, size: int) -> str:
+        names = ", ".join(counts.labels.get(f"{variable}_names", ()))
+        return f"{size:,} of {variable}" + f" ({names})" * bool(names)
+
+    total = counts.weights.sum()
+    amount = plural(int(total), "sample") if counts.are_samples else f"a weight of {total:.6g}"
+    return f"read {amount}: {', '.join(map(described, 'xyz', counts.shape))}"
 
 
 def to_problem(counts: Counts) -> Problem:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from ibjax.bottleneck.model.samples import _code as code_values
+from ibjax.bottleneck.model.samples import code_values
 
 
 class Column(NamedTuple):

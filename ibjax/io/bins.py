@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io.columns import EMPTY, NumberColumn
-from ibjax.io.labels import quoted, says_total
+from ibjax.io.labels import quoted
 from ibjax.io.numbers import any_number, to_number
 from ibjax.io.rows import Note, Records, distinct
+from ibjax.tables.crosstab import FEW_VALUES
+from ibjax.tables.totals import says_total
 
 _SAMPLE_ROWS = 500_000
-_FEW_VALUES = 20
 
 
 class BinnedColumn:
@@ -48,8 +49,9 @@ def bounds_of(labels: Sequence[str]) -> list[tuple[float, float]] | None:
 
 def measurement_kind(labels: Sequence[str]) -> str | None:
     """ "decimal" or "whole" if these distinct labels are many and nearly all numbers; otherwise None."""
-    if len(labels) <= _FEW_VALUES:
+    if len(labels) <= FEW_VALUES:
         return None
+    labels = [label for label in labels if label]
     sample = labels[:: max(len(labels) // 1000, 1)]
     numbers = [value for value in map(any_number, sample) if math.isfinite(value)]
     if len(numbers) < 0.9 * len(sample):

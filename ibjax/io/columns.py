@@ -1,13 +1,23 @@
 """Turning one column of text into label codes or numbers, chunk by chunk."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from ibjax.io.labels import quoted
 from ibjax.io.numbers import NumberReader
 from ibjax.io.rows import Note, Records, distinct
+from ibjax.io.spelling import NO_NUMBER
 
 EMPTY = -1
+_BESIDE_SHARE = re.compile(r"[\d.,]+ ?% ?\((?:n ?= ?)?([\d.,]+)\)|([\d.,]+) ?\([\d.,]+ ?%\)")
+"""A count with its percentage, either way round."""
+
+
+def _count_in(text: str) -> str:
+    found = _BESIDE_SHARE.fullmatch(text)
+    return found[1] or found[2] if found else text
 
 
 class LabelColumn:
@@ -15,7 +25,7 @@ class LabelColumn:
 
     def __init__(self, rows: Records, position: int) -> None:
         self._position = position
-        self._empty = {"", *rows.layout.missing}
+        self._missing = set(rows.layout.missing)
         self._codes: dict[str, int] = {}
 
     @property
@@ -23,10 +33,10 @@ class LabelColumn:
         return list(self._codes)
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
-        """The code of each row's label, or EMPTY."""
+        """The code of each row's label. A missing one is the empty label."""
         rows, texts = distinct(frame[self._position])
         known = self._codes
-        codes = [EMPTY if text in self._empty else known.setdefault(text, len(known)) for text in texts]
+        codes = [known.setdefault("" if text in self._missing else text, len(known)) for text in texts]
         return np.array(codes, dtype=np.int32)[rows]
 
 
@@ -36,12 +46,14 @@ class NumberColumn:
     def __init__(self, rows: Records, note: Note, *, weights: bool = False) -> None:
         self._rows = rows
         self._weights = weights
-        self._empty = {"", *rows.layout.missing}
+        self._empty = {"", *rows.layout.missing, *NO_NUMBER}
         self._reader = NumberReader(rows.layout, note)
 
     def values(self, cells: pd.DataFrame) -> np.ndarray:
         """The numbers [rows, columns] in `cells`, NaN where a cell is empty. Anything else is an error."""
         codes, texts = distinct(pd.Series(cells.to_numpy().ravel(), dtype=object))
+        if self._weights:
+            texts = [_count_in(text) if "%" in text else text for text in texts]
         present = np.flatnonzero([text not in self._empty for text in texts])
 
         def where(number: int) -> str:

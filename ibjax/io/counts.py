@@ -1,13 +1,13 @@
 """The result of reading: weighted samples of X, Y and Z, from which the joint table is built."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ibjax.io import limits
+from ibjax.tables.build import combinations
 
 # Above this size, a table that is mostly zeros is kept sparse.
 _DENSE_CELLS = 4_000_000
@@ -17,6 +17,8 @@ _SPARSE_SHARE = 0.1
 @dataclass(frozen=True)
 class Counts:
     """Cell `i` adds `weights[i]` to the table at `x[i]`, `y[i, task]`, `z[i, task]`, for every task.
+
+    A `y` of -1 leaves the cell out of that task. The tasks still weigh the same in the table.
 
     `shape` is [X,Y] or [X,Y,Z], and `labels` holds the arguments of `Labels`.
     """
@@ -47,13 +49,23 @@ class Counts:
         """Whether the weights are whole numbers, and so can be taken as numbers of samples."""
         return bool(np.all(self.weights % 1 == 0) and self.weights.sum() < 2**53)
 
-    def _cells(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-        tasks = self.y.shape[1]
-        return np.repeat(self.weights, tasks), (np.repeat(self.x, tasks), self.y.ravel(), self.z.ravel())
+    def cells(self, weighs_tasks: bool = True) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """A weight and the indices x, y and z, for each cell and each task that it has a label in."""
+        has_label = self.y >= 0
+        weights = self.weights[:, None] * has_label
+        if weighs_tasks and not has_label.all():
+            totals = weights.sum(0)
+            weights = weights * totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        x = np.broadcast_to(self.x[:, None], self.y.shape)
+        return weights[has_label], (x[has_label], self.y[has_label], self.z[has_label])
+
+    def row_mass(self) -> np.ndarray:
+        weights, (x, _, _) = self.cells()
+        return np.bincount(x, weights, self.shape[0]) / weights.sum()
 
     def table(self) -> Any:
         """The table as a NumPy array, or as a SciPy COO array if it is large and mostly zeros."""
-        weights, indices = self._cells()
+        weights, indices = self.cells()
         indices, size = indices[: len(self.shape)], math.prod(self.shape)
         if size > min(limits.MAX_CELLS, max(_DENSE_CELLS, len(weights) / _SPARSE_SHARE)):
             from scipy.sparse import coo_array
@@ -76,7 +88,7 @@ class Counts:
 
     def information_and_bias(self) -> tuple[float, float]:
         """I(X;Y|Z) in bits, and about how much of it chance alone would give (Miller and Madow)."""
-        weights, (x, y, z) = self._cells()
+        weights, (x, y, z) = self.cells()
         weights, x, y, z = (array[weights > 0] for array in (weights, x, y, z))
 
         def margin(*variables: np.ndarray) -> tuple[float, np.ndarray]:
@@ -88,12 +100,3 @@ class Counts:
         (h_xz, x_values), (h_yz, y_values) = margin(x), margin(y)
         freedom = np.maximum(x_values - 1, 0) @ np.maximum(y_values - 1, 0)
         return h_xz + h_yz - margin(x, y)[0] - margin()[0], freedom / (2 * math.log(2) * weights.sum())
-
-
-def combinations(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Number the combinations of codes in sorted order. Returns each cell's number, and a cell for each."""
-    numbers = np.zeros(len(columns[0]), dtype=np.int64)
-    for codes in columns:
-        keys = numbers * (int(codes.max()) + 1) + codes
-        _, examples, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return numbers, examples

@@ -4,67 +4,78 @@ import bz2
 import csv
 import gzip
 import lzma
-import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, compress, islice
+from operator import itemgetter
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, usual_width, without_blank_rows
+from ibjax.io import limits
+from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, usual_width
 from ibjax.io.labels import clean, plural
 from ibjax.io.request import Layout
 from ibjax.io.rows import CHUNK_CELLS, Note, Records, numbered
 
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODING_ADVICE = "Name its encoding with --encoding, such as cp1252 for Windows or utf-16"
+_HEAD_CHARACTERS, _LEAST_HEAD_ROWS = 2**19, 4
+_END = "\ue000"
+"""A line put after the last. An open quote swallows it."""
 
 
 def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     """Open a text file. The `wanted` column names help to find the separator and the header."""
     skipped = layout.skip_rows or 0
-    with _opened(path, layout.encoding, skipped) as stream:
-        lines = list(islice(stream, HEAD_ROWS))
+    lines: list[str] = []
+    with _lines(path, layout.encoding, skipped) as stream:
+        for line in islice(stream, HEAD_ROWS):
+            lines.append(line)
+            if len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS:
+                break
     if lines and lines[0].count("\0") > len(lines[0]) // 4:
         raise ValueError(f"the file does not read as text. {_ENCODING_ADVICE}")
+    if "".join(lines[:2])[:200].replace("\n", "").replace(" ", "").startswith(('[{"', '{"', "[[")):
+        raise ValueError("the file is JSON, not a table; save it as .csv")
     separator = layout.separator or _find_separator(lines, wanted if layout.header else ())
     head, ends = _split(lines, separator)
+    limits.check_columns(max(map(len, head), default=0))
     start = table_start(head, wanted, layout, note)
     header = head[start] if layout.header else None
     skipped += ends[start + layout.header]
     names = numbered(usual_width(head[start:])) if header is None else header
-    if layout.matrix and usual_width(head[start + 1 :]) == len(names) + 1 and head[-1][-1:] != [""]:
+    if separator == " " and names[0] == "#" and usual_width(head[start + 1 :]) == len(names) - 1:
+        names = names[1:]
+    elif layout.matrix and usual_width(head[start + 1 :]) == len(names) + 1 and head[-1][-1:] != [""]:
         names = ["", *names]
     elif header and _has_row_names(head[start:], lines[ends[start]], separator):
         note("the header is one name short, as R writes it, so the first column was taken as row names")
         names = ["", *names]
-    # The spare columns catch rows that are too long, which pandas would cut short in silence.
-    columns = range(max(len(names), *map(len, head[start:])) + 1)
-
-    def place(record: int) -> str:
-        with _opened(path, layout.encoding, skipped) as stream:
-            records = _records(stream, separator)
-            for _ in islice(records, record):
-                pass
-            return f"line {skipped + records.line_num + 1}"
+    # Trailing separators make no columns.
+    while (
+        len(names) > 1 and not names[-1] and not any(row[len(names) - 1 : len(names)] > [""] for row in head)
+    ):
+        names.pop()
+    size = max(CHUNK_CELLS // max(map(len, head)), 200 if max(map(len, head)) < 1000 else 1)
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        with _opened(path, layout.encoding, skipped) as stream:
-            try:
-                for frame in _parse(stream, separator, columns):
-                    frame = without_blank_rows(frame)
-                    _check_widths(frame, len(names), separator, place)
-                    yield frame
-            except pd.errors.ParserError as error:
-                raise _explained(error, len(names), separator, place) from error
+        with _lines(path, layout.encoding, skipped) as stream:
+            for rows, places in _batches(_records(chain(stream, [_END]), separator), size, skipped):
+                if set(map(len, rows)) - {len(names)}:
+                    pairs = zip(rows, places, strict=True)
+                    rows = [_fitted(row, line, len(names), separator) for row, line in pairs]
+                columns = list(dict.fromkeys(positions))
+                cells = np.array(list(map(itemgetter(*columns), rows)), object).reshape(-1, len(columns))
+                yield pd.DataFrame(cells, places, columns, object)
 
-    return Records(names, chunks, place, replace(layout, separator=separator))
+    return Records(names, chunks, lambda line: f"line {line}", replace(layout, separator=separator))
 
 
 def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
@@ -78,27 +89,69 @@ def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
 
 
 @contextmanager
-def _opened(path: Path, encoding: str, skipped: int) -> Iterator[TextIO]:
+def _lines(path: Path, encoding: str, skipped: int) -> Iterator[Iterator[str]]:
+    def checked(stream: Any) -> Iterator[str]:
+        while line := stream.readline(limits.MAX_LINE):
+            if len(line) == limits.MAX_LINE:
+                raise ValueError(f"a line is too long; the limit is {limits.MAX_LINE:,} characters")
+            yield line
+
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
-            for _ in islice(stream, skipped):
-                pass
-            yield stream
+            yield islice(checked(stream), skipped, None)
     except UnicodeError as error:
         raise ValueError(
             f"the file is not {encoding.removesuffix('-sig')} text. {_ENCODING_ADVICE}"
         ) from error
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, csv.Error) as error:
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         # A decompressor's complaint is an OSError with no number.
         if getattr(error, "errno", None):
             raise
         raise ValueError(f"the file is damaged: {error}") from error
 
 
-def _records(lines: Iterable[str], separator: str):  # type: ignore[no-untyped-def]  # csv hides the type
+def _records(lines: Iterable[str], separator: str) -> Any:
+    csv.field_size_limit(limits.MAX_LINE)
     if separator == " ":
-        lines = (line.replace("\t", " ").strip(" \n") for line in lines)
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _batches(records: Any, size: int, before: int) -> Iterator[tuple[Grid, np.ndarray]]:
+    """The rows that are not blank, and the line on which each starts."""
+    is_last = False
+    while not is_last:
+        first, is_cut = before + records.line_num + 1, False
+        rows: Grid = []
+        try:
+            rows.extend(islice(records, size))
+        except csv.Error:
+            is_cut = True
+        texts = list(map("".join, rows))
+        places = first + np.arange(len(rows) + 1)
+        if places[-1] != before + records.line_num + 1:
+            places[1:] += np.cumsum([text.count("\n") for text in texts], dtype=int)
+        is_last = is_cut or _END in texts[-1][-2:]
+        if is_last and (is_cut or rows[-1] != [_END]):
+            raise ValueError(f"line {places[-1 if is_cut else -2]} opens a quote that is never closed")
+        filled = list(map(bool, map(str.strip, texts[: len(texts) - is_last])))
+        yield list(compress(rows, filled)), places[: len(filled)][np.array(filled, bool)]
+
+
+def _fitted(row: list[str], line: int, width: int, separator: str) -> list[str]:
+    is_long = bool("".join(row[width:]).strip())
+    if separator == " " and (is_long or 1 < len(row) < width):
+        raise ValueError(
+            f"line {line} has {'more' if is_long else 'fewer'} than {plural(width, 'field')}. Where spaces "
+            "part the fields, as in a table printed for reading, nothing shows which label or cell is left "
+            "out or split; save the table as .csv, with every label in every row"
+        )
+    if is_long:
+        raise ValueError(
+            f"line {line} has more than the table's {plural(width, 'field')}. Put quotes around a value that "
+            f"holds {separator!r}, and give every column a name, also a column of row names"
+        )
+    return row[:width] + [""] * (width - len(row))
 
 
 def _split(lines: list[str], separator: str) -> tuple[Grid, list[int]]:
@@ -107,10 +160,10 @@ def _split(lines: list[str], separator: str) -> tuple[Grid, list[int]]:
     head, ends = [], [0]
     try:
         for record in records:
-            head.append([clean(cell) for cell in record])
+            head.append([cell and clean(cell) for cell in record[: limits.MAX_COLUMNS + 1]])
             ends.append(records.line_num)
     except csv.Error:
-        pass  # A field too long for `csv`: this is the wrong separator, or the head ends here.
+        pass  # An open quote: this is the wrong separator, or the head ends here.
     return head, ends
 
 
@@ -121,47 +174,3 @@ def _find_separator(lines: list[str], wanted: Sequence[str]) -> str:
         if named_header(heads[separator], wanted) is not None:
             return separator
     return likely[0]
-
-
-def _parse(stream: TextIO, separator: str, columns: range) -> Iterator[pd.DataFrame]:
-    return pd.read_csv(
-        stream,
-        sep=r"\s+" if separator == " " else separator,
-        header=None,
-        names=columns,
-        dtype=object,
-        na_filter=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-        chunksize=max(CHUNK_CELLS // len(columns), 200),
-    )
-
-
-def _check_widths(frame: pd.DataFrame, width: int, separator: str, place: Callable[[int], str]) -> None:
-    for position in frame.columns[width:]:
-        if extra := [text for text in frame[position].unique() if text.strip()]:
-            raise _too_long(place(frame[position].isin(extra).idxmax()), width, separator)
-    if separator == " ":
-        short = frame[(frame[width - 1] == "") & (frame[min(1, width - 1)] != "")]
-        if len(short):
-            raise ValueError(
-                f"{place(short.index[0])} has fewer than {plural(width, 'field')}, and with spaces between "
-                "the fields nothing shows which one is missing"
-            )
-
-
-def _too_long(place: str, width: int, separator: str) -> ValueError:
-    return ValueError(
-        f"{place} has more than the table's {plural(width, 'field')}. Put quotes around a value that holds "
-        f"{separator!r}, and give every column a name, also a column of row names"
-    )
-
-
-def _explained(error: Exception, width: int, separator: str, place: Callable[[int], str]) -> ValueError:
-    """Restate pandas' complaint with the line's number in the whole file."""
-    if found := re.search(r"fields in line (\d+)", str(error)):
-        return _too_long(place(int(found[1]) - 1), width, separator)
-    if found := re.search(r"inside string starting at row (\d+)", str(error)):
-        return ValueError(f"{place(int(found[1]))} opens a quote that is never closed")
-    return ValueError(f"the file is not a table: {str(error).strip()}")

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from ibjax.io.labels import fold, plural, quoted
+from ibjax.io.labels import column_key, plural, quoted
+from ibjax.io.numbers import any_number
 from ibjax.io.request import Layout
 from ibjax.io.rows import Note
 
@@ -27,14 +27,16 @@ def usual_width(head: Grid) -> int:
 
 def named_header(head: Grid, wanted: Sequence[str]) -> int | None:
     """The row that holds all the wanted column names, unless it looks like a row of data."""
-    keys = set(map(fold, wanted))
+    keys = set(map(column_key, wanted))
     if not keys:
         return None
     first = next((place for place, row in enumerate(head) if any(row)), 0)
+    if head and len(head[first]) == usual_width(head) and keys <= set(map(column_key, head[first])):
+        return first
     found = [
         place
         for place, row in enumerate(head)
-        if keys <= set(map(fold, row)) and (place == first or not _is_data(head, place, keys))
+        if keys <= set(map(column_key, row)) and (place == first or not _is_data(head, place, keys))
     ]
     # A title can mention the columns too, but is seldom as wide as the table.
     width = usual_width(head)
@@ -47,7 +49,7 @@ def _is_data(head: Grid, place: int, keys: set[str]) -> bool:
         return True
     others = [other for other in head if other != row and len(other) == len(row)]
     return all(
-        any(other[at] == cell for other in others) for at, cell in enumerate(row) if fold(cell) in keys
+        any(other[at] == cell for other in others) for at, cell in enumerate(row) if column_key(cell) in keys
     )
 
 
@@ -65,10 +67,18 @@ def first_table_row(head: Grid, layout: Layout) -> int:
             filled(row) == 1 < usual
             or len(row) < usual_width(head) - corner
             or (above_a_gap and filled(row) < min(usual, fullest - corner))
+            or (corner and place < used[-1] and _names_the_columns(row, head[place + 1], fullest))
         )
         if not is_title:
             return place
     return used[0]
+
+
+def _names_the_columns(row: list[str], below: list[str], fullest: int) -> bool:
+    """Whether this is a pivot table's top row, which names the variable whose labels stand below it."""
+    is_short = filled(row[1:]) == 1 < fullest - 1 <= filled(below[1:])
+    are_labels = any(np.isnan(any_number(cell)) for cell in below[1:] if cell)
+    return is_short and (are_labels or "Column Labels" in row or "Row Labels" in below)
 
 
 def table_start(head: Grid, wanted: Sequence[str], layout: Layout, note: Note) -> int:
@@ -86,13 +96,3 @@ def table_start(head: Grid, wanted: Sequence[str], layout: Layout, note: Note) -
         title = " ".join(filter(None, head[used[0]]))
         note(f"skipped {plural(above, 'row')} above the table, from {quoted(title)} (see --skip-rows)")
     return start
-
-
-def without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    blank = frame
-    for position in frame.columns:
-        cells = blank[position]
-        blank = blank[cells.isin([text for text in cells.unique() if not text.strip()])]
-        if blank.empty:
-            return frame
-    return frame.drop(blank.index)

@@ -28,7 +28,7 @@ _READERS: dict[str, Callable[[Any], Hashable]] = {
     "decimal": Decimal,
     "fraction": Fraction,
     "uuid": UUID,
-    "datetime": datetime.datetime.fromisoformat,
+    "datetime": lambda text: _pandas().NaT if text == "NaT" else datetime.datetime.fromisoformat(text),
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
     "timedelta": lambda parts: datetime.timedelta(*parts),

@@ -4,10 +4,9 @@ import re
 import unicodedata
 from collections.abc import Hashable, Sequence
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PADDING = " \t\x00\u200b\ufeff"
 _TYPED = str.maketrans("‘’ʼ“”„‐–—−", "'''" + '"""' + "----")
-_TOTAL = re.compile(r"(grand |sub-?|row |column )?totals?:?|sum|summe|gesamt|totale|totaal")
 
 
 def clean(text: str) -> str:
@@ -25,8 +24,9 @@ def fold(label: str) -> str:
     return re.sub(r"^([+-]?\d+)[.,]0{1,2}$|(?<=\w)\.$", r"\1", key)
 
 
-def says_total(label: str) -> bool:
-    return bool(_TOTAL.fullmatch(label.casefold()))
+def column_key(name: str) -> str:
+    """As `fold`, and without the comment mark that NumPy puts before a header."""
+    return fold(name.lstrip("# ") or name)
 
 
 def natural_order(label: str) -> tuple:

@@ -2,6 +2,9 @@
 
 MAX_LABELS = 10_000_000
 MAX_CELLS = 250_000_000
+MAX_COLUMNS = 250_000
+MAX_LINE = 2**23
+MAX_WORKBOOK_BYTES = 10**9
 MAX_SAVED_NUMBERS = 4_000_000_000
 
 _LABEL_BYTES = 150
@@ -23,6 +26,19 @@ def check_cells(cells: int, what: str, bytes_each: int = 8) -> None:
         raise ValueError(
             f"{what} has {cells:,} cells and would need {memory(cells * bytes_each)} of memory; "
             f"the limit is {MAX_CELLS:,} cells"
+        )
+
+
+def check_columns(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"a row has too many columns; the limit is {MAX_COLUMNS:,}")
+
+
+def check_workbook(unpacked: int) -> None:
+    if unpacked > MAX_WORKBOOK_BYTES:
+        raise ValueError(
+            f"the workbook unpacks to {memory(unpacked)}; the limit is {memory(MAX_WORKBOOK_BYTES)}. "
+            "Save it as .csv"
         )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Sequence
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,10 @@ import pandas as pd
 from ibjax.io.bins import BinnedColumn, bounds_of
 from ibjax.io.labels import clean, fold, plural, quoted
 from ibjax.io.numbers import to_number
+from ibjax.io.request import Layout
 from ibjax.io.rows import Note, Records, distinct
+from ibjax.io.spelling import are_one
+from ibjax.io.typed import cell_text
 
 UNSEEN = -1
 
@@ -54,7 +58,9 @@ class _Column:
     def __init__(self, known: list, rows: Records, position: int, similar: bool, note: Note) -> None:
         self._position, self._layout = position, rows.layout
         self._exact = {clean(str(label)): label for label in known}
-        self._similar = {fold(text): label for text, label in self._exact.items()} if similar else {}
+        self._exact |= {cell_text(label, Layout()): label for label in known if isinstance(label, datetime)}
+        self._folded = {fold(text): text for text in self._exact}
+        self._similar, self._former_texts = similar, rows.former_texts
         self._numbers = {label: label for label in known if type(label) in (int, float)}
         self._intervals = [label for label in known if isinstance(label, pd.Interval)]
         bounds = bounds_of(list(self._exact))
@@ -73,6 +79,8 @@ class _Column:
             return math.nan
         if text in self._exact:
             return self._exact[text]
+        if self._former_texts.get(text) in self._exact:
+            return self._exact[self._former_texts[text]]
         if self._numbers or self._intervals:
             value = to_number(
                 text, self._layout.decimal or ("," if "," in text and self._layout.separator == ";" else ".")
@@ -80,4 +88,6 @@ class _Column:
             return self._numbers.get(
                 value, next((span for span in self._intervals if value in span), math.nan)
             )
-        return self._similar.get(fold(text), math.nan)
+        known = self._folded.get(fold(text))
+        is_same = known is not None and (self._similar or are_one([text, known], self._exact))
+        return self._exact[known] if is_same else math.nan  # type: ignore[index]

@@ -1,92 +1,186 @@
 """Contingency tables: one row for each x, one column for each y."""
 
 import math
+import shlex
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from ibjax.io import doubts, limits
+from ibjax.io import doubts, limits, outline
 from ibjax.io.columns import NumberColumn
 from ibjax.io.counts import Counts
-from ibjax.io.labels import clean, plural, quoted
+from ibjax.io.labels import clean, column_key, plural, quoted
 from ibjax.io.long_form import to_counts
 from ibjax.io.numbers import any_number
 from ibjax.io.request import Variables
 from ibjax.io.rows import Note, Records, numbered
 from ibjax.io.tally import CellTally
+from ibjax.tables.crosstab import LINES, LabelsAsCounts, check_crosstab, names_a_key, runs_like_labels
+from ibjax.tables.totals import DoubtfulLabels, is_number, may_say_total
+
+_ONE_HEADER = "A matrix has one row of labels above it, and one label to the left of each row"
 
 
 def count_matrix(rows: Records, variables: Variables, note: Note) -> Counts:
-    """The header labels y, the first column x. Without a header, a first column of numbers is data."""
-    numbers = NumberColumn(rows, note, weights=True)
-    labelled, x_labels, records, blocks = None, [], [], []
-    for frame in rows.chunks(range(len(rows.names))):
-        if frame.empty:
-            continue
-        first = [clean(cell) for cell in frame[0]]
-        if labelled is None:
-            labelled = _has_row_labels(rows, first, note)
-        try:
-            blocks.append(numbers.values(frame.iloc[:, int(labelled) : len(rows.names)]))
-        except ValueError as error:
-            raise ValueError(f"{error}. A matrix has labels in its first row and column only") from error
-        x_labels += first
-        records += list(frame.index)
-        limits.check_cells(len(records) * len(rows.names), "the part of the matrix read so far")
-    if not blocks or np.isnan(values := np.vstack(blocks)).all():
-        raise ValueError("the matrix has no numbers")
-    x_labels = x_labels if labelled else numbered(len(values))
-    y_labels = rows.names[int(bool(labelled)) :] if rows.layout.header else numbered(values.shape[1])
+    """The header labels y. The first column labels x, or the columns of `variables.x` do."""
+    keys = [rows.position(name) for name in variables.x] or _label_columns(rows)
+    rows = outline.without_repeated_headers(rows, note)
+    rows = outline.filled_down(rows, keys) if variables.fill_down else rows
+    first = max(keys, default=-1) + 1
+    values, parts = _read(rows, keys, first, note)
+    header = rows.names[first:] if rows.layout.header else numbered(values.shape[1])
 
     # Footnotes and trailing separators leave rows and columns with no number at all.
     present = ~np.isnan(values)
-    x, y = np.nonzero(present)
-    if blank := int(present.any(axis=1).sum() * present.any(axis=0).sum()) - len(x):
+    x, y = np.flatnonzero(present.any(1)), np.flatnonzero(present.any(0))
+    if blank := len(x) * len(y) - int(present.sum()):
         note(f"counted {plural(blank, 'empty cell')} as zero")
-    if unused := int((~present.any(axis=1)).sum()):
-        note(f"left out {plural(unused, 'row')} with no numbers")
-    names = [rows.names[0] if labelled and rows.layout.header and rows.names[0] else "row", "column"]
-    tally = CellTally(
-        names,
-        [x_labels, y_labels],
-        np.column_stack([x, y]),
-        values[x, y],
-        np.ones(len(x)),
-        np.array(records)[x],
-    )
-    for axis, what in enumerate(("row", "column")):
-        labels, used = tally.labels[axis], np.unique(tally.codes[:, axis])
-        if nameless := sum(not labels[code] for code in used):
-            note(f"numbered {plural(nameless, what)} with no label")
-        tally = tally.relabel(axis, [label or f"{what} {at}" for at, label in enumerate(labels, 1)])
-        if repeats := len(used) - len(tally.labels[axis]):
-            note(f"added {plural(repeats, what)} to an earlier {what} with the same label")
-        if names[axis].casefold() not in map(str.casefold, variables.as_labels):
-            tally = doubts.without_totals(tally, axis, True, note)
-            tally = doubts.similar_labels(tally, axis, variables.merge_similar, note)
-            _doubt_last(tally, axis, what, note)
-    return to_counts(tally, [0], [1], [])
+    if len(x) < len(values):
+        note(f"left out {plural(len(values) - len(x), 'row')} with no numbers")
+    parts = [[part[at] for at in x] for part in parts if any(part)] or [numbered(len(x))]
+    labels = [[" ".join(filter(None, row)) for row in zip(*parts, strict=True)], [header[at] for at in y]]
+    row_names = [rows.names[key] if rows.layout.header else "" for key in keys] or [""]
+    names = [name or "row" for name in row_names[: len(parts)]] + ["column"]
+    literal = set(map(column_key, variables.as_labels))
+    axes = [axis for axis in (0, 1) if not literal & {LINES[axis], column_key(names[-axis])}]
+    values = np.nan_to_num(values[np.ix_(x, y)])
+    _refuse_repeated_columns(labels[1] if 1 in axes else [], rows)
+    values, (x, y) = _without_margins(values, labels, axes, rows, note)
+
+    parts, header = [[part[at] for at in x] for part in parts], [labels[1][at] for at in y]
+    for axis, texts in [*((0, part) for part in parts), (1, header)]:
+        nameless = [at for at, text in enumerate(texts) if not text]
+        if nameless and axis in axes and not (axis and rows.layout.skip_rows == 0):
+            raise ValueError(_nameless(axis, len(nameless)))
+        for at in nameless:
+            texts[at] = f"{LINES[axis]} {at + 1}"
+    x, y = np.nonzero((values > 0) | (np.arange(len(x)) == 0)[:, None] | (np.arange(len(y)) == 0))
+    codes = np.column_stack([*[x] * len(parts), y])
+    tally = CellTally(names, [*parts, header], codes, values[x, y], np.ones(len(x)), x)
+    if repeats := len(values) - len(set(zip(*parts, strict=True))):
+        note(f"added {plural(repeats, 'row')} to an earlier row with the same label")
+    for column, texts in enumerate([*parts, header]):
+        tally = tally.relabel(column, ["" if text in rows.layout.missing else text for text in texts])
+        if int(column == len(parts)) in axes:
+            doubts.measurement_doubt(tally, column, can_bin=False)
+            tally = doubts.without_markers(tally, column, note)
+            tally = doubts.merged_spellings(tally, column, variables.merge_similar, note)
+    is_missing = np.any([tally.is_empty(column) for column in range(len(names))], 0)
+    if is_missing.all():
+        raise ValueError("every row or every column is marked as missing")
+    if is_missing.any():
+        note(f"left out a weight of {tally.weights[is_missing].sum():,.6g} under missing labels")
+    return to_counts(tally.select(~is_missing), list(range(len(parts))), [len(parts)], [])
 
 
-def _has_row_labels(rows: Records, first: list[str], note: Note) -> bool:
-    numeric = sum(math.isfinite(any_number(cell)) for cell in first) > len(first) / 2
+def _read(rows: Records, keys: Sequence[int], first: int, note: Note) -> tuple[np.ndarray, list[list[str]]]:
+    """The numbers from column `first` on, and the labels in each of the columns `keys`."""
+    numbers, blocks, n_rows = NumberColumn(rows, note, weights=True), [], 0
+    parts: list[list[str]] = [[] for _ in keys]
+    for frame in rows.chunks(range(len(rows.names))):
+        cells = frame.iloc[:, first : len(rows.names)]
+        if cells.empty:
+            continue
+        if not blocks:
+            _refuse_more_labels(rows, cells, first)
+        blocks.append(numbers.values(cells))
+        for part, key in zip(parts, keys, strict=True):
+            part += map(clean, frame[key])
+        n_rows += len(frame)
+        limits.check_cells(n_rows * len(rows.names), "the part of the matrix read so far")
+    if not blocks or np.isnan(values := np.vstack(blocks)).all():
+        raise ValueError("the matrix has no numbers")
+    return values, parts
+
+
+def _are_words(cells: pd.Series) -> bool:
+    texts = [text for text in map(clean, cells.head(100)) if text]
+    return 2 * sum(
+        any(map(str.isalpha, text)) and math.isnan(any_number(text)) for text in texts if text != "NA"
+    ) > len(texts)
+
+
+def _refuse_more_labels(rows: Records, cells: pd.DataFrame, first: int) -> None:
+    if _are_words(cells.iloc[:, 0]) and not set(cells.iloc[:, 0]) & set(rows.layout.missing):
+        names = rows.names[: first + 1]
+        remedy = (
+            f"name them all with --x {shlex.join(filter(None, names))}" if names[-1] else "give each a name"
+        )
+        raise ValueError(
+            f"column {first + 1} holds labels too. If several columns label the rows, {remedy}; if each row "
+            "is one cell or one sample, use --x and --y without --matrix"
+        )
+    if _are_words(cells.iloc[0]):
+        place = rows.place(cells.index[0])
+        above = int(place.split()[-1]) - 1
+        raise ValueError(f"{place} holds labels too. {_ONE_HEADER}; to start there, add --skip-rows {above}")
+
+
+def _label_columns(rows: Records) -> list[int]:
+    """The first column, unless it holds counts. Without a header, a column of numbers does."""
+    frame = outline.first_rows(rows, range(min(len(rows.names), 50)))
+    texts, name = [text for text in frame[0] if text], rows.names[0]
+    numbers = np.array([any_number(text) for text in texts])
+    is_numeric = np.isfinite(numbers).sum() > len(texts) / 2
     if not rows.layout.header:
-        return not numeric
+        return [] if is_numeric else [0]
     if all(math.isfinite(any_number(name)) for name in rows.names):
         raise ValueError("the first row holds only numbers; if the matrix has no labels, add --no-header")
-    if numeric and rows.names[0]:
-        note(
-            f"took the numbers in column {quoted(rows.names[0])} as row labels; "
-            "if they are counts, add --no-header --skip-rows 1"
-        )
-    return True
+    others = [other for other in rows.names[1:] if not may_say_total(other)]
+    if not name or np.isnan(numbers).any() or names_a_key(name) or all(map(is_number, others)) or not texts:
+        return [0]
+    rises = np.diff(frame.map(any_number).to_numpy(float), axis=0)
+    alone_rises = len(texts) > 3 and np.flatnonzero((rises > 0).all(0) | (rises < 0).all(0)).tolist() == [0]
+    if (runs_like_labels(numbers) and (len(texts) > 2 or min(numbers) in (0, 1))) or (
+        alone_rises and rises[0, 0] > 0
+    ):
+        return [0]
+    above = int(rows.place(frame.index[0]).split()[-1]) - 1
+    raise ValueError(
+        f"the numbers in column {quoted(name)} may be counts, or labels of the rows. If they are labels, add "
+        f"--x {shlex.quote(name)}; if they are counts, add --no-header --skip-rows {above}"
+    )
 
 
-def _doubt_last(tally: CellTally, axis: int, what: str, note: Note) -> None:
-    """Warn of totals under a label that does not say so."""
-    labels = tally.labels[axis]
-    is_last = tally.codes[:, axis] == len(labels) - 1
-    last, rest = (tally.per_label(1 - axis, tally.weights * part) for part in (is_last, ~is_last))
-    if len(labels) > 2 and last.any() and np.allclose(last, rest, rtol=1e-6, atol=0):
-        note(
-            f"the last {what}, {quoted(labels[-1])}, is the sum of the others; if it holds totals, remove it"
+def _nameless(axis: int, count: int) -> str:
+    remedy = (
+        "If a label is written only in its first row, add --fill-down; to leave such rows out, remove them"
+        if not axis
+        else "If the header has several rows, keep only the last, with a label in every column"
+    )
+    return (
+        f"no label stands beside {plural(count, LINES[axis])} of numbers. {_ONE_HEADER}. {remedy}; "
+        f"to number them, add --as-labels {LINES[axis]}"
+    )
+
+
+def _refuse_repeated_columns(header: list[str], rows: Records) -> None:
+    if repeated := [label for label in pd.Index(header)[pd.Index(header).duplicated()] if label]:
+        above = int(rows.place(outline.first_rows(rows, [0]).index[0]).split()[-1]) - 1
+        raise ValueError(
+            f"several columns are labelled {quoted(repeated[0])}. {_ONE_HEADER}; if the labels are in the "
+            f"next row, add --skip-rows {above}; to add such columns up, add --as-labels column"
         )
+
+
+def _without_margins(
+    values: np.ndarray, labels: list[list[str]], axes: list[int], rows: Records, note: Note
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The counts, and the places of their rows and columns. Totals may or may not include what is missing."""
+    everything = [np.arange(len(texts)) for texts in labels]
+    wanted = [np.flatnonzero([text not in rows.layout.missing for text in texts]) for texts in labels]
+    for kept in (everything, wanted) if all(map(len, wanted)) else (everything,):
+        try:
+            texts = [[labels[axis][at] for at in kept[axis]] for axis in (0, 1)]
+            found = check_crosstab(values[np.ix_(*kept)], texts, axes)
+        except LabelsAsCounts as doubt:
+            keys = shlex.join([*filter(None, rows.names[:1]), doubt.labels[0]])
+            cause = f"{doubt}. If it is, add --x {keys}; to count it, add --as-labels column"
+        except DoubtfulLabels as doubt:
+            cause = f"{doubt}. {doubts.remedies(doubt.labels, LINES[doubt.axis])}"
+        else:
+            for message in found.notes:
+                note(message)
+            return found.counts, [kept[axis][found.kept[axis]] for axis in (0, 1)]
+    raise ValueError(cause)

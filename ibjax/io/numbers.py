@@ -97,4 +97,6 @@ class NumberReader:
         """Say why a text gave no finite number."""
         if math.isfinite(any_number(text)):
             return f"{quoted(text)} is not a number with the decimal mark {self.mark!r} (see --decimal)"
+        if re.search(r"\d", text) and not text.startswith("#"):
+            return f"{quoted(text)} is not one finite number; write only the number in each such cell"
         return f"{quoted(text)} is not a finite number; if it marks a missing value, give it to --missing"

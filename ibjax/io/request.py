@@ -31,6 +31,8 @@ class Variables:
     bins: tuple[tuple[str | None, int], ...] = ()
     as_labels: tuple[str, ...] = ()
     merge_similar: bool = False
+    fill_down: bool = False
+    unweighted: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:

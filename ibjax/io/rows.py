@@ -2,11 +2,11 @@
 
 import difflib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from ibjax.io.labels import clean, fold, listing, quoted
+from ibjax.io.labels import clean, column_key, fold, listing, quoted
 from ibjax.io.request import Layout
 
 Note = Callable[[str], None]
@@ -26,10 +26,12 @@ class Records:
     chunks: Callable[[Sequence[int]], Iterator[pd.DataFrame]]
     place: Callable[[int], str]
     layout: Layout
+    former_texts: dict[str, str] = field(default_factory=dict)
+    """For cells of the latest chunk: the labels that they have in files saved by earlier releases."""
 
     def position(self, name: str) -> int:
         """Find a column by its name, in any case unless two columns differ only in case."""
-        for key in (clean, fold):
+        for key in (clean, fold, column_key):
             found = [place for place, known in enumerate(self.names) if key(known) == key(name)]
             if len(found) == 1:
                 return found[0]

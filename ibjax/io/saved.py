@@ -15,7 +15,7 @@ from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.io import limits
 from ibjax.io.atomic import FileKind, replacing
-from ibjax.io.binary import reading_as, stored_shape
+from ibjax.io.binary import check_whole, reading_as, stored_array
 from ibjax.io.label_json import from_json, to_json
 from ibjax.numerics.checks import is_traced
 
@@ -143,12 +143,14 @@ def _read(path: str | os.PathLike) -> Saved:
         with reading_as(kind):
             # The list in the header exposes a damaged name, which would otherwise drop an optional array.
             names = header["arrays"]
-            numbers = sum(math.prod(stored_shape(archive, f"{name}.npy")) for name in names)
-        limits.check_saved(numbers)
+            stand_ins = {name: stored_array(archive, f"{name}.npy") for name in names}
+        limits.check_saved(sum(array.size for array in stand_ins.values()))
         with reading_as(kind):
-            arrays = {name: _read_array(archive, name) for name in names}
             labels = Labels(**{name: from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
-            _check_shapes(arrays, labels)
+            _check_shapes(stand_ins, labels)
+            for name, array in stand_ins.items():
+                check_whole(archive, f"{name}.npy", array)
+            arrays = {name: _read_array(archive, name) for name in names}
             extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
             given: dict[str, Any] = {"history": None, "_encoder": arrays.pop("encoder"), **arrays}
             return Saved(Solution(**given, labels=labels), *extras)

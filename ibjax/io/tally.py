@@ -9,7 +9,7 @@ import pandas as pd
 from ibjax.io import limits
 from ibjax.io.bins import BinnedColumn
 from ibjax.io.columns import EMPTY, LabelColumn, NumberColumn
-from ibjax.io.labels import listing, plural, quoted
+from ibjax.io.labels import plural, quoted
 from ibjax.io.rows import Note, Records
 
 
@@ -30,9 +30,17 @@ class CellTally:
     def per_label(self, column: int, amounts: np.ndarray) -> np.ndarray:
         return np.bincount(self.codes[:, column], amounts, minlength=len(self.labels[column]))
 
+    def is_empty(self, column: int) -> np.ndarray:
+        """For each cell, whether its label in this column is missing."""
+        return np.array([not label for label in self.labels[column]])[self.codes[:, column]]
+
     def select(self, cells: np.ndarray) -> "CellTally":
+        """These cells, and only their labels."""
         arrays = (self.codes, self.weights, self.rows, self.first)
-        return CellTally(self.names, self.labels, *(array[cells] for array in arrays))
+        tally = CellTally(self.names, self.labels, *(array[cells] for array in arrays))
+        for column, labels in enumerate(self.labels if len(tally.codes) < len(self.codes) else ()):
+            tally = tally.relabel(column, labels)
+        return tally
 
     def relabel(self, column: int, labels: Sequence[str], key: Callable | None = None) -> "CellTally":
         """Rename a column's labels, join those that become equal, drop the unused, and sort by `key`."""
@@ -57,14 +65,17 @@ def count_rows(
     positions = [*columns] if weight is None else [*columns, weight]
     weights = NumberColumn(rows, note, weights=True)
     parts: list[pd.DataFrame] = []
-    left_out, first_left_out, gaps = 0, 0, np.zeros(len(positions), dtype=bool)
+    left_out, first_left_out = 0, 0
+
+    def labels_of(column: LabelColumn | BinnedColumn) -> list[str]:
+        return [*column.labels, ""] if isinstance(column, BinnedColumn) else column.labels
 
     def so_far() -> CellTally:
         parts[:] = [cells := _summed(pd.concat(parts), len(columns))]
         limits.check_cells(len(cells), "the table", 8 * cells.shape[1])
         tally = CellTally(
             [rows.names[position] for position in columns],
-            [column.labels for column in columns.values()],
+            [labels_of(column) for column in columns.values()],
             cells[list(range(len(columns)))].to_numpy(),
             *(cells[field].to_numpy() for field in ("weight", "rows", "first")),
         )
@@ -74,13 +85,13 @@ def count_rows(
 
     for frame in rows.chunks(positions):
         codes = np.column_stack([column.codes(frame) for column in columns.values()])
+        if (codes == EMPTY).any():
+            codes = np.where(codes == EMPTY, [len(column.labels) for column in columns.values()], codes)
         mass = np.ones(len(frame)) if weight is None else weights.values(frame[[weight]])[:, 0]
-        empty = np.column_stack([codes == EMPTY, np.isnan(mass)])[:, : len(positions)]
-        incomplete = empty.any(axis=1)
+        incomplete = np.isnan(mass)
         if incomplete.any():
             first_left_out = first_left_out if left_out else frame.index[incomplete][0]
             left_out += int(incomplete.sum())
-            gaps |= empty.any(axis=0)
         cells = pd.DataFrame(codes).assign(weight=mass, rows=1, first=frame.index.to_numpy())[~incomplete]
         if len(cells):
             parts.append(_summed(cells, len(columns)))
@@ -88,17 +99,15 @@ def count_rows(
             if len(parts) == 1 or sum(map(len, parts[1:])) >= len(parts[0]):
                 inspect(so_far())
 
-    names = listing([rows.names[position] for position, gap in zip(positions, gaps, strict=True) if gap])
     if not parts:
-        raise ValueError(
-            f"every row has an empty cell in {names}" if left_out else "the file has no data rows"
-        )
+        raise ValueError("every row lacks a weight" if left_out else "the file has no data rows")
     if left_out:
-        note(
-            f"left out {plural(left_out, 'row')} with an empty cell in {names} "
-            f"({'first on ' if left_out > 1 else ''}{rows.place(first_left_out)})"
-        )
+        note(left_out_note(left_out, "no weight", rows.place(first_left_out)))
     return so_far()
+
+
+def left_out_note(count: int, cause: str, first: str) -> str:
+    return f"left out {plural(count, 'row')} with {cause} ({'first on ' if count > 1 else ''}{first})"
 
 
 def _summed(cells: pd.DataFrame, columns: int) -> pd.DataFrame:

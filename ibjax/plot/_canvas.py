@@ -1,5 +1,6 @@
 """What the pictures share."""
 
+import re
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -28,9 +29,12 @@ def axes(ax: "Axes | None") -> "Axes":
 
 
 def legend(ax: "Axes", **options: Any) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        for text in ax.legend(frameon=False, **options).get_texts():
-            text.set(**PLAIN)
+    # Matplotlib skips a label that starts with an underscore, so the texts are set afterwards.
+    hidden = [line for line in ax.lines if re.match("_(?!child|nolegend_)", str(line.get_label()))]
+    if handles := [*hidden, *ax.get_legend_handles_labels()[0]]:
+        texts = ax.legend(handles, ["x"] * len(handles), frameon=False, **options).get_texts()
+        for text, handle in zip(texts, handles, strict=True):
+            text.set(text=printable(handle.get_label()), **PLAIN)
 
 
 def short(label: Hashable, width: int = 32) -> str:

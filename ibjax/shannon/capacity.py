@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.options import as_limits
+from ibjax.bottleneck.model.labels import aligned
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
@@ -77,6 +78,7 @@ def capacity(
     """
     if (cost is None) != (budget is None):
         raise ValueError("give cost and budget together; budget=inf sets no limit")
+    channel, cost = aligned(channel=channel, cost=cost)
     if is_sparse(channel):
         check_size(channel.shape)
         channel = channel.toarray()

@@ -8,10 +8,12 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.options import as_limits
+from ibjax.bottleneck.model.labels import matched
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
+from ibjax.numerics.frames import as_pandas, is_pandas
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
 from ibjax.runtime import engine
@@ -98,6 +100,10 @@ def rate_distortion(
     given = [name for name, value in asked.items() if value is not None]
     if len(given) > 1:
         raise ValueError(f"give only one of slope, distortion and rate, not {' and '.join(given)}")
+    p = as_pandas(p)
+    p = as_problem(p) if is_pandas(p) and p.ndim == 2 else p
+    targets = p.labels.y if isinstance(p, Problem) else p.index if is_pandas(p) else None
+    loss = matched("loss", loss, targets, "p")
     source, loss, dtype = _as_source(p, as_costs("loss", loss, 2), asked, tol, max_steps)
     shape = (loss.shape[1], source.shape[2] if len(source.shape) == 3 else 1)
     limits = as_limits(tol, max_steps, default_max_steps(shape[0] ** shape[1] * shape[1]), loss.dtype)

@@ -71,3 +71,40 @@ def test_a_terminal_gets_a_bar_on_standard_error(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "write", write)
     assert progress.with_progress("solving", work)
     assert "solving" in "".join(written) and capsys.readouterr().out == ""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_ctrl_c_while_importing_prints_no_traceback(tmp_path):
+    (tmp_path / "jax.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    ended = subprocess.run(
+        [sys.executable, "-m", "ibjax", "curve"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        capture_output=True,
+        text=True,
+    )
+    assert (ended.returncode, ended.stderr) == (130, "ibjax: interrupted\n")
+
+
+def test_a_truncated_entry_of_the_cache_is_written_again(tmp_path):
+    program = (
+        "import jax, ibjax.__main__ as m, ibjax.cli.curve as c; c.run = lambda _: jax.jit(abs)(1.0); m.run()"
+    )
+
+    def run():
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+        return subprocess.run(
+            [sys.executable, "-c", program, "curve"], cwd=ROOT, env=environment, capture_output=True
+        )
+
+    run()
+    (entry,) = tmp_path.glob("jit_abs-*-cache")
+    entry.write_bytes(entry.read_bytes()[:50])
+    assert run().returncode == 0 and entry.stat().st_size > 50
+
+
+def test_a_closed_standard_output_is_no_crash(ibjax_command, monkeypatch):
+    ibjax_command("curve --example binary --lam 1 --save s.npz")
+    monkeypatch.setattr(sys, "stdout", None)
+    assert ibjax_command("show s.npz").status == 0

@@ -29,4 +29,4 @@ def read(tmp_path, notes):
 def small_chunks(monkeypatch):
     """Read 200 rows at a time."""
     monkeypatch.setattr("ibjax.io.delimited.CHUNK_CELLS", 1)
-    monkeypatch.setattr("ibjax.io.formats.CHUNK_CELLS", 1)
+    monkeypatch.setattr("ibjax.io.typed.CHUNK_CELLS", 1)

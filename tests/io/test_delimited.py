@@ -75,7 +75,7 @@ def test_skip_rows_and_separator_overrule_what_is_found(read, notes):
 def test_labels_stay_as_written(read):
     labels = ["NA", "None", "007", "7", "nan", "null", "1e3", "TRUE", "?", "a,b", "c\nd", "#1", 'say "hi"']
     text = "x,y\n" + "".join('"' + label.replace('"', '""') + '",1\n' for label in labels)
-    assert sorted(read(text, "x", "y").labels["x"]) == sorted(labels)
+    assert sorted(read(text, "x", "y", as_labels=("x",)).labels["x"]) == sorted(labels)
 
 
 def test_an_accent_is_one_label_however_it_is_stored(read):

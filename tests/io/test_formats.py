@@ -90,3 +90,31 @@ def test_a_huge_array_is_refused_from_its_header(read, tmp_path):
         )
     with pytest.raises(ValueError, match="would need 80 GB"):
         read(path)
+
+
+TYPED = pd.DataFrame(
+    {
+        "flag": [True, False],
+        "day": pd.to_datetime(["2024-01-31", "2024-02-01"]),
+        "moment": pd.to_datetime(["2024-01-31 10:30", "2024-02-01 11:00"]),
+        "month": pd.period_range("2024-01", periods=2, freq="M"),
+        "y": ["p", "q"],
+        "w": [1.125, 2.0],
+    }
+)
+
+
+@pytest.mark.parametrize("column", ["flag", "day", "moment", "month"])
+def test_typed_cells_get_the_labels_and_the_numbers_of_csv(read, tmp_path, column):
+    TYPED.to_parquet(tmp_path / "t.parquet")
+    TYPED.to_excel(tmp_path / "t.xlsx", index=False)
+    expected = read(TYPED.to_csv(index=False), column, "y", weight="w")
+    for name in ("t.parquet", "t.xlsx"):
+        counts = read(tmp_path / name, column, "y", weight="w", decimal=",")
+        assert counts.labels == expected.labels
+        np.testing.assert_array_equal(counts.table(), expected.table())
+
+
+def test_a_parquet_matrix_with_numbered_rows_keeps_its_first_column(read, tmp_path):
+    pd.DataFrame([[30, 11, 4], [5, 14, 9]], columns=list("abc")).to_parquet(path := tmp_path / "t.parquet")
+    np.testing.assert_array_equal(read(path, matrix=True).table(), [[30, 11, 4], [5, 14, 9]])

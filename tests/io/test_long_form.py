@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import ibjax
 from ibjax.io import limits
 
 
@@ -44,15 +45,18 @@ def test_empty_cells_are_counted_out(read, notes):
         "x,y,w,other\na,p,1,\nonly,,1,\nb,q,2,\n?,p,1,\nb,q, ,\n", "x", "y", weight="w", missing=("?",)
     )
     np.testing.assert_array_equal(counts.table(), [[1, 0], [0, 2]])
-    assert notes == ["left out 3 rows with an empty cell in 'x', 'y', 'w' (first on line 3)"]
+    assert notes == [
+        "left out 1 row with no weight (line 6)",
+        "left out 2 rows with an empty cell in 'x', 'y' (first on line 3)",
+    ]
 
 
 @pytest.mark.parametrize("other", ["male", "MALE", "Male.", "Ｍａｌｅ"])
-def test_similar_labels_are_named_and_merged_on_request(read, notes, other):
+def test_similar_labels_are_merged_unless_taken_as_they_are(read, notes, other):
     text = f"x,y\n{other},p\nMale,q\nMale,p\nFemale,p\n"
-    assert read(text, "x", "y").shape == (3, 2)
-    assert repr(other) in notes[0] and "--merge-similar" in notes[0]
-    merged = read(text, "x", "y", merge_similar=True)
+    assert read(text, "x", "y", as_labels=("x",)).shape == (3, 2)
+    merged = read(text, "x", "y")
+    assert repr(other) in notes[0]
     assert merged.labels["x"] == ("Female", "Male")
     np.testing.assert_array_equal(merged.table(), [[1, 0], [2, 1]])
 
@@ -63,30 +67,48 @@ def test_margins_are_left_out_only_if_they_add_up(read, notes):
     assert len(notes) == 2 and all("total of the rest" in note for note in notes)
     assert read(rows, "x", "y", weight="w", as_labels=("x", "y")).shape == (3, 3)
     assert read("x,y,w\nPartial,p,1\nTotal,q,5\n", "x", "y", weight="w").shape == (2, 2)
-    assert "'Total' in 'x' is counted as a label" in notes[-1]
 
 
 @pytest.mark.parametrize(
     ("top", "x", "y", "header", "message"),
     [
-        ("x,y\n(cm),(kind)\n", "x", "y", True, "line 2 is counted as data"),
-        ("x,y\n", "1", "2", False, "line 1 is counted as data"),
+        ("x,y\n(cm),(kind)\n", "x", "y", True, "line 2 looks like a header or units"),
+        ("x,y\n", "1", "2", False, "line 1 looks like a header"),
         ("", "1", "2", True, "add --no-header"),
-        ("x,y\nx,y\n", "x", "y", True, "header is repeated"),
+        ('x,y\n"5 ft,p\nb,q\n"c,p\n', "x", "y", True, "stray quote"),
     ],
 )
-def test_a_doubtful_first_row_is_named(read, notes, top, x, y, header, message):
-    read(top + "1,2\n2,1\n" * 6, x, y, header=header)
-    assert len(notes) == 1 and message in notes[0]
+def test_a_doubtful_first_row_is_refused(read, top, x, y, header, message):
+    with pytest.raises(ValueError, match=message):
+        read(top + "1,2\n2,1\n" * 6, x, y, header=header)
 
 
 @pytest.mark.parametrize(
-    ("rows", "message"),
-    [("?,p\n", "--missing '?'"), ("#N/A,p\n", "--missing '#N/A'"), ('"5 ft,p\nb,q\n"c,p\n', "stray quote")],
+    ("labels", "missing"),
+    [
+        ("yes no NA ? #N/A . n/a None", "NA ? #N/A . n/a"),
+        ("M F NA", "NA"),
+        ("YES NO NA", "NA"),
+        ("1 2 3 NA nan", "NA nan"),
+        ("ZA KE NA ?", "?"),
+        ("a b c d e f g h i j k l m n A B . ? -", ""),
+        ("the cat ! . ?", ""),
+        ("AA Aa aa", ""),
+        ("+ -", ""),
+    ],
 )
-def test_a_strange_label_is_counted_and_named(read, notes, rows, message):
-    assert read(f"x,y\n{rows}NA,q\nNone,q\n", "x", "y").shape == (3, 2)
-    assert len(notes) == 1 and message in notes[0]
+def test_a_marker_is_missing_unless_the_other_labels_are_of_its_kind(read, labels, missing):
+    counts = read(as_csv("x,y", ((label, y) for label in labels.split() for y in "pq")), "x", "y")
+    assert set(counts.labels["x"]) == set(labels.split()) - set(missing.split())
+
+
+def test_a_row_with_one_empty_target_counts_in_the_other_task_as_in_python(read):
+    rows = [("a", "p", "r"), ("a", "", "s"), ("b", "q", "s"), ("b", "q", ""), ("b", "p", "r"), ("a", "", "r")]
+    table = read(as_csv("x,s,t", rows), "x", "s t").table()
+    expected = ibjax.Problem.from_samples(
+        [row[0] for row in rows], [[y or None for y in row[1:]] for row in rows]
+    )
+    np.testing.assert_allclose(table / table.sum(), expected.joint)
 
 
 @pytest.mark.parametrize(
@@ -101,11 +123,6 @@ def test_row_names_from_r_and_percentages(read, text):
     counts = read(text, "x", "y", weight="w")
     assert counts.labels["x"] == ("a b", "c")
     np.testing.assert_allclose(counts.table() / counts.table().sum(), [[0.25, 0], [0, 0.75]])
-
-
-def test_a_forgotten_weight_is_suggested(read, notes):
-    read("x,y,Freq\na,p,3\nb,q,4\n", "x", "y")
-    assert "--weight Freq" in notes[0]
 
 
 HEIGHTS = as_csv("height,y", ((f"{150 + n / 8}", n % 3) for n in range(400)))

@@ -31,7 +31,7 @@ def test_a_matrix_without_a_header(read, text):
 def test_rows_and_columns_with_no_label_stay_apart(read, notes):
     counts = read("hair,z,,\n,1,2,7\n,30,0,5\n", matrix=True, skip_rows=0)
     np.testing.assert_array_equal(counts.table(), TABLE)
-    assert counts.labels["x"] == ("row 1", "row 2") and len(notes) == 2
+    assert counts.labels["x"] == ("1", "2")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
@@ -42,16 +42,12 @@ def test_a_crosstab_with_margins_as_pandas_writes_it(read, tmp_path, suffix):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a,b,c\n1,2,3\n4,5,6\n", "took the numbers in column 'a' as row labels"),
-        (",p,q\na,1,2\nb,3,4\nYhteensä,4,6\n", "sum of the others"),
-        (",p,q\na,1,2\na,3,4\n", "same label"),
-    ],
+    ("text", "table"),
+    [(",p,q\na,1,2\nb,3,4\nYhteensä,4,6\n", [[1, 2], [3, 4]]), (",p,q\na,1,2\na,3,4\n", [[4, 6]])],
 )
-def test_doubts_are_told(read, notes, text, message):
-    read(text, matrix=True)
-    assert len(notes) == 1 and message in notes[0]
+def test_totals_and_repeats_are_told(read, notes, text, table):
+    np.testing.assert_array_equal(read(text, matrix=True).table(), table)
+    assert len(notes) == 1
 
 
 @pytest.mark.parametrize(
@@ -59,7 +55,7 @@ def test_doubts_are_told(read, notes, text, message):
     [
         ("1,2\n3,4\n", "--no-header"),
         (",p,q\na,1,2\nb,3,-4\n", "line 3, column 'q': the weight '-4' is negative"),
-        ("x,y,w\na,p,1\n", "labels in its first row and column only"),
+        ("x,y,w\na,p,1\n", "use --x and --y without --matrix"),
         (",p,q\n", "no numbers"),
     ],
 )

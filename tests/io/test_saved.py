@@ -176,3 +176,8 @@ def test_a_save_killed_part_way_leaves_the_earlier_file_whole(path):
         said = process.stdout.readline()
         process.kill()
     assert said.strip() == b"part-way" and path.read_bytes() == VERSION_1.read_bytes()
+
+
+def test_a_label_that_is_no_time_loads(curve, path):
+    ibjax.save(path, dataclasses.replace(curve, labels=ibjax.Labels(x=(pd.NaT, 1))))
+    assert ibjax.load(path).labels.x[0] is pd.NaT

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from ibjax.bottleneck.model.labels import matched
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.rule import Source
 from ibjax.numerics import xp
@@ -80,6 +81,7 @@ def _joint_and_row_mass(table: Table, encoder: Array) -> tuple[Array, Array]:
 
 
 def as_encoder(name: str, encoder: Any, problem: Problem) -> Any:
+    encoder = matched(name, encoder, problem.labels.x, "the problem")
     shape = encoder.shape if hasattr(encoder, "shape") else None
     if shape is None or len(shape) != 2 or shape[0] == problem.shape[0]:
         encoder = as_stochastic(name, encoder, problem.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from ibjax.bottleneck.model.labels import Labels, aligned
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.frames import as_pandas, is_pandas
+from ibjax.tables.build import combinations
 from ibjax.tables.crosstab import refuse_measurements
 
 
@@ -94,13 +95,18 @@ def _column_names(frame: Any) -> tuple[str, ...]:
 
 
 def _code(name: str, values: Any, n_seen: float) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    codes, labels = code_values(values)
+    if values.dtype.name != "category":
+        refuse_measurements(name, labels, n_seen)
+    return codes, labels
+
+
+def code_values(values: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
     """A missing value gets the code −1."""
     import pandas as pd
 
     codes, uniques = pd.factorize(values)
     labels: Sequence[Any] = pd.Index(uniques, tupleize_cols=False).tolist()
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        refuse_measurements(name, labels, n_seen)
     order = list(range(len(labels)))
     with suppress(TypeError):
         order = sorted(order, key=labels.__getitem__)
@@ -117,5 +123,6 @@ def _code_columns(name: str, frame: Any, n_seen: float) -> tuple[np.ndarray, tup
         )
     if len(coded) == 1:
         return coded[0]
-    seen, joined = np.unique(codes, axis=0, return_inverse=True)
-    return joined, tuple(tuple(labels[i] for i, (_, labels) in zip(row, coded, strict=True)) for row in seen)
+    joined, examples = combinations(list(codes.T))
+    parts = ([labels[code] for code in own[examples].tolist()] for own, labels in coded)
+    return joined, tuple(zip(*parts, strict=True))

@@ -1,0 +1,196 @@
+"""Files whose cells have types: Excel, Parquet, Stata and ARFF. A cell gets the text that CSV would hold."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ibjax.io import limits
+from ibjax.io.binary import reading_as
+from ibjax.io.extras import require
+from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start
+from ibjax.io.labels import clean, fold, listing, plural, quoted
+from ibjax.io.request import Layout
+from ibjax.io.rows import CHUNK_CELLS, Note, Records, numbered
+
+_STRAY_GAP, _MOST_STRAYS = 50, 5
+"""So few cells, beyond so many empty rows or columns, are no part of the table."""
+
+
+def cell_text(cell: Any, layout: Layout) -> str:
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    if isinstance(cell, float | np.floating):
+        return str(cell).removesuffix(".0").replace(".", layout.decimal or ".")
+    if isinstance(cell, datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return cell.decode() if isinstance(cell, bytes) else str(cell)
+
+
+def frame_rows(frame: pd.DataFrame, layout: Layout) -> Records:
+    def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        texts = {at: [cell_text(cell, layout) for cell in frame.iloc[:, at].array] for at in positions}
+        yield pd.DataFrame(texts, dtype=object)
+
+    names = [clean(str(name)) for name in frame.columns] if layout.header else numbered(frame.shape[1])
+    return Records(names, chunks, _row, layout)
+
+
+def _row(record: int) -> str:
+    return f"row {record + 1}"
+
+
+def stata_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+    with reading_as("a Stata table"):
+        return frame_rows(pd.read_stata(path), layout)
+
+
+def arff_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+    from scipy.io.arff import loadarff
+
+    with reading_as("an ARFF table of nominal and numeric columns; save it as .csv"):
+        return frame_rows(pd.DataFrame(loadarff(path)[0]), layout)
+
+
+def excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+    require("excel", "reading an Excel file")
+    import openpyxl
+
+    with reading_as("an Excel workbook"), zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist() if member.filename.endswith(".xml"))
+    limits.check_workbook(unpacked)
+    with warnings.catch_warnings(), reading_as("an Excel workbook"):
+        warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles that it cannot keep.
+        sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(path, data_only=True).worksheets}
+    frame = _sheet_cells(sheets[_chosen_sheet(sheets, wanted, layout, note)], layout, note)
+    frame = frame.loc[layout.skip_rows or 0 :]
+    if layout.matrix:
+        frame = frame.loc[:, (frame != "").any()]
+        frame.columns = range(frame.shape[1])
+    head = _head(frame)
+    start = table_start(head, wanted, layout, note)
+    names = head[start] if layout.header else numbered(frame.shape[1])
+    body = frame.loc[frame.index[0] + start + layout.header :]
+    return Records(names, lambda positions: iter([body]), _row, layout)
+
+
+def _sheet_cells(sheet: Any, layout: Layout, note: Note) -> pd.DataFrame:
+    """The rows that are not blank, under their numbers from 0."""
+    # openpyxl's public iterators would make every cell of the rectangle.
+    texts = ((place, cell_text(cell.value, layout)) for place, cell in sheet._cells.items())
+    cells = {place: text for place, text in texts if text.strip()}
+    for merged in sheet.merged_cells.ranges:
+        if top := cells.get((merged.min_row, merged.min_col)):
+            cells |= {(row, merged.min_col): top for row in range(merged.min_row, merged.max_row + 1)}
+    places = np.array(list(cells), int).reshape(-1, 2) - 1
+    is_near = np.ones(len(places), bool)
+    for axis in places.T:
+        last = np.sort(axis)[-_MOST_STRAYS - 1 :]
+        for edge in last[:-1][np.diff(last) > _STRAY_GAP]:
+            is_near &= axis <= edge
+    if not is_near.all():
+        note(f"left out {plural(int((~is_near).sum()), 'cell')} far from the table")
+    numbers, rows = np.unique(places[is_near, 0], return_inverse=True)
+    shape = len(numbers), places[is_near, 1].max(initial=0) + 1
+    limits.check_cells(shape[0] * shape[1], "the sheet")
+    grid = np.full(shape, "", object)
+    grid[rows, places[is_near, 1]] = np.array(list(cells.values()), object)[is_near]
+    return pd.DataFrame(grid, numbers, dtype=object)
+
+
+def _head(frame: pd.DataFrame) -> Grid:
+    """From the first row that is not blank, with the blank ones below it."""
+    if frame.empty:
+        return []
+    top = frame.reindex(
+        range(frame.index[0], min(frame.index[0] + HEAD_ROWS, frame.index[-1] + 1)), fill_value=""
+    )
+    return [[cell and clean(cell) for cell in row] for row in top.to_numpy()]
+
+
+def _chosen_sheet(sheets: dict[str, Any], wanted: Sequence[str], layout: Layout, note: Note) -> str:
+    """The sheet asked for, or else the first that has the wanted columns."""
+    names = list(sheets)
+    if layout.sheet is not None:
+        for name in names:
+            if fold(name) == fold(layout.sheet):
+                return name
+        raise ValueError(f"there is no sheet {quoted(layout.sheet)}. The sheets are {listing(names)}.")
+    if len(names) == 1:
+        return names[0]
+    heads = ((name, _head(_sheet_cells(sheets[name], layout, lambda _: None))) for name in names)
+    name = next((name for name, head in heads if named_header(head, wanted) is not None), names[0])
+    note(f"read the sheet {quoted(name)} (--sheet chooses from {listing(names)})")
+    return name
+
+
+def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+    require("parquet", "reading a Parquet file")
+    import pyarrow as pa
+    import pyarrow.compute
+    import pyarrow.parquet as pq
+
+    pd.io.parquet.get_engine("pyarrow")  # It tells Arrow of periods and intervals.
+    with reading_as("a Parquet table"):
+        schema = pq.read_schema(path)
+    stored: list[Any] = schema.names
+    limits.check_columns(len(stored))
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    if layout.matrix:
+        # pandas stores a frame's index, which holds a matrix's row labels, after the other columns.
+        stored.sort(key=lambda name: name not in index)
+        if (
+            layout.header
+            and index
+            and isinstance(index[0], dict)
+            and _is_number(schema.field(stored[0]).type)
+        ):
+            stored.insert(0, None)
+    arrow_texts: dict[str, str] = {}
+
+    def text(batch: Any, name: str | None, rows: range) -> Any:
+        if name is None:
+            return [str(index[0]["start"] + index[0]["step"] * row) for row in rows]
+        column = batch[name]
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        if pa.types.is_floating(column.type):
+            column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is missing.
+        if pa.types.is_nested(column.type):
+            return [cell_text(cell, layout) for cell in column.to_pylist()]
+        if _is_number(column.type):
+            return pa.compute.replace_substring(_cast(column), ".", layout.decimal or ".").to_pylist()
+        if "string" in str(column.type):
+            return _cast(column).to_pylist()
+        texts = [cell_text(cell, layout) for cell in column.to_pandas().array]
+        if not pa.types.is_nested(getattr(column, "storage", column).type):
+            arrow_texts.update(zip(texts, _cast(getattr(column, "storage", column)).to_pylist(), strict=True))
+        return texts
+
+    def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        rows = range(0)
+        with reading_as("a Parquet table of labels and numbers"), pq.ParquetFile(path) as table:
+            columns = list({stored[position] for position in positions} - {None})
+            for batch in table.iter_batches(max(CHUNK_CELLS // max(len(columns), 1), 200), columns=columns):
+                rows = range(rows.stop, rows.stop + len(batch))
+                arrow_texts.clear()
+                yield pd.DataFrame(
+                    {at: text(batch, stored[at], rows) for at in positions}, rows, dtype=object
+                )
+
+    names = ["" if name is None or name.startswith("__index_level") else clean(name) for name in stored]
+    return Records(names if layout.header else numbered(len(stored)), chunks, _row, layout, arrow_texts)
+
+
+def _is_number(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _cast(column: Any) -> Any:
+    return column.cast("string").fill_null("")
