@@ -1,8 +1,7 @@
 """Categorical columns, alone or in groups, as integer codes."""
 
-import warnings
 from collections.abc import Hashable, Sequence
-from numbers import Integral
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -45,14 +44,20 @@ def look_up(columns: Sequence[np.ndarray], categories: Sequence[Hashable], name:
     """Each row's index in `categories`, or −1."""
     codes, values = code_group(columns)
     index = {category: position for position, category in enumerate(categories)}
-    unseen = {_as_text(value) for value in values if value not in index}
-    if unseen and (retyped := unseen & set(map(_as_text, categories))):
-        warnings.warn(
-            f"{name} holds {min(retyped)} as another type than in fit (text or number), so it is unseen",
-            stacklevel=2,
-        )
+    for fitted, given in zip(_kinds(categories), _kinds(values), strict=True):
+        if len(fitted) == 1 and (other := given - fitted):
+            raise ValueError(
+                f"{name} was fitted as {fitted.pop()} but now holds {other.pop()}, so no such value would be "
+                "recognised; convert it to the type that it had"
+            )
     return np.array([index.get(value, -1) for value in values])[codes]
 
 
-def _as_text(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+def _kinds(values: Sequence[Any]) -> list[set[str]]:
+    """For each column of a group: whether it has text, numbers or both."""
+    rows = (value if isinstance(value, tuple) else (value,) for value in values)
+    columns = ({type(part) for part in column} for column in zip(*rows, strict=False))
+    return [
+        {"text" if issubclass(kind, str) else "numbers" for kind in kinds if issubclass(kind, str | Number)}
+        for kinds in columns
+    ]

@@ -15,6 +15,7 @@ from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.solvers.blahut_arimoto import step
 from ibjax.estimators._inputs import bucket, padded
+from ibjax.tables.kernel import softmax_with_norm
 
 MAX_CELLS = 2**28
 SHORT_TABLE = 128
@@ -22,6 +23,7 @@ CANDIDATES = 8
 """Rows tried for each seed."""
 BLUR = 1e-3
 """A cluster that lacks a label could never take a row that has it, so the start is a little soft."""
+LEAST_PSEUDO = 1e-3
 
 
 class Tally(NamedTuple):
@@ -36,6 +38,13 @@ class Tally(NamedTuple):
         """[..., K]: in each column, the sum over the columns of its z."""
         starts = np.flatnonzero(np.diff(self.side, prepend=-1))
         return np.add.reduceat(values, starts, axis=-1)[..., self.side]
+
+    def table(self) -> np.ndarray:
+        """[X, Y, Z], padded with zeros."""
+        label = np.arange(len(self.side)) - np.searchsorted(self.side, self.side)
+        table = np.zeros((len(self.counts), label.max() + 1, self.side.max() + 1))
+        table[:, label, self.side] = self.counts
+        return table
 
     def log_decoder(self, counts: np.ndarray) -> np.ndarray:
         """log p(y|z) of each row of counts [..., K]."""
@@ -94,13 +103,11 @@ def seed_clusters(tally: Tally, n_clusters: int, rng: np.random.Generator) -> np
 
 def refine(tally: Tally, cluster: np.ndarray, n_clusters: int, lams: np.ndarray, n_steps: int) -> Encoders:
     """The encoders at each λ [L], side by side, from hard clusters [X]. An empty row gets the prior q(u)."""
-    n_rows, side = len(cluster), tally.side
-    label = np.arange(len(side)) - np.searchsorted(side, side)
+    table = tally.table() / tally.counts.sum()
+    n_rows, n_labels, n_sides = table.shape
     # A short table's steps cost less than compiling them, so it is padded more freely.
-    n_sides = bucket(int(side.max()) + 1, 4 if n_rows <= SHORT_TABLE else 1)
-    shape = (bucket(n_rows, 16), bucket(int(label.max()) + 1, 4), n_sides)
-    table = np.zeros(shape, np.float32)
-    table[:n_rows, label, side] = tally.counts / tally.counts.sum()
+    shape = (bucket(n_rows, 16), bucket(n_labels, 4), bucket(n_sides, 4 if n_rows <= SHORT_TABLE else 1))
+    table = padded(table.astype(np.float32), *shape)
     start = np.zeros((shape[0], bucket(n_clusters, 16)), np.float32)
     start[np.arange(shape[0]), padded(cluster, shape[0])] = 1
     encoder, rate, relevance = jax.device_get(_refine(table, start, lams.astype(np.float32), n_steps))
@@ -119,6 +126,21 @@ def _refine(table: Array, start: Array, lams: Array, n_steps: Array) -> tuple[Ar
         return encoder, figures.rate, figures.relevance
 
     return jax.vmap(at)(lams)
+
+
+def encoded_anew(
+    tally: Tally, encoder: np.ndarray, exponents: np.ndarray, prior: np.ndarray, pseudo: float = LEAST_PSEUDO
+) -> np.ndarray:
+    """[X, U]: one step from `encoder` on another tally, so that its clusters keep their places.
+
+    `exponents` [X, K] weigh each log d(y|u,z), which gets `pseudo` samples of p(y|z). A row that the tally
+    lacks gets `prior`.
+    """
+    pooled = encoder.T @ tally.counts
+    decoder = tally.log_decoder(pooled + pseudo * np.exp(tally.log_decoder(pooled.sum(0))))
+    with np.errstate(divide="ignore"):
+        moved, _ = softmax_with_norm(exponents @ decoder.T + np.log(prior))  # type: ignore[arg-type]
+    return np.where(tally.counts.any(1, keepdims=True), moved, prior)
 
 
 def by_falling_mass(encoder: np.ndarray, row_mass: np.ndarray) -> np.ndarray:

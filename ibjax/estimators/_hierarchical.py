@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._feature_clusterer import FeatureClusterer
-from ibjax.estimators._inputs import as_counts, as_seed
-from ibjax.estimators._labels import as_labels, compare, side_by_side
+from ibjax.estimators._inputs import as_counts, as_seed, as_weights
+from ibjax.estimators._labels import as_column, as_labels, compare, side_by_side
 
 
 class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
@@ -39,7 +39,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         n_clusters: Any = (25, 25),
         *,
         lam: float | str = "auto",
-        smoothing: float = 1.0,
+        smoothing: float | str = "auto",
         weighting: str = "damped",
         n_steps: int = 30,
         random_state: Any = None,
@@ -48,7 +48,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.lam, self.smoothing, self.weighting, self.n_steps = lam, smoothing, weighting, n_steps
 
-    def fit(self, X: Any, y: Any) -> "HierarchicalClassifier":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "HierarchicalClassifier":
         """From counts [n, features], dense or sparse, and labels [n, 2] as (parent, child).
 
         A child's name may recur under several parents.
@@ -60,7 +60,10 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         columns, _ = as_labels("y", y, counts.shape[0])
         if len(columns) != 2:
             raise ValueError(f"y must have two columns, (parent, child), but it has {len(columns)}")
+        weights = as_weights(sample_weight, counts.shape[0])
+        columns = [as_column("y", column.classes[column.codes[weights > 0]]) for column in columns]
         parent, child = (column.codes for column in columns)
+        counts, weights = counts[weights > 0], weights[weights > 0]
         pairs = np.unique(np.column_stack([parent, child]), axis=0)
         if len(columns[1].classes) < len(columns[0].classes) == len(pairs) and len(columns[1].classes) > 1:
             raise ValueError("each parent in y has one child, which it shares: the columns look swapped")
@@ -68,12 +71,14 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         rng = check_random_state(self.random_state)
         shared = {name: getattr(self, name) for name in ("lam", "smoothing", "weighting", "n_steps")}
         first, second = (FeatureClusterer(n, **shared, random_state=as_seed(rng)) for n in sizes)
-        self.parent_clusterer_ = first.fit(counts, parent)
-        self.child_clusterer_ = second.fit(counts, child, side=parent)
-        self._parent_model = MultinomialNB().fit(counts @ first.encoder_, parent)
+        self.parent_clusterer_ = first.fit(counts, parent, sample_weight=weights)
+        self.child_clusterer_ = second.fit(counts, child, side=parent, sample_weight=weights)
+        self._parent_model = MultinomialNB().fit(counts @ first.encoder_, parent, weights)
         pooled = counts @ second.encoder_
         families = (parent == index for index in range(parent.max() + 1))
-        self._child_models = [MultinomialNB().fit(pooled[rows], child[rows]) for rows in families]
+        self._child_models = [
+            MultinomialNB().fit(pooled[rows], child[rows], weights[rows]) for rows in families
+        ]
         self._pairs = pairs
         self.classes_ = [column.classes for column in columns]
         return self

@@ -7,12 +7,26 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_non_negative, validate_data
 
+from ibjax.numerics.checks import as_masses
+
 
 def as_counts(estimator: Any, counts: Any, *, reset: bool) -> Any:
     """Non-negative counts [n, features] as a float64 `csr_array`. `reset` is true in `fit`."""
     checked = validate_data(estimator, counts, accept_sparse="csr", dtype=np.float64, reset=reset)
     check_non_negative(checked, f"{type(estimator).__name__} (input X)")
     return sparse.csr_array(checked)
+
+
+def as_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
+    """[n]: how many samples each row stands for."""
+    if sample_weight is None:
+        return np.ones(n_samples)
+    weights = as_masses("sample_weight", sample_weight, 1).astype(float)
+    if len(weights) != n_samples:
+        raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n_samples} rows")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero; at least one weight must be above zero")
+    return weights
 
 
 def as_seed(random_state: Any) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from ibjax.bottleneck.model.samples import code_values
+from ibjax.numerics.frames import as_pandas
 
 
 class Column(NamedTuple):
@@ -18,6 +19,7 @@ class Column(NamedTuple):
 
 def as_columns(name: str, value: Any, *, allow_1d: bool) -> tuple[list[np.ndarray], int]:
     """The columns of an array, list or data frame, each with its own types; and the input's rank."""
+    value = as_pandas(value)
     if isinstance(value, pd.Series) and allow_1d and len(value):
         return [value.to_numpy(object)], 1
     if isinstance(value, pd.DataFrame) and value.size:
@@ -28,23 +30,28 @@ def as_columns(name: str, value: Any, *, allow_1d: bool) -> tuple[list[np.ndarra
     return list(array.reshape(len(array), -1).T), array.ndim
 
 
-def as_labels(
-    name: str, value: Any, n_samples: int, *, allow_missing: bool = False
-) -> tuple[list[Column], int]:
-    """The coded columns of labels [n] or [n, columns], and the input's rank."""
+def label_columns(name: str, value: Any, n_samples: int) -> tuple[list[np.ndarray], int]:
     if value is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     values, rank = as_columns(name, value, allow_1d=True)
     if len(values[0]) != n_samples:
         raise ValueError(f"inconsistent numbers of samples: X has {n_samples}, {name} has {len(values[0])}")
-    columns = [_as_column(name, column) for column in values]
+    return values, rank
+
+
+def as_labels(
+    name: str, value: Any, n_samples: int, *, allow_missing: bool = False
+) -> tuple[list[Column], int]:
+    """The coded columns of labels [n] or [n, columns], and the input's rank."""
+    values, rank = label_columns(name, value, n_samples)
+    columns = [as_column(name, column) for column in values]
     for codes, _ in columns:
         if not allow_missing and codes.min() < 0:
             raise ValueError(f"{name}[{codes.argmin()}] is missing (None or NaN); drop that sample")
     return columns, rank
 
 
-def _as_column(name: str, values: np.ndarray) -> Column:
+def as_column(name: str, values: np.ndarray) -> Column:
     codes, labels = code_values(values)
     for label in labels:
         if isinstance(label, float | np.floating) and not label.is_integer():

@@ -1,19 +1,19 @@
 """Several tasks on categorical columns, through encoders that the tasks share."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.model_selection import KFold, check_cv
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
+from ibjax.bottleneck.model.evaluation import evaluate
+from ibjax.estimators import _mixtures as mixtures
 from ibjax.estimators import _naive_bayes as bayes
-from ibjax.estimators._categories import code_group, column_groups, look_up
-from ibjax.estimators._encoders import by_falling_mass, check_size
-from ibjax.estimators._inputs import as_seed
-from ibjax.estimators._labels import as_columns, as_labels, compare, side_by_side
-from ibjax.numerics.checks import as_count, as_masses, as_numbers, require
+from ibjax.estimators._categorical import CategoricalEstimator
+from ibjax.estimators._encoders import LEAST_PSEUDO, Tally, by_falling_mass, check_size, encoded_anew
+from ibjax.estimators._inputs import as_seed, as_weights
+from ibjax.estimators._labels import as_labels, compare, side_by_side
+from ibjax.numerics.checks import as_numbers, require
 
 BETAS = np.array([1, 1.5, 2, 3, 4.5, 7, 10, 15, 25, 50, 150])
 LAMS = np.append(BETAS / (1 + BETAS), 1)
@@ -21,12 +21,13 @@ SMOOTHINGS = np.array([1, 0.3, 3, 0.1, 10, 0.01, 30, 100])
 """In order of preference, should they tie."""
 
 
-class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
-    """Predicts several labels from categorical columns, merging the values that the data cannot tell apart.
+class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimator):
+    """Predicts several labels from categorical columns, pooling the values that the data cannot tell apart.
 
-    Each column gets an encoder that all tasks share, and naive Bayes combines the columns. At λ = 1 this is
-    `CategoricalNB`, with values merged only if their labels' frequencies are equal; at λ = 1/2 it predicts
-    the classes' frequencies. Cross-validation picks λ by log-loss.
+    Each column gets an encoder that all tasks share, and naive Bayes combines the columns. By default each
+    value is trusted in proportion to its count, and cross-validation sets each task on its own. Given `lam`
+    or `smoothing`, one λ serves all values and tasks: λ = 1 is `CategoricalNB`, with values merged only if
+    their labels' frequencies are equal, and λ = 1/2 predicts the classes' frequencies.
 
     Args:
         lam: λ in [0, 1], a list of values to choose from, or "auto".
@@ -39,9 +40,10 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     Attributes:
         classes_: a list with an array for each task; one array if y was [n].
-        n_clusters_, lam_, smoothing_: the settings chosen.
-        cv_results_: "n_clusters" [C], "lam" [L], "smoothing" [S], and "log_loss" [C, L, S] in bits, which is
-            NaN if there was nothing to choose or to hold out.
+        n_clusters_, lam_, smoothing_: the best settings for all tasks together. By default `lam_` is that of
+            a value with the mean count, and `smoothing_` is the pseudo-count for each value and class.
+        cv_results_: the values tried of each setting; "log_loss" in bits, with an axis for each in order;
+            and "task_log_loss", with one more for the tasks. They are NaN if nothing was held out.
         groups_, categories_, encoders_: each group's column positions, values [X] and P(u|x) [X, U].
         rates_, relevances_: [groups], I(X;U|task) and I(Y;U|task) on the training data, in bits.
 
@@ -70,35 +72,27 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> "MultiTaskClassifier":
-        """From categories [n, columns] and labels [n, tasks] or [n].
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MultiTaskClassifier":
+        """From categories [n, columns] and labels [n, tasks] or [n]. A weight counts as so many samples.
 
         A missing label (None or NaN) leaves that row out of that task. A missing input is a value of its own.
         """
-        columns = self._columns(X, reset=True)
-        tasks, rank = as_labels("y", y, len(columns[0]), allow_missing=True)
-        for index, task in enumerate(tasks):
-            if not len(task.classes):
-                raise ValueError(f"column {index} of y has no label: every entry is missing (None or NaN)")
-        self.groups_ = column_groups(self.groups, getattr(self, "feature_names_in_", ()), len(columns))
-        codes, categories = zip(
-            *(code_group([columns[i] for i in group]) for group in self.groups_), strict=True
-        )
-        samples = bayes.Samples.of(codes, [task.codes for task in tasks], self._weights(len(tasks)))
-        grid, seed = self._grid(samples), as_seed(self.random_state)
-        splits = self._splits(tasks[0].codes, seed) if max(grid.shape) > 1 else ()
-        loss = bayes.cross_validate(samples, splits, grid, seed)
-        self.cv_results_ = {**grid._asdict(), "log_loss": loss}
-        best: Any = np.unravel_index(loss.round(9).argmin(), loss.shape)
-        # With nothing held out, there is no ground for compressing.
-        limit, point, index = (-1, int(grid.lam.argmax()), 0) if np.isnan(loss).all() else best
-        self.n_clusters_ = int(grid.n_clusters[limit])
-        self.lam_, self.smoothing_ = float(grid.lam[point]), float(grid.smoothing[index])
-        # The whole sweep again, since it is compiled already.
-        self._keep(samples, bayes.fit_encoders(samples, grid.n_clusters[[limit]], grid.lam, seed)[0], point)
-        self.categories_ = list(categories)
-        self.classes_ = [task.classes for task in tasks] if rank == 2 else tasks[0].classes
+        self._fit(X, y, sample_weight)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and encode each row from the other folds, so that its output does not hold its own labels."""
+        samples, splits = self._fit(X, y, sample_weight)
+        parts = [np.tile(prior, (samples.labels.shape[0], 1)) for prior in self._cluster_mass]
+        pseudo = LEAST_PSEUDO if self._temperature is None else mixtures.PSEUDO_SAMPLES
+        for train, held_out in splits:
+            for at, tally in enumerate(samples.take(train).tallies()):
+                # Scaled up to all the samples, so that the outputs are as sure as those of `transform`.
+                tally = tally._replace(counts=tally.counts * samples.labels.sum() / (tally.counts.sum() or 1))
+                exponents = self._exponents(samples, tally)
+                encoder = encoded_anew(tally, self.encoders_[at], exponents, self._cluster_mass[at], pseudo)
+                parts[at][held_out] = samples.inputs[at][held_out] @ encoder
+        return np.hstack(parts)
 
     def predict_proba(self, X: Any) -> Any:
         """A list with [n, classes] for each task, or one array if y was [n]. An unseen value says nothing."""
@@ -124,9 +118,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The tasks' mean accuracy. A missing label is skipped, and one that `fit` never saw is wrong."""
         right, known = compare(y, self.predict(X))
-        weights = (
-            np.ones(len(right)) if sample_weight is None else as_masses("sample_weight", sample_weight, 1)
-        )
+        weights = as_weights(sample_weight, len(right))
         totals = weights @ known
         task_weights = self._weights(len(totals)) * (totals > 0)
         if not task_weights.any():
@@ -139,74 +131,118 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         parts = zip(self._group_names(input_features), self.encoders_, strict=True)
         return np.array([f"{name}_{u}" for name, encoder in parts for u in range(encoder.shape[1])], object)
 
-    def _group_names(self, input_features: Any = None) -> list[str]:
-        names = _check_feature_names_in(self, input_features)
-        return ["+".join(names[list(group)]) for group in self.groups_]
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[bayes.Samples, list]:
+        columns = self._columns(X, reset=True)
+        tasks, rank = as_labels("y", y, len(columns[0]), allow_missing=True)
+        samples = self._samples(columns, tasks, as_weights(sample_weight, len(columns[0])))
+        splits = self._splits(tasks[0].codes, seed := as_seed(self.random_state))
+        knows_counts = all(isinstance(value, str) and value == "auto" for value in (self.lam, self.smoothing))
+        encoders = (self._fit_by_counts if knows_counts else self._fit_at_one_lam)(samples, splits, seed)
+        self._keep(samples, encoders)
+        self.classes_ = [task.classes for task in tasks] if rank == 2 else tasks[0].classes
+        return samples, splits
 
-    def _columns(self, X: Any, reset: bool) -> list[np.ndarray]:
-        columns, _ = as_columns("X", X, allow_1d=False)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return columns
-
-    def _codes(self, X: Any) -> list[np.ndarray]:
-        check_is_fitted(self, "classes_")
-        columns = self._columns(X, reset=False)
-        parts = zip(self.groups_, self.categories_, self._group_names(), strict=True)
-        return [look_up([columns[i] for i in group], categories, name) for group, categories, name in parts]
-
-    def _weights(self, n_tasks: int) -> np.ndarray:
-        weights = (
-            np.ones(n_tasks) if self.task_weights is None else as_masses("task_weights", self.task_weights, 1)
+    def _fit_by_counts(self, samples: bayes.Samples, splits: list, seed: int) -> list[np.ndarray]:
+        powers = mixtures.POWERS[: None if len(samples.inputs) > 1 else 1]
+        grid = mixtures.Settings(self._limits(samples, mixtures.CLUSTERS), power=powers)
+        n_values = sum(group.shape[1] for group in samples.inputs)
+        check_size(n_values, samples.task, mixtures.cells_a_row(grid, len(samples.task)))
+        losses, counts = mixtures.cross_validate(
+            samples, mixtures.fit_folds(samples, splits, grid, seed), grid
         )
-        if len(weights) != n_tasks or not weights.any():
-            raise ValueError(f"task_weights needs one weight for each of the {n_tasks} tasks, not all zero")
-        return weights / weights.sum()
+        shrinkage = (self._record(grid, losses, counts) or (0, 0, 3))[2]
+        # `transform` has only the clusters, so they are judged with no help from a value's own counts.
+        alone = np.nan_to_num(self.cv_results_["log_loss"][:, :, -1].min(-1)).round(3)
+        limit, heat = np.unravel_index(alone.argmin(), alone.shape) if counts.any() else (-1, -1)
+        columns, say = mixtures.fit_columns(samples, grid, seed), mixtures.say_of(losses)
+        self._evidence = [mixtures.chosen_evidence(column, grid, say) for column in columns]
+        self._temperature = grid.temperature[heat]
+        beta = self._temperature * np.mean(
+            [column.tally.counts.sum() / column.tally.counts.any(1).sum() for column in columns]
+        )
+        self.n_clusters_, self.lam_ = int(grid.n_clusters[limit]), float(beta / (1 + beta))
+        self.smoothing_ = float(grid.shrinkage[shrinkage] * len(counts) / len(samples.task))
+        return [column.encoders[limit][heat].T[column.row] for column in columns]
 
-    def _grid(self, samples: bayes.Samples) -> bayes.Grid:
+    def _fit_at_one_lam(self, samples: bayes.Samples, splits: list, seed: int) -> list[np.ndarray]:
         lams = _candidates("lam", self.lam, LAMS)
         require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
         smoothings = _candidates("smoothing", self.smoothing, SMOOTHINGS)
         require("smoothing", smoothings, (smoothings > 0) & (smoothings < np.inf), "it must be above 0")
         # The widest must be able to tell all the classes apart.
-        limits = _candidates("n_clusters", self.n_clusters, np.array([4, 8, max(32, 2 * len(samples.task))]))
+        limits = self._limits(samples, np.array([4, 8, max(32, 2 * len(samples.task))]))
+        sizes, grid = (
+            np.array([group.shape[1] for group in samples.inputs]),
+            bayes.Grid(limits, lams, smoothings),
+        )
+        cells = len(lams) * sum(sizes @ np.minimum(sizes, limit) for limit in limits)
+        check_size(sizes.sum(), samples.task, cells // sizes.sum())
+        held_out = bayes.cross_validate(samples, splits if max(grid.shape) > 1 else (), grid, seed)
+        # With nothing held out, there is no ground for compressing.
+        limit, point, index = self._record(grid, *held_out) or (-1, int(lams.argmax()), 0)
+        self.n_clusters_, self._temperature = int(limits[limit]), None
+        self.lam_, self.smoothing_ = float(lams[point]), float(smoothings[index])
+        # The whole sweep again, since it is compiled already.
+        sweeps, tallies = bayes.fit_encoders(samples, limits[[limit]], lams, seed)[0], samples.tallies()
+        encoders = [sweep.encoder[point].astype(float) for sweep in sweeps]
+        pairs = zip(tallies, map(bayes.merge_duplicates, encoders, tallies), strict=True)
+        # An unseen value has the code −1, and so takes the last row.
+        self._evidence = [
+            np.pad(bayes.evidence(*pair, smoothings[[index]])[0], [(0, 1), (0, 0)]) for pair in pairs
+        ]
+        return encoders
+
+    def _limits(self, samples: bayes.Samples, default: np.ndarray) -> np.ndarray:
+        limits = _candidates("n_clusters", self.n_clusters, default)
         require(
             "n_clusters",
             limits,
             (limits >= 1) & (limits.round() == limits),
             "it must be an integer, 1 or more",
         )
-        sizes = np.array([group.shape[1] for group in samples.inputs])
-        limits = np.unique(np.minimum(limits, sizes.max()).astype(int))
-        cells = len(lams) * sum(sizes @ np.minimum(sizes, limit) for limit in limits)
-        check_size(sizes.sum(), samples.task, cells // sizes.sum())
-        return bayes.Grid(limits, lams, smoothings)
+        most = max(np.count_nonzero(tally.counts.any(1)) for tally in samples.tallies())
+        return np.unique(np.minimum(limits, most).astype(int))
 
-    def _splits(self, first_task: np.ndarray, seed: int) -> Any:
-        if not isinstance(self.cv, Integral):
-            return check_cv(self.cv).split(first_task, first_task)
-        n_folds = min(as_count("cv", self.cv, 2), len(first_task))
-        return KFold(n_folds, shuffle=True, random_state=seed).split(first_task) if n_folds > 1 else ()
+    def _record(self, grid: Any, losses: np.ndarray, counts: np.ndarray) -> tuple[int, ...] | None:
+        """Sets `cv_results_`. Returns the best settings for all tasks together, if anything was held out."""
+        by_task = losses / np.where(counts > 0, counts * np.log(2), np.nan)
+        weights = self._weights(len(counts)) * (counts > 0)
+        loss = np.nan_to_num(by_task) @ weights / (weights.sum() or np.nan)
+        self.cv_results_ = {**grid._asdict(), "log_loss": loss, "task_log_loss": by_task}
+        return (
+            tuple(map(int, np.unravel_index(loss.round(9).argmin(), loss.shape))) if weights.any() else None
+        )
 
-    def _keep(self, samples: bayes.Samples, sweeps: list[Any], point: int) -> None:
-        tallies, weights = samples.tallies(), samples.label_weights()
-        self.encoders_, self._cluster_mass, self._evidence = [], [], []
-        for tally, sweep in zip(tallies, sweeps, strict=True):
+    def _exponents(self, samples: bayes.Samples, tally: Tally) -> np.ndarray:
+        if self._temperature is not None:
+            return (
+                self._temperature
+                * tally.counts
+                * (samples.task_weights * len(samples.task_weights))[samples.task]
+            )
+        weighed = tally.counts * samples.label_weights()
+        return (
+            self.lam_ / max(1 - self.lam_, 1e-6) * weighed / np.maximum(weighed.sum(1, keepdims=True), 1e-300)
+        )
+
+    def _keep(self, samples: bayes.Samples, encoders: list[np.ndarray]) -> None:
+        tallies, weights, figures = samples.tallies(), samples.label_weights(), []
+        self.encoders_, self._cluster_mass = [], []
+        for tally, encoder in zip(tallies, encoders, strict=True):
             mass = tally.counts @ weights
-            encoder = by_falling_mass(bayes.merge_duplicates(sweep.encoder[point].astype(float), tally), mass)
-            self.encoders_.append(encoder)
+            encoder = by_falling_mass(bayes.merge_duplicates(encoder, tally), mass)
             self._cluster_mass.append(mass @ encoder / mass.sum())
-            # An unseen value has the code −1, and so takes the last row.
-            evidence = bayes.evidence(tally, encoder, np.array([self.smoothing_]))[0]
-            self._evidence.append(np.pad(evidence, [(0, 1), (0, 0)]))
-        self.rates_, self.relevances_ = np.array(
-            [(sweep.rate[point], sweep.relevance[point]) for sweep in sweeps]
-        ).T
+            self.encoders_.append(
+                np.where(tally.counts.any(1, keepdims=True), encoder, self._cluster_mass[-1])
+            )
+            found = evaluate(tally._replace(counts=tally.counts * weights).table(), encoder)
+            figures.append((float(found.rate), float(found.relevance)))
+        self.rates_, self.relevances_ = np.array(figures).T
         self._prior, self._task = bayes.class_prior(tallies[0]), samples.task
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.allow_nan = True
-        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = True
         return tags
 
 

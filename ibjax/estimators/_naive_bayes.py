@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ibjax.estimators._encoders import SHORT_TABLE, Encoders, Tally, one_hot, refine, seed_clusters
+from ibjax.tables.build import combinations
 
 N_STEPS = 100
 
@@ -15,20 +16,32 @@ class Samples(NamedTuple):
     inputs: list[Any]
     """For each group of columns, one-hot and sparse [n, X]."""
     labels: Any
-    """Sparse [n, K], with a one for each label that is not missing."""
+    """Sparse [n, K], with the sample's weight for each label that is not missing."""
     task: np.ndarray
     """[K]: each class's task."""
     task_weights: np.ndarray
 
     @classmethod
-    def of(cls, inputs: Sequence[np.ndarray], labels: Sequence[np.ndarray], weights: np.ndarray) -> "Samples":
+    def of(
+        cls,
+        inputs: Sequence[np.ndarray],
+        labels: Sequence[np.ndarray],
+        task_weights: np.ndarray,
+        weights: np.ndarray,
+    ) -> "Samples":
         """From the codes [n] of each group and of each task."""
         groups, tasks = ([one_hot(codes, codes.max() + 1) for codes in part] for part in (inputs, labels))
         task = np.repeat(np.arange(len(tasks)), [classes.shape[1] for classes in tasks])
-        return cls(groups, sparse.hstack(tasks, format="csr"), task, weights)
+        return cls(groups, sparse.csr_array(sparse.hstack(tasks) * weights[:, None]), task, task_weights)
 
     def take(self, rows: np.ndarray) -> "Samples":
         return self._replace(inputs=[group[rows] for group in self.inputs], labels=self.labels[rows])
+
+    def distinct(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each group's codes in the distinct rows of inputs, and those rows' counts of labels [rows, K]."""
+        codes = [group.indices for group in self.inputs]
+        row, examples = combinations(codes)
+        return [own[examples] for own in codes], (one_hot(row, len(examples)).T @ self.labels).toarray()
 
     def tallies(self) -> list[Tally]:
         return [Tally((group.T @ self.labels).toarray(), self.task) for group in self.inputs]
@@ -36,7 +49,7 @@ class Samples(NamedTuple):
     def label_weights(self) -> np.ndarray:
         """[K]: what one label weighs, so that a task keeps its weight when labels are missing."""
         sizes = np.bincount(self.task, self.labels.sum(0))
-        return (self.task_weights / np.maximum(sizes, 1))[self.task]
+        return (self.task_weights / np.where(sizes > 0, sizes, 1))[self.task]
 
 
 class Grid(NamedTuple):
@@ -77,7 +90,7 @@ def _fit_group(tally: Tally, limits: np.ndarray, lams: np.ndarray, seed: int) ->
 def class_prior(tally: Tally) -> np.ndarray:
     """[K]: p(y|task)."""
     totals = tally.counts.sum(0)
-    return totals / np.maximum(tally.side_totals(totals), 1)
+    return totals / np.maximum(tally.side_totals(totals), 1e-300)
 
 
 def evidence(tally: Tally, encoder: np.ndarray, smoothings: np.ndarray) -> np.ndarray:
@@ -103,8 +116,8 @@ def log_probabilities(prior: np.ndarray, total_evidence: np.ndarray, task: np.nd
     return scores - np.log(np.add.reduceat(np.exp(scores), starts, axis=-1))[..., task]
 
 
-def cross_validate(samples: Samples, splits: Any, grid: Grid, seed: int) -> np.ndarray:
-    """For each setting, the weighted mean over tasks of the held-out log-loss in bits; NaN with no splits."""
+def cross_validate(samples: Samples, splits: Any, grid: Grid, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each task's summed held-out log-loss in nats, [*grid.shape, tasks]; and its number of labels."""
     losses, counts = np.zeros((*grid.shape, len(samples.task))), np.zeros(len(samples.task))
     for rows in splits:
         train, held_out = map(samples.take, rows)
@@ -121,9 +134,9 @@ def cross_validate(samples: Samples, splits: Any, grid: Grid, seed: int) -> np.n
             parts = [evidence(tally, sweep.encoder[point], grid.smoothing) for tally, sweep in groups]
             for index, stacked in enumerate(np.concatenate(parts, axis=1)):
                 log_chances = log_probabilities(prior, inputs @ stacked, train.task)
-                losses[limit, point, index] -= (labels * log_chances).sum(0) / np.log(2)
-    weights = (samples.task_weights / np.maximum(np.bincount(samples.task, counts), 1))[samples.task]
-    return losses @ weights / (counts @ weights or np.nan)
+                losses[limit, point, index] -= (labels * log_chances).sum(0)
+    starts = np.flatnonzero(np.diff(samples.task, prepend=-1))
+    return np.add.reduceat(losses, starts, axis=-1), np.add.reduceat(counts, starts)
 
 
 def merge_duplicates(encoder: np.ndarray, tally: Tally) -> np.ndarray:

@@ -13,7 +13,13 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from ibjax.estimators import FeatureClusterer, HierarchicalClassifier, MultiTaskClassifier
+from ibjax.estimators import (
+    BottleneckClustering,
+    BottleneckEncoder,
+    FeatureClusterer,
+    HierarchicalClassifier,
+    MultiTaskClassifier,
+)
 
 
 class OneColumn(HierarchicalClassifier):
@@ -41,13 +47,34 @@ class OneColumn(HierarchicalClassifier):
         return tags
 
 
-@estimator_checks.parametrize_with_checks([FeatureClusterer(2), MultiTaskClassifier(cv=2), OneColumn((2, 2))])
+def excused(estimator):
+    if isinstance(estimator, BottleneckEncoder):
+        return dict.fromkeys(
+            ("check_transformer_general", "check_transformer_data_not_an_array"), "cross-fitted"
+        )
+    if isinstance(estimator, BottleneckClustering):
+        return {"check_clustering": "its blobs are negative, and so no counts"}
+    return {}
+
+
+@estimator_checks.parametrize_with_checks(
+    [
+        FeatureClusterer(2),
+        MultiTaskClassifier(cv=2),
+        OneColumn((2, 2)),
+        BottleneckEncoder(cv=2),
+        BottleneckClustering(2),
+    ],
+    expected_failed_checks=excused,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.filterwarnings("ignore:X .* feature names")
-@pytest.mark.parametrize("estimator", [FeatureClusterer(2), MultiTaskClassifier(cv=2)], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [FeatureClusterer(2), MultiTaskClassifier(cv=2), BottleneckEncoder(cv=2)], ids=repr
+)
 @pytest.mark.parametrize(
     "check",
     [

@@ -123,9 +123,9 @@ def test_data_frames_with_missing_values_and_mixed_types():
 def test_unseen_values_say_nothing():
     x, y = samples(200)
     model = MultiTaskClassifier(random_state=0).fit(x, y)
-    np.testing.assert_allclose(model.predict_proba([["new", None]])[0][0], np.bincount(y[:, 0]) / 200)
-    np.testing.assert_allclose(model.transform([["new", None]])[0], model.transform(x).mean(0))
-    with pytest.warns(UserWarning, match="another type"):
+    np.testing.assert_allclose(model.predict_proba([[99, None]])[0][0], np.bincount(y[:, 0]) / 200)
+    np.testing.assert_allclose(model.transform([[99, None]])[0], model.transform(x).mean(0))
+    with pytest.raises(ValueError, match="fitted as numbers but now holds text"):
         model.predict([["3", "1"]])
 
 
