@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--clusters", type=values.whole_number(1), required=True, metavar="N", help="the most clusters to use"
     )
+    add("--contiguous", action="store_true", help="each cluster is a run of inputs, in their order")
+    add("--symmetric", action="store_true", help="mirrored inputs get mirrored clusters")
     add("--seed", type=values.whole_number(0), metavar="N", help="for the noise of the annealing")
     family.add_limit_options(group, "the least gain that is worth more moves (default: 1e-10)")
     output = parser.add_argument_group("output")
@@ -38,7 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
         limits.check_saved(cells)
     if arguments.members or arguments.plot:
         limits.check_cells(cells, "the encoder")
-    found = family.solved(ibjax.quantize, arguments, to_problem(counts), n_clusters, key=arguments.seed)
+    settings = {"contiguous": arguments.contiguous, "symmetric": arguments.symmetric, "key": arguments.seed}
+    found = family.solved(ibjax.quantize, arguments, to_problem(counts), n_clusters, **settings)
     try:
         if arguments.save:
             write_saved(arguments.save, Saved(found, counts.row_mass()))

@@ -80,7 +80,8 @@ zeros_like, ones_like = either(np.zeros_like, jnp.zeros_like), either(np.ones_li
 full_like, broadcast_to = either(np.full_like, jnp.full_like), either(np.broadcast_to, jnp.broadcast_to)
 concatenate, stack = either(np.concatenate, jnp.concatenate), either(np.stack, jnp.stack)
 pad, tile = either(np.pad, jnp.pad), either(np.tile, jnp.tile)
-argsort = either(partial(np.argsort, stable=True), jnp.argsort)
+argsort = either(partial(np.argsort, stable=True), partial(jnp.argsort, dtype=np.int32))
+sort = either(np.sort, jnp.sort)
 searchsorted = either(np.searchsorted, jnp.searchsorted)
 cummax = either(np.maximum.accumulate, lax.cummax)
 fmax, expm1 = either(np.fmax, jnp.fmax), either(np.expm1, jnp.expm1)
@@ -113,7 +114,7 @@ def arange(count: int, like: Any) -> Array:
 
 
 def one_hot(index: Array, width: int, dtype: Any) -> Array:
-    return (index[..., None] == arange(width, index)[(None,) * index.ndim]).astype(dtype)
+    return (index[..., None].astype(np.int32) == arange(width, index)[(None,) * index.ndim]).astype(dtype)
 
 
 def eye(size: int, like: Array) -> Array:

@@ -12,7 +12,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import TINY_ALPHA, as_alpha
-from ibjax.bottleneck.solvers.hard.partition import work_of_moves
+from ibjax.bottleneck.solvers.hard.partition import Moves, work_of_moves
 from ibjax.bottleneck.solvers.hard.planting import planting
 from ibjax.bottleneck.solvers.hard.search import best_partition, by_falling_mass
 from ibjax.bottleneck.solvers.hopping import Trial, hop
@@ -55,7 +55,7 @@ def _harden(rule: DirectRule, plain_rule: DirectRule, options: Options, plain: O
     limits, width, is_soft = options.limits, options.n_clusters, rule.alpha > TINY_ALPHA
     starts = [rule.source.constant_state(width), xp.resized(plain.state, width), options.state]
     spent = Progress(plain.progress.steps, plain.progress.history[:0])
-    hard = best_partition(plain_rule, starts, limits, spent, options.seed, joins=True)
+    hard = best_partition(plain_rule, starts, limits, spent, options.seed, Moves(joins=True))
     soft_limits = limits._replace(max_steps=xp.where(is_soft, limits.max_steps, 0))
 
     def settle_softly(state: Array, progress: Progress, _: Array) -> Trial:

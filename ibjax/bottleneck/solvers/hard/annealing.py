@@ -60,7 +60,7 @@ def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple
             xp.where(restarts, blank, joint.reshape(blank.shape)),
             run.beta * xp.where(restarts, 1 / OVERSHOOT, xp.exp(rise)),
             xp.where(is_quick, 0, firmness),
-            run.slow_steps + (restarts | ~is_quick),
+            run.slow_steps + (restarts | ~is_quick).astype(dtype),
             run.steps + 1,
         )
 

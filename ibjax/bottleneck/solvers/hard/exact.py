@@ -18,21 +18,29 @@ def has_few_rows(source: Source) -> bool:
     return n_rows <= MAX_SUBSET_ROWS and 2**n_rows * source.marginal.size <= MAX_SUBSET_CELLS
 
 
-def best_subsets(rule: DirectRule, width: int) -> Array:
-    """Labels [X] of the best partition into at most `width` clusters. It takes 3^X steps a cluster."""
-    cells = flat(rule.source.cells()).T
-    n_rows, subsets = len(cells), xp.arange(2 ** len(cells), cells)
-    members = ((subsets[None, :] >> xp.arange(n_rows, cells)[:, None]) & 1).astype(cells.dtype)
-    states = xp.matmul(cells.T, members).reshape(*rule.source.marginal.shape[:2], -1)
-    alone = worth(states, rule.beta)
+def members_of(n_rows: int, like: Array) -> Array:
+    """[rows, subsets]: 1 where the row is in the subset, whose number has a bit for each row."""
+    subsets = xp.arange(2**n_rows, like)
+    return ((subsets[None, :] >> xp.arange(n_rows, like)[:, None]) & 1).astype(like.dtype)
 
-    # Every pair of disjoint subsets: each row is in the first, in the second, or in neither.
-    first = second = xp.zeros_like(subsets, shape=1)
+
+def disjoint_pairs(n_rows: int, like: Array) -> tuple[Array, Array]:
+    """Every pair of disjoint subsets: each row is in the first, in the second, or in neither."""
+    first = second = xp.arange(1, like)
     for row in range(n_rows):
         first, second = (
             xp.concatenate([first, first + 2**row, first]),
             xp.concatenate([second, second, second + 2**row]),
         )
+    return first, second
+
+
+def split_best(alone: Array, rest: Array, count: int) -> Array:
+    """The `count` disjoint subsets with the most worth `alone`, plus `rest` of the rows that are left."""
+    subsets, (first, second) = (
+        xp.arange(len(alone), alone),
+        disjoint_pairs(len(alone).bit_length() - 1, alone),
+    )
 
     def one_more(best: Array, _: Array) -> tuple[Array, Array]:
         return xp.max_at(xp.full_like(best, -np.inf), first + second, alone[first] + best[second]), best
@@ -42,9 +50,16 @@ def best_subsets(rule: DirectRule, width: int) -> Array:
         cluster = xp.argmax(xp.where(inside, alone + best[left & ~subsets], -np.inf))
         return left - cluster, cluster
 
-    used = min(width, n_rows)
-    _, bests = flow.scan(one_more, xp.where(subsets == 0, 0, -np.inf).astype(cells.dtype), np.arange(used))
-    _, clusters = flow.scan(take, subsets[-1], bests[::-1])
+    _, bests = flow.scan(one_more, rest, np.arange(count))
+    return flow.scan(take, subsets[-1], bests[::-1])[1]
+
+
+def best_subsets(rule: DirectRule, width: int) -> Array:
+    """Labels [X] of the best partition into at most `width` clusters. It takes 3^X steps a cluster."""
+    cells, n_rows = rule.source.cells(), rule.source.rows.n_rows
+    members = members_of(n_rows, cells)
+    none_left = xp.where(xp.arange(2**n_rows, cells) == 0, 0, -np.inf).astype(cells.dtype)
+    clusters = split_best(worth(xp.matmul(cells, members), rule.beta), none_left, min(width, n_rows))
     return xp.argmax(members[:, clusters], 1)
 
 

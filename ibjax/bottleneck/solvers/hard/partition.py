@@ -11,6 +11,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.merging import pool
 from ibjax.bottleneck.model.rule import DirectRule, is_live, slots_in_use
+from ibjax.bottleneck.solvers.hard.runs import mirrored
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import reseed, uniform
@@ -148,23 +149,39 @@ class Climb(NamedTuple):
     steps: Array
 
 
+class Moves(NamedTuple):
+    """What a climb does besides moving single rows."""
+
+    joins: bool = False
+    """Join clusters, which gains only below λ = 1."""
+    mirrors: bool = False
+    """Move each row's mirror image with it."""
+
+
 def climb(
-    rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed: Array, joins: bool
+    rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed: Array, moves: Moves
 ) -> Climb:
-    """Move rows until no single move gains. With `joins`, join clusters too, which gains only below λ = 1."""
+    """Move rows until no single move gains."""
     width = start.state.shape[-1]
-    _, index = rule.source.rows.scan(lambda block: (None, block.index))
+    rows = rule.source.rows
+    _, index = rows.scan(lambda block: (None, block.index))
+
+    def placed(labels: Array) -> Partition:
+        return Partition.of(
+            rule, rows.pad(mirrored(rows.unpad(labels), width)) if moves.mirrors else labels, width
+        )
 
     def advance(run: Climb) -> Climb:
         now = run.partition
         target, gain = best_moves(rule, now)
+        gain = xp.where(index < rows.n_rows // 2, gain, 0) if moves.mirrors else gain
         draw = uniform(reseed(seed, run.steps), index, gain.dtype)
         draw = xp.where(gain > 0, xp.set_at(draw, gain.argmax(), -1), 2)
 
         # Moves made together can undo each other. The best one alone cannot fail, but for rounding.
         def attempt(trial: Climb) -> Climb:
             share = xp.where(trial.share < LEAST_SHARE, 0, trial.share)
-            moved = Partition.of(rule, xp.where(draw < share, target, now.labels), width)
+            moved = placed(xp.where(draw < share, target, now.labels))
             # Two lone rows can swap clusters for ever, on a gain that is only rounding.
             rose = gain_of(moved.state, now.state, rule.beta) > gain.max() / 4 + epsilon(gain.dtype)
             share = xp.where(rose, xp.clip(2 * share, 0.25, 1), xp.where(share > 0, share / 3, -1))
@@ -177,11 +194,12 @@ def climb(
             run._replace(steps=run.steps + 1),
         )
         partition, changed = trial.partition, trial.done
-        if joins:
+        if moves.joins:
             partition, changed = flow.cond(
                 changed, lambda: (trial.partition, trial.done), lambda: merged(rule, now)
             )
         return Climb(partition, xp.where(trial.done, trial.share, 1), ~changed, trial.steps)
 
+    start = placed(start.labels) if moves.mirrors else start
     first = Climb(start, start.state.dtype.type(1), xp.FALSE, steps)
     return flow.while_loop(lambda run: ~run.done & (run.steps < limits.max_steps), advance, first)

@@ -32,7 +32,7 @@ def planting(rule: DirectRule, width: int, seed: Array, steps: Array, max_steps:
 
     def is_hopeful(best: Trial, _: Array, failures: Array, spent: Array) -> Array:
         n_live = count_live(best.state)
-        affordable = xp.minimum(allowance / xp.maximum(n_live, least_width), (max_steps - steps) / 2)
+        affordable = xp.minimum(int(allowance) // xp.maximum(n_live, least_width), (max_steps - steps) // 2)
         return (failures < PATIENCE * (n_live + 2)) & (spent < affordable)
 
     return Hops(lambda best, number: (plant(rule, best.state, reseed(seed, number + 1)), 0), is_hopeful)
@@ -43,7 +43,7 @@ def plant(rule: DirectRule, state: Array, seed: Array) -> Array:
     dtype, live, own = state.dtype, is_live(state).ravel(), xp.arange(state.shape[-1], state)
     n_live = live.sum(dtype=dtype)
     # The first empty slot is as likely as half of the others. The last cluster is never dropped.
-    odds = xp.where(live, (n_live > 1).astype(dtype), xp.where(own == live.argmin(), n_live / 2, 0))
+    odds = xp.where(live, (n_live > 1).astype(dtype), xp.where(own == xp.argmax(~live), n_live / 2, 0))
     slot = xp.argmax(odds / -xp.log(uniform(reseed(seed, 0), own, dtype)))
     state = xp.where(own == slot, 0, state)
 

@@ -5,7 +5,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.solvers.hard import exact
-from ibjax.bottleneck.solvers.hard.partition import Partition, climb, worth
+from ibjax.bottleneck.solvers.hard.partition import Moves, Partition, climb, worth
 from ibjax.bottleneck.solvers.hard.planting import planting
 from ibjax.bottleneck.solvers.hopping import Trial, hop
 from ibjax.fixed_point.update import Limits, Progress
@@ -13,7 +13,7 @@ from ibjax.numerics import xp
 
 
 def best_partition(
-    rule: DirectRule, starts: list[Array], limits: Limits, progress: Progress, seed: Array, joins: bool
+    rule: DirectRule, starts: list[Array], limits: Limits, progress: Progress, seed: Array, moves: Moves
 ) -> Trial:
     """Exact for a few rows, where the starts only give the number of clusters; otherwise a local search."""
     width = starts[0].shape[-1]
@@ -23,11 +23,11 @@ def best_partition(
         return Trial(found.state, merit, converged, rule.beta * np.inf, progress, found.labels)
 
     rows = rule.source.rows
-    if exact.has_few_rows(rule.source):
+    if exact.has_few_rows(rule.source) and not moves.mirrors:
         return trial(Partition.of(rule, rows.pad(exact.best_subsets(rule, width)), width), xp.TRUE, progress)
 
     def settle(state: Array, progress: Progress, _: Array) -> Trial:
-        end = climb(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed, joins)
+        end = climb(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed, moves)
         return trial(end.partition, end.done, progress._replace(steps=end.steps))
 
     hops = planting(rule, width, seed, progress.steps, limits.max_steps)
