@@ -1,136 +1,160 @@
-"""How far colour-naming systems lie from the curve of Zaslavsky, Kemp, Regier and Tishby's colour model.
+"""How near the languages of the World Color Survey (Cook, Kay and Regier) lie to the curve.
 
-The built-in systems are synthetic: no speaker's answers are used. Give real ones with --naming.
+The model and the measures are those of Zaslavsky, Kemp, Regier and Tishby (2018).
 """
 
+import time
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 import ibjax
+import ibjax.plot
+from experiments.colour_survey import HUES, mode_map, on_chart, read_naming, rotated
 from experiments.common import new_figure, parser, print_table, save_figure
 from experiments.datasets import ColourModel, colour_model
 
-# Model-labelled places on the survey's chart, roughly those of English terms, in the order they are added.
-PROTOTYPES = {
-    "black": "J0",
-    "white": "A0",
-    "red": "G2",
-    "yellow": "C9",
-    "green": "F17",
-    "blue": "F29",
-    "brown": "H7",
-    "purple": "H34",
-    "pink": "D39",
-    "orange": "E4",
-    "grey": "F0",
-}
-SIZES = (3, 4, 6, 8, 11)
-BLUR = 20.0
-"""The spread of a term about its prototype, in CIELAB units."""
-HUES = 40
+MEASURES = {"inefficiency": "ε, bits", "gnid": "gNID"}
+MAPPED = (0.05, 0.35, 0.65, 0.95)
+"""The languages whose mode maps are drawn, as quantiles of rate."""
 
 
-def prototype_system(model: ColourModel, n_terms: int) -> np.ndarray:
-    places = [(ord(place[0]) - ord("A"), int(place[1:])) for place in PROTOTYPES.values()][:n_terms]
-    centres = model.cielab[[(model.grid == place).all(1).argmax() for place in places]]
-    return softmax(-np.square(model.cielab[:, None] - centres).sum(-1) / (2 * BLUR**2), axis=1)
+def score_rotations(
+    model: ColourModel,
+    problem: ibjax.Problem,
+    encoders: dict[str, np.ndarray],
+    curve: ibjax.Solution,
+    step: int,
+) -> pd.DataFrame:
+    """Indexed by language and turn."""
+    systems = {
+        (name, turn): rotated(model, own, turn)
+        for name, own in encoders.items()
+        for turn in range(1, HUES, step)
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* has no answers")  # Already said of the language itself.
+        return ibjax.efficiency(problem, systems, curve=curve).to_frame()
 
 
-def rotated(model: ColourModel, encoder: np.ndarray, turn: int) -> np.ndarray:
-    """The same system, moved along the chart's hues. The greys, in column 0, stay."""
-    chip_at = {(row, column): chip for chip, (row, column) in enumerate(model.grid)}
-    return encoder[[chip_at[row, column and (column - 1 + turn) % HUES + 1] for row, column in model.grid]]
+def least_informative_prior(encoders: list[np.ndarray]) -> np.ndarray:
+    """The mean of the inputs that reach each encoder's capacity. A chip with no answers gets no share."""
+    priors = np.zeros((len(encoders), len(encoders[0])))
+    for prior, encoder in zip(priors, encoders, strict=True):
+        found = ibjax.capacity(encoder[encoder.any(1)])
+        if not found.converged:
+            print(f"a capacity stopped with a gap of {found.gap:.2g} bits")
+        prior[encoder.any(1)] = found.input
+    return priors.mean(0)
 
 
-def read_naming(path: Path, n_chips: int) -> dict[str, np.ndarray]:
-    """One encoder for each language of a CSV file with the columns language, chip, term and perhaps count."""
-    answers = pd.read_csv(
-        path, dtype=str, keep_default_na=False, sep=None, engine="python", encoding="utf-8-sig"
-    )
-    answers = answers.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
-    if missing := {"language", "chip", "term"} - set(answers):
-        raise ValueError(f"it lacks the columns {sorted(missing)}")
-    answers["chip"], answers["count"] = (
-        pd.to_numeric(answers["chip"], "coerce"),
-        pd.to_numeric(answers.get("count", 1), "coerce"),
-    )
-    chips = range(1, n_chips + 1)
-    bad = ~(
-        answers["chip"].isin(chips) & answers["count"].between(0, np.inf, "left") & (answers["term"] != "")
-    )
-    if bad.any():
-        raise ValueError(
-            f"answer {bad.argmax() + 1} needs a chip from 1 to {n_chips}, a term and a count of 0 or more"
-        )
-    encoders = {}
-    for language, own in answers.groupby("language"):
-        counts = own.pivot_table("count", "chip", "term", "sum", fill_value=0).reindex(chips, fill_value=0)
-        if not (totals := counts.sum(axis=1)).all():
-            raise ValueError(f"language {language} has no answer for chip {totals.idxmin()}")
-        encoders[str(language)] = counts.div(totals, axis=0).to_numpy(float)
-    return encoders
+def report(languages: pd.DataFrame, rotations: pd.DataFrame) -> None:
+    best = rotations.groupby(level=0).min().loc[languages.index]
+    rows = [
+        [
+            title,
+            *(f"{own[name].mean():.3f} ± {own[name].std():.3f}" for own in (languages, rotations, best)),
+            f"{(wins := languages[name] < best[name]).sum()} of {len(wins)} ({wins.mean():.0%})",
+        ]
+        for name, title in MEASURES.items()
+    ]
+    print_table(["", "Languages", "Their rotations", "The best rotation", "Beat all their rotations"], rows)
+    low, high = languages[["beta", "rate"]].agg(["min", "max"]).to_numpy()
+    print(f"β runs from {low[0]:.3f} to {high[0]:.3f}, and rate from {low[1]:.2f} to {high[1]:.2f} bits.\n")
 
 
-def draw(curve: ibjax.Solution, groups: dict[str, list[ibjax.Efficiency]], out: Path | None) -> None:
-    figure, (plane, distance) = new_figure(2)
-    plane.plot(curve.rate, curve.relevance, color="black", linewidth=1, label="the optimum")
-    for name, group in groups.items():
-        style = {"marker": ".", "color": "silver"} if name == "rotated" else {"marker": "o", "zorder": 3}
-        rates = [found.rate for found in group]
-        plane.scatter(rates, [found.relevance for found in group], s=14, label=name, **style)
-        distance.scatter(rates, [found.inefficiency for found in group], s=14, **style)
-    widest = 1.1 * max(found.rate for group in groups.values() for found in group)
-    plane.set(xlim=(0, widest), ylim=(0, widest), xlabel="rate (bits)", ylabel="relevance (bits)")
-    distance.set(xlim=(0, widest), yscale="log", xlabel="rate (bits)", ylabel="inefficiency ε (bits)")
-    plane.legend(fontsize=8)
+def draw_plane(found: ibjax.Efficiency, rotations: pd.DataFrame, curve: ibjax.Solution, out: Path) -> None:
+    figure, (plane, *others) = new_figure(3)
+    ibjax.plot.efficiency(found, curve, ax=plane, label="languages")
+    languages, means = found.to_frame(), rotations.groupby(level=0).mean()
+    for ax, (name, title) in zip(others, MEASURES.items(), strict=True):
+        bins = np.linspace(0, max(means[name].max(), languages[name].max()), 25)
+        ax.hist(languages[name], bins, color="C1", label="languages")
+        ax.hist(means[name], bins, color="0.4", histtype="step", label="mean of each one's rotations")
+        ax.set(xlabel=title, ylabel="languages", ylim=(0, 1.25 * ax.get_ylim()[1]))
+        ax.legend(frameon=False)
     save_figure(figure, out, "colour_efficiency")
+
+
+def draw_maps(model: ColourModel, found: ibjax.Efficiency, encoders: list[np.ndarray], out: Path) -> None:
+    figure, panels = new_figure(2, len(MAPPED))
+    figure.set_figheight(1.4 * len(MAPPED))
+    by_rate, names = np.argsort(found.rate), found.to_frame().index
+    for left, right, quantile in zip(panels[::2], panels[1::2], MAPPED, strict=True):
+        at = by_rate[int(quantile * len(by_rate))]
+        left.imshow(mode_map(model, encoders[at]))
+        left.set_title(f"language {names[at]}: ε {found.inefficiency[at]:.2f}, gNID {found.gnid[at]:.2f}")
+        right.imshow(mode_map(model, np.asarray(found.optimum[at].encoder)))
+        right.set_title(f"its optimum, at β = {found.beta[at]:.3f}")
+    for ax in panels:
+        ax.set_axis_off()
+    save_figure(figure, out, "colour_maps")
+
+
+def draw_priors(model: ColourModel, prior: np.ndarray, out: Path) -> None:
+    figure, panels = new_figure(2)
+    figure.set_figheight(1.5)
+    priors = {"the survey's least informative prior": prior, "the model's prior": model.p_x}
+    for ax, (title, own) in zip(panels, priors.items(), strict=True):
+        image = ax.imshow(on_chart(model, own), norm="log", vmin=3e-4, vmax=prior.max())
+        ax.set_title(title)
+        ax.set_axis_off()
+    figure.colorbar(image, ax=panels, label="p(x)", aspect=8)
+    save_figure(figure, out, "colour_prior")
 
 
 def main() -> None:
     options = parser(__doc__, data="required")
     options.add_argument(
-        "--naming", type=Path, metavar="FILE", help="a CSV file: language, chip, term[, count]"
+        "--naming", type=Path, metavar="FILE", help="other answers, as CSV: language, chip, term[, count]"
     )
+    options.add_argument("--curve", type=Path, metavar="FILE", help="keep the curve here between runs")
+    options.add_argument("--time", action="store_true", help="only time the curve and the scoring")
     arguments = options.parse_args()
     jax.config.update("jax_enable_x64", True)
-    model, rng = colour_model(arguments.data), np.random.default_rng(arguments.seed)
+    model = colour_model(arguments.data)
+    path = arguments.naming or arguments.data / "colour" / "wcs_naming.csv.gz"
     try:
-        given = read_naming(arguments.naming, len(model.p_x)) if arguments.naming else {}
+        tables = dict([*read_naming(path, len(model.p_x)).items()][: 4 if arguments.quick else None])
     except (OSError, ValueError) as error:
-        options.error(f"{arguments.naming}: {error}")
+        options.error(f"{path}: {error}")
 
-    soft = {size: prototype_system(model, size) for size in SIZES}
-    systems = {
-        "soft": {f"{size} terms, soft": encoder for size, encoder in soft.items()},
-        "hard": {f"{size} terms, hard": np.eye(size)[encoder.argmax(1)] for size, encoder in soft.items()},
-        "shuffled": {f"{size} terms, shuffled": rng.permutation(soft[size]) for size in SIZES[2::2]},
-    } | ({"given": given} if given else {})
     problem = ibjax.Problem.from_conditional(model.p_x, model.p_y_given_x)
-    # Languages lie just above β = 1, so the grid is even in log(β − 1).
-    curve = ibjax.sweep(problem, beta=[1, *(1 + np.geomspace(0.004, 1.5, 6 if arguments.quick else 70))])
+    problem = problem.with_labels(ibjax.Labels(x=tuple(range(1, len(model.p_x) + 1))))
+    started = time.perf_counter()
+    if arguments.curve and arguments.curve.exists():
+        curve = ibjax.load(arguments.curve)
+    else:
+        # Languages lie just above β = 1, so the grid is even in log(β − 1).
+        curve = ibjax.sweep(
+            problem, beta=[1, *(1 + np.geomspace(0.004, 0.5, 20 if arguments.quick else 100))]
+        )
+        if arguments.curve:
+            ibjax.save(arguments.curve, curve)
     if not curve.converged.all():
         print(f"{(~curve.converged).sum()} points of the curve did not converge")
+    solved = time.perf_counter()
+    found = ibjax.efficiency(problem, tables, curve=curve)
+    if arguments.time:
+        print(f"the curve: {solved - started:.1f} s; the languages: {time.perf_counter() - solved:.1f} s")
+        return
 
-    groups: dict[str, list[ibjax.Efficiency]] = {name: [] for name in (*systems, "rotated")}
-    rows = []
-    for group, members in systems.items():
-        for name, encoder in members.items():
-            found = ibjax.efficiency(problem, encoder, curve=curve)
-            turned = [
-                ibjax.efficiency(problem, rotated(model, encoder, turn), curve=curve)
-                for turn in range(1, HUES, 13 if arguments.quick else 1)
-            ]
-            groups[group].append(found)
-            groups["rotated"] += turned if group in ("soft", "given") else []
-            better = sum(other.inefficiency < found.inefficiency for other in turned)
-            figures = (found.rate, found.relevance, found.beta, found.inefficiency, found.lost_relevance)
-            rows.append([name, *(f"{figure:.3f}" for figure in figures), f"{better} of {len(turned)}"])
-    print_table(["System", "Rate", "Relevance", "β", "ε", "Lost relevance", "Rotations with less ε"], rows)
-    draw(curve, groups, arguments.out)
+    encoders = [table.div(table.sum(axis=1), axis=0).fillna(0).to_numpy() for table in tables.values()]
+    systems = dict(zip(tables, encoders, strict=True))
+    rotations = score_rotations(model, problem, systems, curve, 13 if arguments.quick else 1)
+    report(found.to_frame(), rotations)
+    prior = least_informative_prior(encoders)
+    print(
+        f"The survey's prior has a correlation of {np.corrcoef(prior, model.p_x)[0, 1]:.3f} with the "
+        f"model's, and differs from it by {abs(prior - model.p_x).sum() / 2:.3f} in total variation."
+    )
+    if arguments.out:
+        draw_plane(found, rotations, curve, arguments.out)
+        draw_maps(model, found, encoders, arguments.out)
+        draw_priors(model, prior, arguments.out)
 
 
 if __name__ == "__main__":

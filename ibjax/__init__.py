@@ -3,7 +3,10 @@
 from ibjax import _interrupt  # noqa: F401  # It must come before JAX.
 from ibjax.bottleneck.analysis.certificate.certify import Certificate, certify
 from ibjax.bottleneck.analysis.efficiency import Efficiency, efficiency
+from ibjax.bottleneck.analysis.gaussian import GaussianSolution, gaussian
+from ibjax.bottleneck.analysis.gnid import gnid
 from ibjax.bottleneck.analysis.held_out import HeldOutRisk, held_out_risk
+from ibjax.bottleneck.analysis.merge_tree import MergeTree, merge_tree
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate, solve_at_relevance
 from ibjax.bottleneck.drivers.local_encoder import local_encoder
 from ibjax.bottleneck.drivers.quantize import quantize
@@ -35,9 +38,11 @@ __all__ = [
     "Comparison",
     "Efficiency",
     "Evaluation",
+    "GaussianSolution",
     "GradientDescent",
     "HeldOutRisk",
     "Labels",
+    "MergeTree",
     "Problem",
     "RateDistortion",
     "Solution",
@@ -49,9 +54,12 @@ __all__ = [
     "critical_lambda",
     "efficiency",
     "evaluate",
+    "gaussian",
+    "gnid",
     "held_out_risk",
     "load",
     "local_encoder",
+    "merge_tree",
     "quantize",
     "rate_distortion",
     "save",

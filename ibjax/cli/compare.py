@@ -12,9 +12,9 @@ from ibjax import plot
 from ibjax.cli import values
 from ibjax.cli.output import add_format_option, note, write_records
 from ibjax.cli.picture import add_plot_option, draw
-from ibjax.cli.progress import with_progress
 from ibjax.cli.source import add_source_options, read_source, to_problem
 from ibjax.comparison.entrants import NAMES
+from ibjax.runtime.progress import with_progress
 
 _FORMATS = {
     "lam": ".6g",

@@ -11,11 +11,11 @@ from ibjax.cli import solving, values
 from ibjax.cli.output import add_format_option, note, write_rows
 from ibjax.cli.picture import add_plot_option, draw
 from ibjax.cli.point import best_point
-from ibjax.cli.progress import progress_bar
 from ibjax.cli.source import add_source_options, read_source, to_problem
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
 from ibjax.io.saved import Saved, write_saved
+from ibjax.runtime.progress import progress_bar
 
 Columns = dict[str, np.ndarray]
 

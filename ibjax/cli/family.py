@@ -10,10 +10,10 @@ import numpy as np
 from ibjax.cli import values
 from ibjax.cli.output import note, write_rows
 from ibjax.cli.point import as_text
-from ibjax.cli.progress import with_progress
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
 from ibjax.io.request import Layout
+from ibjax.runtime.progress import with_progress
 
 LEAST_SHOWN = 1e-9
 """Smaller probabilities are left out of a listing."""

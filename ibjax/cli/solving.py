@@ -10,9 +10,9 @@ import jax
 import ibjax
 from ibjax.bottleneck.drivers import grid, options
 from ibjax.cli import values
-from ibjax.cli.progress import Report, with_progress
 from ibjax.io import limits
 from ibjax.io.labels import plural
+from ibjax.runtime.progress import Report, with_progress
 
 _BYTES_A_ROW = 100
 
@@ -92,11 +92,7 @@ def solve(problem: ibjax.Problem, arguments: argparse.Namespace) -> ibjax.Soluti
     return jax.device_get(with_progress("solving", work))
 
 
-@functools.cache
 def _solver(name: str) -> Any:
-    """One object for each name, since each new optimiser compiles again."""
     if name == "adam":
-        import optax
-
-        return ibjax.GradientDescent(optax.adam(0.1))
+        return ibjax.GradientDescent()
     return None if name == "search" else ibjax.BlahutArimoto(rule=name)

@@ -10,10 +10,10 @@ from ibjax import examples
 from ibjax.bottleneck.model.problem import Labels, Problem
 from ibjax.cli import values
 from ibjax.cli.output import note, tell
-from ibjax.cli.progress import progress_bar
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
 from ibjax.io.request import Layout, Variables
+from ibjax.runtime.progress import progress_bar
 
 
 def add_columns_option(parser: argparse._ActionsContainer, flag: str, help: str) -> None:

@@ -108,13 +108,14 @@ def without_totals(tally: CellTally, column: int, note: Note) -> CellTally:
     width = min(cells.max() + 1, max(_COMPARED_CELLS // len(labels), 2))
     table = np.bincount(codes * width + cells % width, tally.weights, len(labels) * width).reshape(-1, width)
     sizes, step = table.sum(1), rounding_step(tally.weights)
-    # A grand total with no other margins shares no cell with the rest.
+    is_lone = tally.per_label(column, tally.rows) == 1
+    # A grand total with no other margins has one row, or shares no cell with the rest.
     found = [
         code
         for code, label in enumerate(labels)
         if may_say_total(label)
         and len(labels) > 2
-        and not np.isin(cells[codes == code], cells[codes != code]).any()
+        and (is_lone[code] or not np.isin(cells[codes == code], cells[codes != code]).any())
         and np.isclose(2 * sizes[code], sizes.sum(), rtol=0.01 if step < 1 else 1e-6, atol=0)
     ]
     try:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def _without_missing(
 ) -> CellTally:
     """A row needs its input, its side information and one of its targets."""
     empty = np.array([tally.is_empty(column) for column in range(len(tally.names))])
-    lost = empty[needed].any(0) | empty[tasks].all(0)
+    lost: Any = empty[needed].any(0) | empty[tasks].all(0)
     names = listing([name for name, gaps in zip(tally.names, empty[:, lost], strict=True) if gaps.any()])
     if lost.all():
         raise ValueError(f"every row has an empty cell in {names}")

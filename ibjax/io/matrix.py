@@ -25,10 +25,9 @@ _ONE_HEADER = "A matrix has one row of labels above it, and one label to the lef
 def count_matrix(rows: Records, variables: Variables, note: Note) -> Counts:
     """The header labels y. The first column labels x, or the columns of `variables.x` do."""
     keys = [rows.position(name) for name in variables.x] or _label_columns(rows)
-    rows = outline.without_repeated_headers(rows, note)
     rows = outline.filled_down(rows, keys) if variables.fill_down else rows
     first = max(keys, default=-1) + 1
-    values, parts = _read(rows, keys, first, note)
+    values, parts = _read(outline.without_repeated_headers(rows, note), keys, first, note)
     header = rows.names[first:] if rows.layout.header else numbered(values.shape[1])
 
     # Footnotes and trailing separators leave rows and columns with no number at all.
@@ -76,7 +75,8 @@ def count_matrix(rows: Records, variables: Variables, note: Note) -> Counts:
 
 def _read(rows: Records, keys: Sequence[int], first: int, note: Note) -> tuple[np.ndarray, list[list[str]]]:
     """The numbers from column `first` on, and the labels in each of the columns `keys`."""
-    numbers, blocks, n_rows = NumberColumn(rows, note, weights=True), [], 0
+    numbers, n_rows = NumberColumn(rows, note, weights=True), 0
+    blocks: list[np.ndarray] = []
     parts: list[list[str]] = [[] for _ in keys]
     for frame in rows.chunks(range(len(rows.names))):
         cells = frame.iloc[:, first : len(rows.names)]

@@ -5,6 +5,7 @@ They need matplotlib: pip install 'ibjax[plot]'.
 
 from ibjax.plot._clusters import encoder, splitting
 from ibjax.plot._comparison import comparison
+from ibjax.plot._efficiency import efficiency
 from ibjax.plot._lines import convergence, curve, held_out
 
-__all__ = ["comparison", "convergence", "curve", "encoder", "held_out", "splitting"]
+__all__ = ["comparison", "convergence", "curve", "efficiency", "encoder", "held_out", "splitting"]

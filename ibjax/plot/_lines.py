@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibjax.bottleneck.model.evaluation import information
-from ibjax.bottleneck.model.problem import as_problem
+from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.transitions import transitions
 from ibjax.plot._canvas import GUIDE, axes, given_side, legend, points_of
@@ -24,13 +24,22 @@ def curve(
 
     Given `problem`, it also draws the ceiling I(X;Y|Z). A ring with a number marks each point where the
     number of clusters changes, and a cross each point that did not converge. To compare curves, call it
-    again with the same `ax` and another `label`.
+    again with the same `ax` and another `label`. Sweeps under `vmap` get a line each, and a ceiling each
+    from a stack of tables.
 
     >>> import ibjax.plot
     >>> table = [[45, 5], [5, 45]]
     >>> ibjax.plot.curve(ibjax.sweep(table, beta=[1, 2, 5]), table).get_xlabel()
     'rate I(X;U), bits'
     """
+    if isinstance(solutions, Solution) and solutions.lam.ndim > 1:
+        ax, is_stack = (
+            axes(ax),
+            (0 if isinstance(problem, Problem) else np.ndim(problem)) == solutions.decoder.ndim - 1,
+        )
+        for index, one in enumerate(solutions):
+            curve(one, problem[index] if is_stack else problem, ax=ax, label=f"{label or 'batch'} {index}")
+        return ax
     sweep, order = points_of(solutions)
     ax, side = axes(ax), given_side(sweep)
     rate, relevance = sweep.rate[order], sweep.relevance[order]

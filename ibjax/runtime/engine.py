@@ -17,7 +17,7 @@ from jax.typing import DTypeLike
 
 from ibjax.numerics.checks import is_traced
 from ibjax.tables.dense import DenseTable
-from ibjax.tables.sharded import ShardedTable
+from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
 from ibjax.tables.sparse import SparseTable
 
 COMPILING = 30_000
@@ -204,6 +204,7 @@ def fetch(function: Callable[..., Any], *arguments: Any, work: Work) -> Any:
     return jax.tree.map(_on_host, _run_once(function, arguments, work, {})[1])
 
 
+@no_ambient_mesh()
 def _run_once(function: Callable[..., Any], arguments: tuple, work: Work, static: dict) -> tuple[Engine, Any]:
     cells = max(work.cells, *(leaf.size for leaf in jax.tree.leaves(arguments)))
     engine = choose(function, arguments, work._replace(cells=cells, program=ONE_PASS), None, **static)

@@ -17,7 +17,7 @@ _QUIET_SECONDS = 2.0
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Report]:
-    """Show a bar on a terminal if the block takes long. It may call `report(done, total)` to move the bar."""
+    """Show a bar in a terminal or a notebook if the block takes long. `report(done, total)` moves it."""
     over = threading.Event()
     state: dict = {"completed": 0, "total": None}
 
@@ -33,6 +33,22 @@ def progress_bar(title: str) -> Iterator[Report]:
     finally:
         over.set()
         painter.join()
+
+
+@contextmanager
+def reporting(title: str, progress: Report | bool | None) -> Iterator[Report]:
+    """Where a call reports to: the user's function, a bar by default, or nowhere if `progress` is False."""
+    if callable(progress):
+        yield progress
+    elif progress is False or not _is_watched():
+        yield lambda done, total: None
+    else:
+        with progress_bar(title) as report:
+            yield report
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def with_progress(title: str, work: Callable[[Report], Result]) -> Result:
@@ -56,13 +72,13 @@ def with_progress(title: str, work: Callable[[Report], Result]) -> Result:
 
 
 def _paint(title: str, state: dict, over: threading.Event) -> None:
-    if not sys.stderr.isatty() or over.wait(_QUIET_SECONDS):
+    if not _is_watched() or over.wait(_QUIET_SECONDS):
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    console = Console(stderr=True)
+    console = Console(stderr=True, force_jupyter=False, force_terminal="ipykernel" in sys.modules or None)
     with Progress(
         *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
     ) as bar:

@@ -6,6 +6,7 @@ entry that a Newton step removed too early, so a shrinking barrier keeps every e
 
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from jax import Array
 
 from ibjax.fixed_point.implicit import implicit_state
@@ -141,7 +142,7 @@ def _follow(rule: Rule, limits: Limits) -> _Stage:
             tilted.slope,
             tilted.binds,
             xp.where(on_path, xp.maximum(shrunk, last), stage.weight),
-            stage.spare - closed,
+            stage.spare - closed.astype(np.int32),
             done | xp.isnan(gap),
             end.progress,
         )

@@ -33,6 +33,14 @@ class LabelsAsCounts(DoubtfulLabels):
     """The first column of numbers may label the rows."""
 
 
+class Measurements(ValueError):
+    """Numbers that stand as labels seldom repeat."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}. {remedy}")
+        self.cause = cause
+
+
 class Crosstab(NamedTuple):
     """Counts [X, Y], the places of their rows and of their columns in the table given, and what was done."""
 
@@ -53,12 +61,12 @@ def check_crosstab(
     kept, notes, step = [np.arange(size) for size in values.shape], [], rounding_step(values)
 
     def names(axis: int) -> list[str]:
-        return [labels[axis][place] for place in kept[axis]]
+        return [labels[axis][place] for place in kept[axis].tolist()]
 
     def leave_out(axis: int, places: Sequence[int], reason: str) -> None:
         nonlocal values
         if len(places):
-            shown = ", ".join(repr(labels[axis][kept[axis][place]]) for place in places[:5])
+            shown = ", ".join(repr(labels[axis][int(kept[axis][place])]) for place in places[:5])
             notes.append(f"left out the {LINES[axis]} {shown}{', ...' * (len(places) > 5)}: {reason}")
             values, kept[axis] = np.delete(values, places, axis), np.delete(kept[axis], places)
 
@@ -224,10 +232,10 @@ def refuse_measurements(name: str, labels: Sequence[Hashable], n_samples: float)
     if seldom_repeat(len(labels), n_samples):
         floats = [label for label in labels if isinstance(label, float) and math.isfinite(label)]
         if len(floats) >= 0.9 * len(labels) and any(label % 1 for label in floats):
-            raise ValueError(
+            raise Measurements(
                 f"{name} looks like measurements: it has {len(labels):,} different numbers in "
-                f"{n_samples:,.0f} samples. Group them with pandas.qcut, or keep each as a label "
-                "with .astype(str)"
+                f"{n_samples:,.0f} samples",
+                "Group them with pandas.qcut, or keep each as a label with .astype(str)",
             )
 
 

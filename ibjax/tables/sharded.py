@@ -4,7 +4,8 @@ Only the passes run under `shard_map`. The loops around them, and their implicit
 replicated arrays, so no solver knows about devices.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from jax import Array, lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
+from ibjax.numerics.checks import is_traced
 from ibjax.tables.base import Rows
 from ibjax.tables.blocks import BlockRows, are_masses, pad_rows, rescaled
 from ibjax.tables.dense import DenseTable
@@ -22,6 +24,19 @@ from ibjax.tables.sparse import SparseTable
 
 LAM, ROWS = "lam", "rows"
 """The axes of the mesh. Each index of LAM has a whole copy of the table, split along ROWS."""
+
+
+@contextmanager
+def no_ambient_mesh() -> Iterator[None]:
+    """A sharded table has a mesh of its own, which JAX refuses under one that the caller has set."""
+    if jax.sharding.get_abstract_mesh().empty or jax.sharding.get_abstract_mesh().manual_axes:
+        yield
+    elif is_traced(jax.device_put(0)):
+        with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+            yield
+    else:
+        with jax.set_mesh(None):
+            yield
 
 
 @jax.tree_util.register_dataclass
@@ -103,6 +118,7 @@ class ShardedTable:
         )
         return ShardedRows(shards, self.heights, self.mesh)
 
+    @no_ambient_mesh()
     def dense(self) -> Array:
         return _joined(self)
 

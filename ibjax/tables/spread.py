@@ -18,7 +18,7 @@ from ibjax.tables.base import Table
 from ibjax.tables.build import cells_of, distinct_cells, is_sparse
 from ibjax.tables.crosstab import count_table
 from ibjax.tables.dense import DenseTable
-from ibjax.tables.sharded import LAM, ROWS, ShardedTable
+from ibjax.tables.sharded import LAM, ROWS, ShardedTable, no_ambient_mesh
 from ibjax.tables.sparse import SparseTable, lay_out
 
 Runs = dict[int, tuple[int, int]]
@@ -33,6 +33,7 @@ class _Held(NamedTuple):
     shape: tuple[int, int, int]
 
 
+@no_ambient_mesh()
 def shard_table(table: Table, devices: Sequence[Any] | None, lam_shards: int) -> ShardedTable:
     """From a table that every process has in whole."""
     if not isinstance(table, DenseTable | SparseTable):
@@ -136,6 +137,8 @@ def _runs(heights: list[int], first_shard: int) -> Runs:
 def _parts(table: _Held, runs: Runs, height: int, mesh: Mesh, agree: Callable[[list[int]], list[int]]) -> Any:
     """The runs, padded to one size and stacked on their devices. `agree` gives all processes one size."""
     cells = namespace(table.cells).asarray(table.cells)
+    if is_traced(cells) and not jax.typeof(cells).sharding.mesh.empty:
+        cells = jax.device_put(cells, NamedSharding(mesh, PartitionSpec()))
     if table.places is None:
         return DenseTable(_stack([cells[start:stop] for start, stop in runs.values()], height, runs, mesh))
     if is_traced(table.places):

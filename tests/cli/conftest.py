@@ -6,7 +6,7 @@ import pytest
 
 from ibjax.cli import main
 
-LABELS = ["007", "=1+1", "[bold]b[/]", "$a_$", "NA", "\x1b[31mred", "-2", "é"]
+LABELS = ["007", "=1+1", "[bold]b[/]", "$a_$", "None", "\x1b[31mred", "-2", "é"]
 
 
 class Result(NamedTuple):

@@ -44,7 +44,11 @@ def test_every_solver_gives_the_closed_form_in_the_order_asked(ibjax_command, so
 def test_the_default_grid_draws_the_whole_curve(ibjax_command, survey):
     result = ibjax_command(f"{SURVEY} --format json")
     first, *_, last = points = result.json
-    assert (first["rate"], last["lam"], last["beta"], result.err) == (pytest.approx(0), 1, None, "")
+    assert (first["rate"], last["lam"], last["beta"]) == (
+        pytest.approx(0),
+        1,
+        None,
+    ) and "note" not in result.err
     assert last["relevance"] == pytest.approx(information(survey[0]), abs=1e-9)
     assert all(point["converged"] is True and point["gap"] < 1e-6 for point in points)
 
@@ -86,7 +90,8 @@ def test_a_dash_with_no_pipe_does_not_wait(ibjax_command, monkeypatch):
 def test_titanic(ibjax_command, data_folder):
     options = ("--x", "Class", "Age", "--y", "Survived", "--z", "Sex", "--weight", "Freq")
     result = ibjax_command("curve", data_folder / "tables" / "Titanic.csv", *options)
-    assert (result.status, result.err, result.out.count("yes")) == (0, "", len(result.out.splitlines()) - 1)
+    assert (result.status, result.out.count("yes")) == (0, len(result.out.splitlines()) - 1)
+    assert result.err == "ibjax: read 2,201 samples: 8 of x (Class, Age), 2 of y (Survived), 2 of z (Sex)\n"
 
 
 def test_running_out_of_steps_is_told(ibjax_command, survey):
@@ -192,7 +197,7 @@ def test_a_billion_empty_rows_are_refused(ibjax_command):
         (f"{SURVEY} --rate 1 --alpha 0", "need --alpha 1"),
         ("curve --example binary --relevance 0.6", "more than 0.531"),
         (f"{SURVEY} --bins 1", "2 or more"),
-        (f"{SURVEY} --bins Town=3", "not a finite number"),
+        (f"{SURVEY} --bins Town=3", "finite number"),
         (f"{SURVEY} --encoding hex", "no text encoding"),
         (f"{SURVEY} --separator ab", "one ASCII character"),
         (f"{SURVEY} --plot c.docx", "must end in"),

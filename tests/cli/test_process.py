@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ibjax.cli import progress
+from ibjax.runtime import progress
 
 ROOT = Path(__file__).parents[2]
 

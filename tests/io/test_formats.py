@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-FRAME = pd.DataFrame({"x": ["007", "NA", "NA", None], "y": [1, 2, 1, 2], "w": [1.5, 2, 1.234, 9]})
+FRAME = pd.DataFrame({"x": ["007", "None", "None", None], "y": [1, 2, 1, 2], "w": [1.5, 2, 1.234, 9]})
 TABLE = [[1.5, 0], [1.234, 2]]
 
 
@@ -18,7 +18,7 @@ def test_excel_with_a_title_and_two_sheets(read, notes, tmp_path):
         book.sheets["Data"]["A1"] = "A title"
     counts = read(path, "X", "y", weight="w", sheet="data")
     np.testing.assert_array_equal(counts.table(), TABLE)
-    assert (counts.labels["x"], counts.labels["y"]) == (("007", "NA"), ("1", "2"))
+    assert (counts.labels["x"], counts.labels["y"]) == (("007", "None"), ("1", "2"))
     assert "(row 7)" in notes[-1]
     with pytest.raises(ValueError, match="row 3, column 'w'"):
         read(path, "x", "y", weight="w")

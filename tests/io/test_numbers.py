@@ -35,7 +35,7 @@ def test_an_ambiguous_number_needs_the_option(read, separator, text, as_thousand
     assert read(content, "x", "y", weight="w", decimal=as_thousands).weights.sum() == 1239
 
 
-@pytest.mark.parametrize("text", ["n/a", "NaN", "inf", "-3", "#DIV/0!", "about 3", "1,2,3", "1e999", "2,5"])
+@pytest.mark.parametrize("text", ["inf", "-3", "#DIV/0!", "about 3", "1,2,3", "1e999", "2,5"])
 def test_a_bad_weight_gives_its_line(read, small_chunks, text):
     content = 'Title\n\nx,y,w\n"two\nlines",a,0.5\n\n' + "b,a,1\n" * 300 + f'c,a,"{text}"\n'
     with pytest.raises(ValueError, match="line 307, column 'w': the weight") as raised:

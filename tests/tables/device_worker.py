@@ -57,6 +57,17 @@ def four_devices(counts, small, encoder, betas):
     }
 
 
+def under_other_meshes(counts, encoder):
+    def relevance(table):
+        return ibjax.evaluate(Problem.from_joint(table).shard(), encoder[:64]).relevance
+
+    mesh = jax.make_mesh((4,), ("own",), (jax.sharding.AxisType.Explicit,))
+    split = jax.device_put(counts[:64], jax.NamedSharding(mesh, jax.P("own")))
+    with jax.set_mesh(mesh):
+        inside = relevance(counts[:64]), jax.jit(relevance)(split)
+    return *inside, jax.jit(relevance)(split)
+
+
 def two_processes(process, counts, small, encoder, betas):
     options = {"n_clusters": 3, "solver": ibjax.BlahutArimoto()}
     own = np.split(counts, [41])[process]
@@ -100,6 +111,7 @@ def main(folder, port=None, process="0"):
         join(port, int(process))
     with np.load(Path(folder, "input.npz")) as given:
         found = two_processes(int(process), **given) if port else four_devices(**given)
+        found["other meshes"] = None if port else under_other_meshes(given["counts"], given["encoder"])
     Path(folder, f"{process}.pickle").write_bytes(pickle.dumps(jax.device_get(found)))
 
 

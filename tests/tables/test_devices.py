@@ -153,3 +153,7 @@ def test_a_fault_in_one_process_is_raised_in_both(two):
 def test_bad_requests_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build(Problem.from_joint(SMALL))
+
+
+def test_sharding_works_under_a_callers_own_mesh(four):
+    assert_allclose(four["other meshes"], ibjax.evaluate(COUNTS[:64], ENCODER[:64]).relevance)

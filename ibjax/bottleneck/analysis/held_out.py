@@ -1,12 +1,13 @@
 """The risk of a sweep's encoders on samples that they were not fitted to."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from ibjax.bottleneck.model.evaluation import joint_and_row_mass
+from ibjax.bottleneck.drivers.training import TrainedEncoder, as_measured
+from ibjax.bottleneck.model.evaluation import Evaluation, joint_and_row_mass
+from ibjax.bottleneck.model.new_samples import positions, share, task_losses
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.checks import as_masses, is_traced, require
@@ -28,7 +29,12 @@ class HeldOutRisk(NamedTuple):
 
 
 def held_out_risk(
-    solutions: Solution, train: Any, held_out: Any, *, n_samples: Any = None, smoothing: float = 1.0
+    solutions: Solution | TrainedEncoder,
+    train: Any,
+    held_out: Any,
+    *,
+    n_samples: Any = None,
+    smoothing: float = 1.0,
 ) -> HeldOutRisk:
     """The risk of each point of a sweep on new samples, and the rate that minimises it. Not traceable.
 
@@ -36,7 +42,8 @@ def held_out_risk(
     an unseen label costs a finite amount. An x that `train` lacks is encoded by the prior q(u).
 
     Args:
-        solutions: a sweep of L points, or one solution (L = 1), fitted to `train`.
+        solutions: a sweep of L points, or one solution (L = 1), fitted to `train`. For the result of
+            `train_encoder`, give `train` and `held_out` as samples, (x, y) or (x, y, z).
         train, held_out: problems, or tables [X, Y] or [X, Y, Z]. A variable that has labels in both is
             matched by label, and otherwise by position. With the true table as `held_out`, this is the true
             risk.
@@ -49,13 +56,15 @@ def held_out_risk(
     >>> found.risk.round(3).tolist(), found.best, found.best_rate
     ([1.0, 1.102], 0, 0.0)
     """
-    if not isinstance(solutions, Solution) or is_traced(solutions) or solutions.lam.ndim > 1:
-        raise ValueError("solutions must be the result of one solve or sweep, outside jit, vmap and grad")
     if not 0 < smoothing < np.inf:
         raise ValueError(f"smoothing must be a positive number of samples, not {smoothing!r}")
+    if isinstance(solutions, TrainedEncoder):
+        return _of_trained(solutions, train, held_out, n_samples, smoothing)
+    if not isinstance(solutions, Solution) or is_traced(solutions) or solutions.lam.ndim > 1:
+        raise ValueError("solutions must be the result of one solve or sweep, outside jit, vmap and grad")
     fitted, new = as_problem(train), as_problem(held_out)
     n_samples = _sample_counts(train, fitted, n_samples)
-    x, y, z = (_positions(fitted, new, axis) for axis in range(3))
+    x, y, z = (positions(fitted, new, axis) for axis in range(3))
     if solutions.labels.x is not None and fitted.labels.x not in (None, solutions.labels.x):
         raise ValueError("solutions were not fitted to train: their labels of x differ")
 
@@ -70,10 +79,10 @@ def held_out_risk(
         seen = (x >= 0) & (row_mass[x] > 0)
         new_joint, _ = joint_and_row_mass(new.table, np.where(seen[:, None], encoder[x], joint.sum((0, 1))))
         if n_samples.ndim:
-            joint = _share(joint, joint.sum((0, 2), keepdims=True))
-        loss = _task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
+            joint = share(joint, joint.sum((0, 2), keepdims=True))
+        loss = task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
         risks.append(loss.sum())
-        task_risks.append(_share(loss, new_joint.sum((0, 2))))
+        task_risks.append(share(loss, new_joint.sum((0, 2))))
     risk, rate = np.array(risks), np.atleast_1d(sweep.rate)
     if np.isnan(risk).all():
         raise ValueError("no point of solutions has an encoder: every solve failed")
@@ -81,50 +90,28 @@ def held_out_risk(
     return HeldOutRisk(risk, np.array(task_risks), best, float(rate[best]))
 
 
-def _check_fitted(point: Solution, joint: np.ndarray) -> None:
+def _of_trained(
+    trained: TrainedEncoder, train: Any, held_out: Any, n_samples: Any, smoothing: float
+) -> HeldOutRisk:
+    (fitted, joint, n_labels), (new, new_joint, _) = (
+        as_measured(trained, part) for part in (train, held_out)
+    )
+    _check_fitted(trained, joint)
+    n_samples = _sample_counts(train, fitted, n_labels if n_samples is None else n_samples)
+    joint = share(joint, joint.sum((0, 2), keepdims=True)) if n_samples.ndim else joint
+    y, z = (positions(fitted, new, axis) for axis in (1, 2))
+    loss = task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
+    return HeldOutRisk(loss.sum()[None], share(loss, new_joint.sum((0, 2)))[None], 0, float(trained.rate))
+
+
+def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
     """Swapped tables would give a plausible, wrong curve."""
-    decoder = _share(joint, joint.sum(0))
+    decoder = share(joint, joint.sum(0))
     risk = -(joint * np.log2(np.where(joint > 0, decoder, 1))).sum()
     if abs(risk - point.risk) > 1e-4 * (1 + risk):
         raise ValueError(
             f"solutions were not fitted to train: their risk is {point.risk:.5g} bits, and {risk:.5g} on it"
         )
-
-
-def _task_losses(
-    counts: np.ndarray, new_joint: np.ndarray, y: np.ndarray, z: np.ndarray, smoothing: float
-) -> np.ndarray:
-    """[Z']: each held-out task's share of the risk. `y` and `z` place its labels and tasks in `counts`."""
-    # Labels that only the held-out table has get rows of their own, and its new tasks an empty column.
-    unseen = y < 0
-    y = np.where(unseen, len(counts) + np.cumsum(unseen) - 1, y)
-    counts = np.pad(counts, [(0, unseen.sum()), (0, 1), (0, 0)])[:, z]
-    label_counts = counts.sum(2, keepdims=True)
-    # Padding, and the labels of other tasks, take no share.
-    possible = label_counts > 0
-    possible[y] |= new_joint.sum(2, keepdims=True) > 0
-    prior = (label_counts + _share(possible, possible.sum(0))) / (label_counts.sum(0) + 1)
-    decoder = ((counts + smoothing * prior) / (counts.sum(0) + smoothing))[y]
-    return 0 - (new_joint * np.log2(np.where(new_joint > 0, decoder, 1))).sum((0, 2))
-
-
-def _share(part: np.ndarray, total: np.ndarray) -> np.ndarray:
-    return part / np.where(total == 0, 1, total)
-
-
-def _positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:
-    """Where each held-out value of x, y or z stands in the training table; −1 if nowhere."""
-    name = "xyz"[axis]
-    known, asked = getattr(fitted.labels, name), getattr(new.labels, name)
-    if fitted.has_side == new.has_side and known is not None and asked is not None:
-        position: dict[Hashable, int] = {label: index for index, label in enumerate(known)}
-        if known != asked and len(position) < len(known):
-            raise ValueError(f"train repeats a label of {name}, so held_out cannot be matched to it")
-        if known != asked:
-            return np.array([position.get(label, -1) for label in asked])
-    if fitted.has_side != new.has_side or fitted.table.shape[axis] != new.table.shape[axis]:
-        raise ValueError(f"train has shape {fitted.shape} and held_out {new.shape}, with no labels to match")
-    return np.arange(new.table.shape[axis])
 
 
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:

@@ -36,13 +36,20 @@ def remedied(
         options = better
 
 
+def widened(problem: Problem, options: Options, width: int) -> Options:
+    """With `width` clusters, if that is more than a default gave."""
+    if not options.may_widen or width <= options.n_clusters:
+        return options
+    state = xp.resized(jax.device_get(options.state), width)
+    return replace(options, n_clusters=width, may_widen=width < problem.shape[0], state=state)
+
+
 def _remedy(problem: Problem, options: Options, status: np.ndarray) -> Options | None:
     width = min(WIDENING * options.n_clusters, problem.shape[0], MAX_CLUSTERS)
     while width > options.n_clusters and _bytes(problem, options, width, status.size) > WIDENING_BYTES:
         width //= 2
     if (status == Status.TOO_FEW_CLUSTERS).any() and width > options.n_clusters:
-        state = xp.resized(jax.device_get(options.state), width)
-        return replace(options, n_clusters=width, may_widen=width < problem.shape[0], state=state)
+        return widened(problem, options, width)
     can_refine = (
         problem.dtype != np.float64 and not options.in_float64 and engine.has_float64(held(problem.table))
     )

@@ -27,7 +27,7 @@ from ibjax.numerics.status import Status
 from ibjax.runtime import engine
 from ibjax.runtime.engine import Engine, Work
 from ibjax.tables.base import Table
-from ibjax.tables.sharded import ShardedTable
+from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
 
 ACCELERATOR_LANES = 64
 ACCELERATOR_CELLS = 2**22
@@ -36,6 +36,7 @@ LEAST_TURNS = 4
 """A chain shorter than this does not repay its cold start."""
 
 
+@no_ambient_mesh()
 def solve_one(
     table: Table,
     has_side: bool,

@@ -1,6 +1,5 @@
 """Solving at many trade-offs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,8 +9,8 @@ from jax import lax
 
 from ibjax.bottleneck.drivers import grid
 from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
-from ibjax.bottleneck.drivers.options import as_limits, as_options, check_size
-from ibjax.bottleneck.drivers.remedies import remedied
+from ibjax.bottleneck.drivers.options import as_options, check_size
+from ibjax.bottleneck.drivers.remedies import remedied, widened
 from ibjax.bottleneck.drivers.schedule import solve_points
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution, attach
@@ -22,8 +21,11 @@ from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_count, is_traced
 from ibjax.runtime import engine
+from ibjax.runtime.progress import Report, reporting
+from ibjax.tables.sharded import no_ambient_mesh
 
 
+@no_ambient_mesh()
 def sweep(
     problem: Any,
     lam: Any = None,
@@ -39,7 +41,7 @@ def sweep(
     history: int | None = None,
     compiled: bool | None = None,
     lanes: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Report | bool | None = None,
 ) -> Solution:
     """`solve` at each of L values of `lam` or `beta`; every field gains a leading axis [L], in that order.
 
@@ -49,7 +51,8 @@ def sweep(
 
     Args:
         lanes: how many points run side by side under `vmap`. The default suits the platform and the size.
-        progress: called as `progress(done, total)` as points finish. It is not called under `jit`.
+        progress: called as `progress(done, total)` as points finish, outside `jit`. By default a terminal or
+            a notebook gets a bar after two seconds, and False hides it.
 
     >>> curve = sweep([[45, 5], [5, 45]], beta=[5, 1, 2])
     >>> [round(float(rate), 4) for rate in curve.rate]
@@ -58,7 +61,7 @@ def sweep(
     problem = as_problem(problem)
     table = problem.table
     alpha = as_alpha(alpha)
-    solver, alpha = solver_for(solver, alpha), alpha.astype(problem.dtype)
+    solver, searcher, alpha = solver_for(solver, alpha), solver_for(None, alpha), alpha.astype(problem.dtype)
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     lanes = None if lanes is None else as_count("lanes", lanes)
     has_grid = lam is not None or beta is not None
@@ -71,8 +74,7 @@ def sweep(
 
     def solve_at(tradeoff: Tradeoff, options: Options, before: int = 0) -> tuple[Solution, Any]:
         def report(done: int) -> None:
-            if progress:
-                progress(before + done, n_points * (1 if has_grid else 2))
+            show(before + done, n_points * (1 if has_grid else 2))
 
         fixed = held(table), problem.has_side, held(tradeoff), options
         return solve_points(*fixed, lanes, compiled, report, is_traced(table, tradeoff, alpha))
@@ -81,21 +83,26 @@ def sweep(
         solved = solve_at(tradeoff, replace(options, limits=limits))
         return grid.even_grid(tradeoff, solved[0]), solved
 
-    rough = held(as_limits(grid.PILOT_TOL, max_steps, grid.PILOT_STEPS, problem.dtype))
-    if has_grid:
-        solution, outcome, _ = remedied(partial(solve_at, tradeoff), problem, options)
-    elif engine.under_transformation(tradeoff, options):
-        # As two turns of one loop, the two sweeps share one copy of the solver.
-        both = jax.tree.map(lambda *limits: xp.stack(limits), rough, options.limits)
-        solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
-    else:
-        attempt, piloting = partial(solve_at, tradeoff), replace(options, limits=rough)
-        if problem.shape[0] <= grid.MOST_WIDENED_ROWS:
-            pilot, _, piloting = remedied(attempt, problem, piloting)
+    is_plain = not engine.under_transformation(held(tradeoff), held(table), options)
+    with reporting("solving", progress if is_plain else False) as show:
+        if has_grid:
+            solution, outcome, _ = remedied(partial(solve_at, tradeoff), problem, options)
         else:
-            pilot, _ = attempt(piloting)
-        attempt = partial(solve_at, grid.even_grid(tradeoff, pilot), before=n_points)
-        solution, outcome, _ = remedied(attempt, problem, replace(piloting, limits=options.limits))
+            # Whichever the solver, the default one places the grid, so that curves share their points.
+            piloting = as_options(
+                problem, n_clusters, searcher, None, key, grid.PILOT_TOL, grid.PILOT_STEPS, history
+            )
+            if not is_plain and options.solver.continues and init is None:
+                # As two turns of one loop, the two sweeps share one copy of the solver.
+                both = jax.tree.map(lambda *limits: xp.stack(limits), piloting.limits, options.limits)
+                solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
+            else:
+                attempt, may_widen = partial(solve_at, tradeoff), problem.shape[0] <= grid.MOST_WIDENED_ROWS
+                pilot = (remedied(attempt, problem, piloting) if may_widen else attempt(piloting))[0]
+                attempt = partial(solve_at, grid.even_grid(tradeoff, pilot), before=n_points)
+                solution, outcome, _ = remedied(
+                    attempt, problem, widened(problem, options, pilot.cluster_mass.shape[-1])
+                )
     if not has_grid:
         tradeoff = Tradeoff(solution.lam, solution.beta, xp.broadcast_to(alpha, n_points))
     if is_traced(table, tradeoff):

@@ -11,18 +11,23 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.bottleneck.drivers.options import as_seed
-from ibjax.bottleneck.model.evaluation import Evaluation, evaluate
-from ibjax.bottleneck.model.labels import Labels
-from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.model.evaluation import Evaluation, evaluate, joint_and_row_mass
+from ibjax.bottleneck.model.labels import Labels, aligned
+from ibjax.bottleneck.model.new_samples import positions, task_losses
+from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.samples import Coded, code_samples
 from ibjax.bottleneck.model.tradeoff import as_tradeoff, largest_beta
-from ibjax.bottleneck.solvers import gradient
-from ibjax.numerics.checks import as_count, float_dtype, is_traced
+from ibjax.bottleneck.solvers import descent as gradient
+from ibjax.numerics.checks import as_count, as_numbers, float_dtype, is_traced
+from ibjax.runtime.progress import Report, reporting
+from ibjax.tables.crosstab import Measurements
 
 Encode = Callable[[Any, Any], Array]
 
 CHUNK_STEPS = 256
 """Steps in one compiled call. Between calls the host draws minibatches, and hears Ctrl-C."""
+LEAST_CHECKS = 25
+"""With samples to validate on, the parameters are checked at least this often."""
 SYMMETRY_NOISE = 0.05
 """On the decoder's first logits, since equal decoders would keep a uniform encoder uniform for ever."""
 
@@ -38,10 +43,24 @@ class TrainedEncoder(Evaluation):
     losses: Array
     """[steps]: each minibatch's loss before its update."""
     labels: Labels = field(metadata={"static": True})
-    """The labels of Y and Z, in the order of the decoder's axes."""
+    """The labels of Y and Z, in the order of the decoder's axes. With `y_bins`, a label is a bin's number."""
+    y_edges: Any
+    """With `y_bins`, [bins − 1], or [bins − 1, tasks]: the top of each bin but the last."""
+    held_out_rate: Array | None
+    held_out_relevance: Array | None
+    """What the training samples' decoder gains over their p(y|z) on `validation`. It can be negative."""
+    _encode: Any = field(default=None, metadata={"static": True})
+    """From the parameters and inputs to P(u|x)."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The user's function may be one that no pickle can hold."""
+        return {**vars(self), "_encode": None}
 
     def __repr__(self) -> str:
-        return f"TrainedEncoder(rate={self.rate:.4g}, relevance={self.relevance:.4g})"
+        held_out = (
+            "" if self.held_out_relevance is None else f", held_out_relevance={self.held_out_relevance:.4g}"
+        )
+        return f"TrainedEncoder(rate={self.rate:.4g}, relevance={self.relevance:.4g}{held_out})"
 
 
 def train_encoder(
@@ -57,7 +76,10 @@ def train_encoder(
     steps: int = 2000,
     batch_size: int = 256,
     sample_weight: Any = None,
+    validation: Any = None,
+    y_bins: int | None = None,
     key: Any = None,
+    progress: Report | bool | None = None,
 ) -> TrainedEncoder:
     """Fit P(u|x) = softmax(encode(parameters, x)) by descending λ·E[−log₂ d(Y|U,Z)] + (1 − λ)·I(X;U|Z).
 
@@ -72,7 +94,11 @@ def train_encoder(
         lam, beta: the trade-off; give one.
         optimizer: an optax transformation. It is given the tuple (parameters, d's logits, r's logits).
         steps, batch_size: how many minibatches to draw, with replacement, and how many labels in each.
+        validation: other samples, as (x, y) or (x, y, z). The parameters that do best on them are kept, and
+            `held_out_relevance` is measured on them. `relevance`, of the training samples, is too high.
+        y_bins: cut a continuous y at its quantiles into this many bins.
         key: a JAX key or an integer, for the draws.
+        progress: as in `sweep`, counting steps.
 
     >>> import optax
     >>> x = np.linspace(-1, 1, 200)[:, None]
@@ -88,43 +114,127 @@ def train_encoder(
         raise ValueError(
             "train_encoder draws its minibatches on the host; call it outside jit, vmap and grad"
         )
+    x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
     x, n_samples = _as_inputs(x)
     parameters = jax.tree.map(jnp.asarray, parameters)
     dtype = _logit_dtype(encode, parameters, x, batch_size)
     tradeoff = as_tradeoff(lam, beta, dtype, rank=0).astype(dtype)
 
-    # Each sample is a row of its own, which leaves I(X;U|Z) as it is.
-    rows = np.arange(n_samples)
-    problem, coded = Problem.from_samples(rows, y, z, sample_weight), code_samples(rows, y, z)
+    edges = None if y_bins is None else _quantiles(y, as_count("y_bins", y_bins, 2), sample_weight)
+    y, encoder_of = _binned(y, edges), partial(_encoder, encode, batch_size)
+    problem = _as_rows(n_samples, y, z, sample_weight)
+    coded = code_samples(np.arange(n_samples), y, z, np.inf)
     draw = _sampler(coded, sample_weight, random := np.random.default_rng(int(as_seed(key))))
+    if validation is not None:
+        new_x, new, _ = _as_samples("validation", validation, edges, z is not None)
+        labels, sides = (positions(problem, new, axis) for axis in (1, 2))
 
-    def measured(parameters: Any) -> Evaluation:
-        encoder = np.asarray(_encode_all(encode, parameters, x, batch_size))
-        if not np.isfinite(encoder).all():
-            sample = np.argmin(np.isfinite(encoder).all(1))
-            raise ValueError(f"encode gives NaN or infinite logits for x[{sample}]")
-        return evaluate(problem, encoder)
+    def checked(parameters: Any) -> _Checked:
+        if validation is None:
+            return _Checked(0, None, None, parameters)
+        encoder = encoder_of(parameters, new_x)
+        counts = len(coded.sample) * joint_and_row_mass(problem.table, encoder_of(parameters, x))[0]
+        new_joint, _ = joint_and_row_mass(new.table, encoder)
+        risk = task_losses(counts, new_joint, labels, sides, 1.0).sum()
+        blind = task_losses(
+            counts.sum(2, keepdims=True), new_joint.sum(2, keepdims=True), labels, sides, 1.0
+        ).sum()
+        rate, relevance = evaluate(new, encoder).rate, jnp.asarray(blind - risk, dtype)
+        return _Checked(float(tradeoff.lam * relevance - tradeoff.cost * rate), rate, relevance, parameters)
 
-    everything = (parameters, *_starting_tables(measured(parameters), coded, random, dtype))
+    start = evaluate(problem, encoder_of(parameters, x))
+    everything, best = (parameters, *_starting_tables(start, coded, random, dtype)), checked(parameters)
     memory, losses = None, []
     run = partial(_train, encode, optimizer, x, np.minimum(tradeoff.beta, dtype.type(largest_beta(dtype))))
-    for done in range(0, steps, CHUNK_STEPS):
-        batches, count = draw((CHUNK_STEPS, batch_size)), min(CHUNK_STEPS, steps - done)
-        if memory is None:
-            memory = _first_memory(encode, optimizer, x, tradeoff.beta, everything, batches)
-        everything, memory, chunk = run(everything, memory, batches, count)
-        losses.append(np.asarray(chunk)[:count])
-        if not np.isfinite(losses[-1]).all():
-            step = done + np.argmin(np.isfinite(losses[-1]))
-            raise ValueError(f"the loss overflowed at step {step}; try a smaller learning rate")
-    figures = measured(everything[0])
+    stride = CHUNK_STEPS if validation is None else min(CHUNK_STEPS, -(-steps // LEAST_CHECKS))
+    with reporting("training", progress) as report:
+        for done in range(0, steps, stride):
+            batches, count = draw((CHUNK_STEPS, batch_size)), min(stride, steps - done)
+            if memory is None:
+                memory = _first_memory(encode, optimizer, x, tradeoff.beta, everything, batches)
+            everything, memory, chunk = run(everything, memory, batches, count)
+            losses.append(np.asarray(chunk)[:count])
+            if not np.isfinite(losses[-1]).all():
+                step = done + np.argmin(np.isfinite(losses[-1]))
+                raise ValueError(f"the loss overflowed at step {step}; try a smaller learning rate")
+            best = max(checked(everything[0]), best, key=lambda check: check.objective)
+            report(done + count, steps)
+    figures = evaluate(problem, encoder_of(best.parameters, x))
     return TrainedEncoder(
         **vars(figures),
-        parameters=everything[0],
+        parameters=best.parameters,
         objective=tradeoff.lam * figures.relevance - tradeoff.cost * figures.rate,
         losses=jnp.asarray(np.concatenate(losses)),
         labels=replace(problem.labels, x=None),
+        y_edges=edges,
+        held_out_rate=best.rate,
+        held_out_relevance=best.relevance,
+        _encode=encoder_of,
     )
+
+
+def as_measured(trained: TrainedEncoder, samples: Any) -> tuple[Problem, np.ndarray, int | None]:
+    """The problem of samples, or of a table whose labels of x are the inputs; its q(y,z,u); and its size."""
+    if trained._encode is None:
+        raise ValueError(
+            "a pickle does not hold the function `encode`; use the result of train_encoder itself"
+        )
+    if isinstance(samples, tuple):
+        x, problem, n_labels = _as_samples("the samples", samples, trained.y_edges, len(samples) == 3)
+    else:
+        problem, n_labels = as_problem(samples), None
+        x, _ = _as_inputs(np.array(problem.labels.x or range(problem.shape[0])))
+    return problem, joint_and_row_mass(problem.table, trained._encode(trained.parameters, x))[0], n_labels
+
+
+class _Checked(NamedTuple):
+    objective: float
+    rate: Array | None
+    relevance: Array | None
+    parameters: Any
+
+
+def _as_rows(n_samples: int, y: Any, z: Any, sample_weight: Any = None) -> Problem:
+    """Each sample is a row of its own, which leaves I(X;U|Z) as it is."""
+    try:
+        code_samples(np.arange(n_samples), y, None)
+    except Measurements as doubt:
+        raise ValueError(
+            f"{doubt.cause}. Give y_bins, such as y_bins=16, to cut it at its quantiles"
+        ) from None
+    return Problem.from_samples(np.arange(n_samples), y, z, sample_weight)
+
+
+def _as_samples(name: str, samples: Any, edges: Any, has_side: bool) -> tuple[Any, Problem, int]:
+    if not isinstance(samples, tuple | list) or len(samples) != 2 + has_side:
+        raise ValueError(f"{name} must be {'(x, y, z), since z is given' if has_side else '(x, y)'}")
+    x, y, z = aligned(**dict(zip("xyz", (*samples, None), strict=False)))
+    (x, n_samples), y = _as_inputs(x), _binned(y, edges)
+    return x, _as_rows(n_samples, y, z), len(code_samples(np.arange(n_samples), y, z).sample)
+
+
+def _quantiles(y: Any, n_bins: int, sample_weight: Any) -> np.ndarray:
+    values, levels = as_numbers("y", y, 1, 2).astype(float), np.arange(1, n_bins) / n_bins
+    weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, float)
+    return np.nanquantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
+
+
+def _binned(y: Any, edges: np.ndarray | None) -> Any:
+    """Each value's bin; None for NaN."""
+    if edges is None:
+        return y
+    values = as_numbers("y", y, edges.ndim).astype(float)
+    bins = (values[:, None] > edges[None]).sum(1)
+    return np.where(np.isnan(values), None, bins) if np.isnan(values).any() else bins  # type: ignore[call-overload]
+
+
+def _encoder(encode: Encode, batch_size: int, parameters: Any, x: Any) -> np.ndarray:
+    encoder = np.asarray(_encode_all(encode, parameters, x, batch_size))
+    if not np.isfinite(encoder).all():
+        raise ValueError(
+            f"encode gives NaN or infinite logits for x[{np.argmin(np.isfinite(encoder).all(1))}]"
+        )
+    return encoder
 
 
 class _Batch(NamedTuple):

@@ -59,11 +59,14 @@ def climb(
         moved, value = landscape.step(trial)
         better = (value > probes.value) & (probes.value < enough)
         gain = xp.where(better, value - probes.value, xp.where(streak > 1, probes.gain, 0))
-        momentum, is_kept = (better * streak / (streak + 3))[None, None, :], better[None, None, :]
+        momentum, is_kept = (
+            (better.astype(streak.dtype) * streak / (streak + 3))[None, None, :],
+            better[None, None, :],
+        )
         shape, moved = xp.where(is_kept, trial, probes.shape), xp.where(is_kept, moved, probes.moved)
         ahead = xp.maximum(moved + momentum * (moved - probes.moved), LEAST_KEPT * moved)
         probes = Probes(shape, xp.where(better, value, probes.value), gain, moved)
-        return probes, ahead / xp.sum(ahead, (0, 1), True), better * (streak + 1)
+        return probes, ahead / xp.sum(ahead, (0, 1), True), xp.where(better, streak + 1, 0)
 
     def advance(carry: tuple[Climbing, Array]) -> tuple[Climbing, Array]:
         # A slow probe does not keep the loop going, but it climbs on while others do: it may be on a saddle.

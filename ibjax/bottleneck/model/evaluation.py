@@ -12,7 +12,7 @@ from ibjax.bottleneck.model.labels import matched
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.rule import Source
 from ibjax.numerics import xp
-from ibjax.numerics.checks import as_stochastic
+from ibjax.numerics.checks import as_numbers, as_stochastic, is_traced, namespace
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, with_value
 from ibjax.runtime import engine
 from ibjax.tables import kernel
@@ -50,10 +50,17 @@ class Evaluation:
 def evaluate(problem: Any, encoder: Any) -> Evaluation:
     """The figures of any encoder [X, U] whose rows sum to one. Bad traced input gives NaN.
 
+    A stack of encoders [..., X, U] gives every field those leading axes.
+
     >>> round(float(evaluate([[45, 5], [5, 45]], [[1, 0], [0, 1]]).relevance), 4)
     0.531
     """
     problem = as_problem(problem)
+    if (stack := as_numbers("encoder", encoder, *range(8))).ndim > 2:
+        if is_traced(stack):
+            return jax.vmap(lambda one: evaluate(problem, one))(stack)
+        each = (evaluate(problem, one) for one in stack)
+        return jax.tree.map(lambda *leaves: jax.device_put(namespace(leaves).stack(leaves)), *each)
     encoder = as_encoder("encoder", encoder, problem)
     return engine.run(
         _evaluate, problem.table, encoder, work=engine.Work(encoder.size), has_side=problem.has_side

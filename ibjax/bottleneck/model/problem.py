@@ -247,7 +247,9 @@ def _prior_and_channel(p_x: Any, channel: Any) -> tuple[Any, Any, Labels]:
 
 def _task_tables(tables: list[Any]) -> tuple[list[Any], Labels]:
     """Each table checked, or still sparse; the frames among them in the order of the first."""
-    parts, x, y, first = [], None, None, ""
+    x: Any = None
+    y: Any = None
+    parts, first = [], ""
     for task, table in enumerate(tables):
         name = f"tables[{task}]"
         part, rows, columns = (table, None, None) if is_sparse(table) else count_table(name, table, 2)

@@ -151,7 +151,7 @@ def count_live(state: Array) -> Array:
 
 def slots_in_use(state: Array) -> Array:
     """One past the last cluster that has mass."""
-    return xp.max(is_live(state).ravel() * np.arange(1, state.shape[-1] + 1, dtype=np.int32))
+    return xp.max(xp.where(is_live(state).ravel(), np.arange(1, state.shape[-1] + 1, dtype=np.int32), 0))
 
 
 def trimmed(state: Array, width: int) -> Array:

@@ -81,10 +81,15 @@ class Solution(Evaluation, Points):
         return replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
 
     def to_frame(self) -> Any:
-        """A pandas data frame with one row for each point, and a column for each scalar field."""
+        """A pandas data frame with one row for each point, and a column for each scalar field.
+
+        Sweeps under `vmap` also get the column "batch", which numbers them.
+        """
         import pandas as pd
 
         frame = pd.DataFrame({name: np.ravel(np.asarray(getattr(self, name))) for name in _COLUMNS})
+        if self.lam.ndim > 1:
+            frame.insert(0, "batch", np.arange(self.lam.size) // self.lam.shape[-1])
         return frame.assign(status=[Status(code).name for code in frame["status"]])
 
     def __repr__(self) -> str:

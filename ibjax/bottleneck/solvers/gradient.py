@@ -1,7 +1,7 @@
 """The gradient path: an optax optimiser on the penalized cross-entropy."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -9,43 +9,61 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.bottleneck.model.rule import DirectRule
-from ibjax.bottleneck.solvers.blahut_arimoto import describe_encoder
+from ibjax.bottleneck.solvers.descent import (
+    check_optimizer,
+    descend,
+    encode_logits,
+    penalized_cross_entropy,
+    starting_logits,
+    starting_memory,
+)
 from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
-from ibjax.fixed_point.loop import Ended, Iterate, iterate
+from ibjax.bottleneck.solvers.verdict import Verdict, judge
+from ibjax.fixed_point.loop import Ended
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow
-from ibjax.numerics.safe import LN2, epsilon, normalise, safe_log
+from ibjax.numerics.noise import uniform_rows
+from ibjax.numerics.safe import LN2, epsilon, normalise, safe_divide, safe_log
 from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
 Parameters = tuple[Array, Array]
 """The logits of the encoder, per row, and of the decoder, [Y, Z, U]."""
-NEARLY_FLAT = 100
-"""Times the tolerance: the gradient below which a step is worth testing for convergence."""
+
+DEFAULT_TOL = 1e-6
+"""In bits. A first-order method needs too long for the other solvers' default in float64."""
+LEAST_STRETCH, STRETCH_SHARE = 16, 8
+"""Between two verdicts come this many steps, and one more for each so many taken."""
+SHAKE = 0.5
+"""The range of the noise on the logits at a saddle, where the gradient shows no way down."""
 
 
 @dataclass(frozen=True)
 class GradientDescent(Solver):
     """A local solver that descends L = λ·E[−log₂ d(Y|U,Z)] + (1 − λ)·I(X;U|Z), in bits.
 
-    `optimizer` is any optax transformation, line searches included. It moves the logits of the encoder
-    [X, U] and of a free decoder d together, and no fixed-point step helps it. The solution is the best
-    encoder it visited, with that encoder's best decoder, and `history` is the best objective so far. Reuse
-    one optimiser object: each new one compiles again.
+    An optax optimiser moves the logits of the encoder [X, U] and of a free decoder d together, and no
+    fixed-point step helps it. The default needs no tuning: it is Adam with a decaying step, on a gradient
+    divided by the mass that each logit moves. Your own `optimizer` gets the plain gradient, and the loss if
+    it asks; reuse one object, since each new one compiles again.
 
-    >>> import ibjax, optax
-    >>> found = ibjax.solve([[45, 5], [5, 45]], beta=5, solver=GradientDescent(optax.adam(0.1)))
-    >>> round(float(found.relevance), 4)
-    0.5306
+    The solution is the best encoder visited, and `history` is the best objective so far. It has converged
+    if it is within `tol` (by default 1e-6 bits in float64) of a local optimum; a saddle does not count.
+
+    >>> import ibjax
+    >>> found = ibjax.solve([[45, 5], [5, 45]], beta=5, solver=GradientDescent())
+    >>> round(float(found.relevance), 4), bool(found.converged)
+    (0.5306, True)
     """
 
-    optimizer: Any
+    optimizer: Any = None
     default_max_steps: ClassVar[int] = 20_000
 
     def __post_init__(self) -> None:
-        check_optimizer(self.optimizer)
+        if self.optimizer is not None:
+            check_optimizer(self.optimizer)
 
     @property
     def _carries_encoder(self) -> bool:
@@ -56,47 +74,53 @@ class GradientDescent(Solver):
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         limits, rows = options.limits, rule.source.rows
+        tol = jnp.where(limits.tol_is_default, jnp.maximum(limits.tol, DEFAULT_TOL), limits.tol)
+        options = replace(options, limits=(limits := limits._replace(tol=tol)))
+        optimizer = _default_optimizer() if self.optimizer is None else self.optimizer
 
         def loss(parameters: Parameters) -> Array:
             return _table_loss(rule, parameters)[0]
 
-        def describe(parameters: Parameters, memory: Any, best: _Visited | None) -> Iterate:
-            """The pass that finds the next gradient also measures the encoder."""
-            with_gradient = jax.value_and_grad(_table_loss, argnums=1, has_aux=True)
-            (value, (joint, noise)), gradient = with_gradient(rule, parameters)
-            merit = rule.alpha * ((joint * rule.weights(joint)).sum() + noise)
-            now = _Visited(parameters[0], joint, rule.in_bits(merit))
-            best = now if best is None else flow.select(now.objective < best.objective, best, now)
-            # A small gradient may only mean saturated logits, so then the direct rule judges.
-            slope = jnp.abs(gradient[0]).sum() + jnp.abs(gradient[1]).sum()
-            residual = lax.cond(
-                slope < NEARLY_FLAT * limits.tol,
-                lambda: describe_encoder(rule, jax.nn.log_softmax(now.logits), None).residual,
-                lambda: slope,
-            )
-            carry = _Descent(parameters, memory, value, gradient, slope, now.objective, best)
-            return Iterate(carry, joint, residual, best.objective)
-
-        def advance(current: Iterate) -> Iterate:
-            run = current.carry
+        def step(run: _Descent) -> _Descent:
+            here = run.here
+            gradient = _per_mass(rule, here) if self.optimizer is None else here.gradient
             # On a gradient of rounding errors, L-BFGS leaps along the flat directions until it overflows.
             parameters, memory = lax.cond(
-                run.slope > epsilon(run.slope.dtype) ** 0.8,
-                lambda: descend(self.optimizer, loss, run.parameters, run.memory, run.value, run.gradient),
-                lambda: (run.parameters, run.memory),
+                sum(jnp.abs(part).sum() for part in gradient) > epsilon(tol.dtype) ** 0.8,
+                lambda: descend(optimizer, loss, here.parameters, run.memory, here.value, gradient),
+                lambda: (here.parameters, run.memory),
             )
-            return describe(_within_reach(parameters, limits.tol), memory, run.best)
+            here = _position(rule, _within_reach(parameters, tol))
+            best = flow.select(here.visited.objective < run.best.objective, run.best, here.visited)
+            return _Descent(here, memory, best, run.progress.recorded(lambda: best.objective))
+
+        def running(run: _Descent, end: Array) -> Array:
+            return (run.progress.steps < jnp.minimum(end, limits.max_steps)) & ~jnp.isnan(run.here.value)
+
+        def stretch(carry: tuple[_Descent, Array, Array, Array]) -> tuple[Any, None]:
+            run, logits, end, _ = carry
+            run = run._replace(here=_position(rule, (logits, run.here.parameters[1])))
+            run = lax.while_loop(lambda run: running(run, end), step, run)
+            steps, now = run.progress.steps, run.here.visited
+            verdict = judge(rule, now.state, run.here.noise, limits, options.seed, steps)
+            # An optimiser need not descend at each step, so it may have left a better place behind.
+            is_best = now.objective > run.best.objective - jnp.maximum(tol, 64 * epsilon(tol.dtype))
+            run = run._replace(best=flow.select(verdict.is_optimum & is_best, now, run.best))
+            following = steps + LEAST_STRETCH + steps // STRETCH_SHARE
+            logits = _shaken(rule, now.logits, verdict, options.seed + steps.astype(jnp.uint32))
+            return (run, logits, following, verdict.is_optimum & is_best), None
 
         logits = starting_log_encoder(rows, options)
         parameters = (logits, starting_logits(normalise(rule.source.joint_of(jnp.exp(logits)), 0)))
-        first = describe(parameters, starting_memory(self.optimizer, loss, parameters), None)
-        last, (_, converged, progress) = iterate(rule, advance, first, limits, progress)
-        run = last.carry
-        converged &= run.objective > run.best.objective - jnp.maximum(limits.tol, 64 * epsilon(logits.dtype))
-        end = flow.select(converged, _Visited(run.parameters[0], last.state, run.objective), run.best)
-        return local_outcome(
-            rule, Ended(rule(end.state), converged, progress), rows.unpad(jax.nn.softmax(end.logits)), options
+        here = _position(rule, parameters)
+        run = _Descent(here, starting_memory(optimizer, loss, parameters), here.visited, progress)
+        (run, _, _, converged), _ = flow.do_while(
+            stretch,
+            lambda carry: running(carry[0], limits.max_steps) & ~carry[3],
+            (run, logits, progress.steps, jnp.bool_(False)),
         )
+        end = Ended(rule(run.best.state), converged, run.progress)
+        return local_outcome(rule, end, rows.unpad(jax.nn.softmax(run.best.logits)), options)
 
 
 class _Visited(NamedTuple):
@@ -105,15 +129,64 @@ class _Visited(NamedTuple):
     objective: Array
 
 
-class _Descent(NamedTuple):
+class _Position(NamedTuple):
     parameters: Parameters
-    memory: Any
     value: Array
     gradient: Parameters
-    slope: Array
+    state: Array
+    noise: Array
+    """H(U|X) in nats."""
     objective: Array
+
+    @property
+    def visited(self) -> _Visited:
+        return _Visited(self.parameters[0], self.state, self.objective)
+
+
+class _Descent(NamedTuple):
+    here: _Position
+    memory: Any
     best: _Visited
-    """An optimiser need not descend at each step. A NaN takes this place too, so that it is reported."""
+    """A NaN takes this place too, so that it is reported."""
+    progress: Progress
+
+
+@functools.cache
+def _default_optimizer() -> Any:
+    """With so large an `eps`, Adam's steps shrink with the gradient, and settle where others would circle."""
+    import optax
+
+    return optax.adam(
+        lambda step: 0.3 / jnp.sqrt(1 + step.astype(jnp.float32) / 1000), b1=0.8, b2=0.9, eps=0.1
+    )
+
+
+def _position(rule: DirectRule, parameters: Parameters) -> _Position:
+    """The pass that finds the gradient also measures the encoder."""
+    (value, (joint, noise)), gradient = jax.value_and_grad(_table_loss, 1, has_aux=True)(rule, parameters)
+    merit = rule.alpha * ((joint * rule.weights(joint)).sum() + noise)
+    return _Position(parameters, value, gradient, joint, noise, rule.in_bits(merit))
+
+
+def _per_mass(rule: DirectRule, here: _Position) -> Parameters:
+    """The gradient over the mass that each logit moves, and over the weight of its term in the loss.
+
+    A rare row, a light cluster and a small probability then move as fast as any other.
+    """
+    (logits, decoder_logits), scale = here.parameters, (1 + rule.beta) * LN2
+    _, row_mass = rule.source.rows.scan(lambda block: (None, block.mass))
+    decoded = jnp.maximum(jax.nn.softmax(decoder_logits, 0) * here.state.sum(0, keepdims=True), here.state)
+    masses = row_mass[:, None] * jax.nn.softmax(logits), rule.beta * decoded
+    return jax.tree.map(lambda slope, mass: safe_divide(scale * slope, mass), here.gradient, masses)
+
+
+def _shaken(rule: DirectRule, logits: Array, verdict: Verdict, seed: Array) -> Array:
+    """At a saddle: with noise, and with an empty cluster made a twin of the one that would split."""
+    width = logits.shape[1]
+    _, noise = rule.source.rows.scan(
+        lambda block: (None, uniform_rows(seed, block.index, width, logits.dtype))
+    )
+    return jnp.where(verdict.is_saddle, logits[:, verdict.source] + SHAKE * noise, logits)
 
 
 def _within_reach(parameters: Parameters, tol: Array) -> Parameters:
@@ -125,38 +198,6 @@ def _within_reach(parameters: Parameters, tol: Array) -> Parameters:
         )
 
     return raised(parameters[0], 1), raised(parameters[1], 0)
-
-
-def check_optimizer(optimizer: Any) -> None:
-    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
-        raise ValueError(
-            f"optimizer must be an optax transformation, such as optax.adam(0.1), not {optimizer!r}"
-        )
-
-
-def starting_logits(best: Any) -> Array:
-    """Logits for what suits the starting encoder best, smoothed a little so that a zero can be left."""
-    return jnp.log(best + 1e-6)
-
-
-def penalized_cross_entropy(
-    joint: Array, noise: Array, decoder_logits: Array, log_prior: Array, beta: Array
-) -> Array:
-    """L in bits, from q(y,z,u) and the decoder's logits, both [Y, Z, U], and H(U|X) in nats.
-
-    The rate is that of coding U by `log_prior` [Z, U]: I(X;U|Z) if it is log q(u|z), and otherwise more.
-    """
-    cross_entropy = -(joint * jax.nn.log_softmax(decoder_logits, axis=0)).sum()
-    rate = -(joint.sum(0) * log_prior).sum() - noise
-    return (beta * cross_entropy + rate) / ((1 + beta) * LN2)
-
-
-def encode_logits(logits: Array) -> tuple[Array, Array]:
-    """The encoder [b, U], and each row's entropy [b] in nats. A logit of −inf rules its cluster out."""
-    # Shifted first, since a large logit would take digits from the entropy.
-    logits = logits - lax.stop_gradient(logits.max(1, keepdims=True))
-    encoder, log_norm = kernel.softmax_with_norm(logits)
-    return encoder, log_norm - (encoder * jnp.where(logits == -jnp.inf, 0, logits)).sum(1)
 
 
 def _table_loss(rule: DirectRule, parameters: Parameters) -> tuple[Array, tuple[Array, Array]]:
@@ -172,24 +213,3 @@ def _table_loss(rule: DirectRule, parameters: Parameters) -> tuple[Array, tuple[
     log_prior = safe_log(normalise(joint.sum(0), 1))
     loss = penalized_cross_entropy(joint, rule.alpha * noise, decoder_logits, log_prior, rule.beta)
     return loss, (joint, noise)
-
-
-def descend(
-    optimizer: Any, loss: Callable[[Any], Array], parameters: Any, memory: Any, value: Array, gradient: Any
-) -> tuple[Any, Any]:
-    """One update of the parameters and of the optimiser's state, given the loss and its gradient there."""
-    import optax
-
-    updates, memory = optax.with_extra_args_support(optimizer).update(
-        gradient, memory, parameters, value=value, grad=gradient, value_fn=loss
-    )
-    return optax.apply_updates(parameters, updates), memory
-
-
-def starting_memory(optimizer: Any, loss: Callable[[Any], Array], parameters: Any) -> Any:
-    """The optimiser's first state, in the dtypes that its updates return, as a loop needs."""
-    memory = optimizer.init(parameters)
-    _, later = jax.eval_shape(
-        lambda: descend(optimizer, loss, parameters, memory, loss(parameters), parameters)
-    )
-    return jax.tree.map(lambda first, like: jnp.asarray(first, like.dtype), memory, later)

@@ -104,3 +104,24 @@ def test_optimisers_that_ask_for_the_loss_fit_the_loop(optimizer):
 def test_an_optimiser_is_required():
     with pytest.raises(ValueError, match="optax transformation"):
         ibjax.GradientDescent(optax.adam)
+
+
+def test_the_default_leaves_a_saddle_and_reports_none_as_a_success():
+    uniform, solver = np.full((2, 2), 0.5), ibjax.GradientDescent()
+    found = ibjax.solve(BINARY, beta=5, solver=solver, init=uniform)
+    assert found.converged and found.objective == pytest.approx(float(ibjax.solve(BINARY, beta=5).objective))
+    assert not ibjax.solve(BINARY, beta=5, solver=solver, init=uniform, max_steps=1).converged
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.lookahead(optax.adam(0.1), 5, 0.5),
+        optax.contrib.sophia(0.1),
+        optax.MultiSteps(optax.chain(optax.adam(0.1), optax.contrib.reduce_on_plateau()), 2),
+    ],
+    ids=["lookahead", "sophia", "MultiSteps"],
+)
+def test_an_optimiser_that_cannot_be_driven_is_refused(optimizer):
+    with pytest.raises(ValueError, match="cannot be driven"):
+        ibjax.solve(BINARY, 0.8, solver=ibjax.GradientDescent(optimizer))

@@ -1,6 +1,5 @@
 """`solve_at_rate` and `solve_at_relevance`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.solvers.protocol import Solver
 from ibjax.numerics.checks import as_count, as_numbers, require
+from ibjax.runtime.progress import Report, reporting
 
 
 def solve_at_rate(
@@ -27,7 +27,7 @@ def solve_at_rate(
     tol: float | None = None,
     max_steps: int | None = None,
     compiled: bool | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Report | bool | None = None,
 ) -> Solution:
     """The encoder with the most relevance among those whose rate is at most `rate` bits.
 
@@ -36,7 +36,7 @@ def solve_at_rate(
     end. `lam` and `beta` are the curve's slope at the result. The other options are those of `solve`, and
     apply to each of about ten solves. The search runs on the host, so it cannot be traced.
 
-    A list of rates gives every field a leading axis, as `sweep` does, and calls `progress(done, total)`.
+    A list of rates gives every field a leading axis, and takes `progress`, as `sweep` does.
 
     >>> found = solve_at_rate([[45, 5], [5, 45]], 0.5)
     >>> round(float(found.rate), 6), round(float(found.relevance), 6), round(float(found.beta), 3)
@@ -56,7 +56,7 @@ def solve_at_relevance(
     tol: float | None = None,
     max_steps: int | None = None,
     compiled: bool | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Report | bool | None = None,
 ) -> Solution:
     """The encoder with the least rate among those whose relevance is at least `relevance` bits.
 
@@ -110,10 +110,10 @@ def _solve_at(
         return replace(solution, _encoder=solution.encoder)
 
     solutions = []
-    for goal in goals:
-        solutions.append(stored(goal))
-        if progress:
-            progress(len(solutions), len(goals))
+    with reporting("solving", progress) as report:
+        for goal in goals:
+            solutions.append(stored(goal))
+            report(len(solutions), len(goals))
     # A later goal may have widened the curve.
     width = len(solutions[-1].cluster_mass)
     pairs = zip(solutions, goals, strict=True)

@@ -112,7 +112,9 @@ def shake(rule: DirectRule, state: Array, seed: Array) -> Array:
     def visit(block: Block) -> tuple[Array, None]:
         encoder = kernel.encode(block, weights)
         draws = uniform_rows(reseed(seed, -2), block.index, 2, state.dtype)
-        target = xp.one_hot((draws[:, 0] * live).astype(np.int32), state.shape[-1], state.dtype)
+        target = xp.one_hot(
+            (draws[:, 0] * live.astype(state.dtype)).astype(np.int32), state.shape[-1], state.dtype
+        )
         moved = xp.where(draws[:, 1:] < share, target + LEFT_BEHIND * (encoder - target), encoder)
         return kernel.joint_of(block, moved), None
 

@@ -179,7 +179,7 @@ def grow(
 ) -> Search:
     """Add the worthy clusters; with none, split the unstable ones."""
     state, adds = run.best.state, xp.any(prices.worthy)
-    split_steps = xp.where(adds | (run.phase >= CLOSING), 0, moves.SPLIT_STEPS)
+    split_steps = xp.where(adds | (run.phase >= CLOSING), 0, xp.int32(moves.SPLIT_STEPS))
     grown, wanted, steps = flow.branch(
         adds,
         lambda: (*moves.add(prices.landscape, state, prices.probes, prices.worthy, width), xp.int32(0)),

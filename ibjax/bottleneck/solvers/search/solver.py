@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule, slots_in_use, trimmed
@@ -135,7 +136,7 @@ def _run_rounds(rule: DirectRule, options: Options, run: Search) -> Search:
         return run._replace(state=cut(run.state, slots_in_use(run.state)), best=best)
 
     def needs(level: int, run: Search) -> Array:
-        return ~run.done & (sum(run.demand + HEADROOM > width for width in widths[:-1]) == level)
+        return ~run.done & (xp.count(run.demand + HEADROOM > np.array(widths[:-1], np.int32)) == level)
 
     def visit_widths(run: Search) -> Search:
         for level, width in enumerate(widths):

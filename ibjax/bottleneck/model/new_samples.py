@@ -1,0 +1,43 @@
+"""The risk of a decoder, counted on one table, on the samples of another."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from ibjax.bottleneck.model.problem import Problem
+
+
+def task_losses(
+    counts: np.ndarray, new_joint: np.ndarray, y: np.ndarray, z: np.ndarray, smoothing: float
+) -> np.ndarray:
+    """[Z']: each held-out task's share of the risk. `y` and `z` place its labels and tasks in `counts`."""
+    # Labels that only the held-out table has get rows of their own, and its new tasks an empty column.
+    unseen = y < 0
+    y = np.where(unseen, len(counts) + np.cumsum(unseen) - 1, y)
+    counts = np.pad(counts, [(0, unseen.sum()), (0, 1), (0, 0)])[:, z]
+    label_counts = counts.sum(2, keepdims=True)
+    # Padding, and the labels of other tasks, take no share.
+    possible = label_counts > 0
+    possible[y] |= new_joint.sum(2, keepdims=True) > 0
+    prior = (label_counts + share(possible, possible.sum(0))) / (label_counts.sum(0) + 1)
+    decoder = ((counts + smoothing * prior) / (counts.sum(0) + smoothing))[y]
+    return 0 - (new_joint * np.log2(np.where(new_joint > 0, decoder, 1))).sum((0, 2))
+
+
+def share(part: np.ndarray, total: np.ndarray) -> np.ndarray:
+    return part / np.where(total == 0, 1, total)
+
+
+def positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:
+    """Where each held-out value of x, y or z stands in the training table; −1 if nowhere."""
+    name = "xyz"[axis]
+    known, asked = getattr(fitted.labels, name), getattr(new.labels, name)
+    if fitted.has_side == new.has_side and known is not None and asked is not None:
+        position: dict[Hashable, int] = {label: index for index, label in enumerate(known)}
+        if known != asked and len(position) < len(known):
+            raise ValueError(f"train repeats a label of {name}, so held_out cannot be matched to it")
+        if known != asked:
+            return np.array([position.get(label, -1) for label in asked])
+    if fitted.has_side != new.has_side or fitted.table.shape[axis] != new.table.shape[axis]:
+        raise ValueError(f"train has shape {fitted.shape} and held_out {new.shape}, with no labels to match")
+    return np.arange(new.table.shape[axis])
