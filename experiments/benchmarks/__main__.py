@@ -12,6 +12,7 @@ BENCHMARKS = {
     "scaling": (False, False),
     "first_calls": (True, False),
     "long_files": (False, False),
+    "runs": (False, False),
     "real_tables": (True, True),
     "gradient": (True, True),
     "clustering": (True, True),

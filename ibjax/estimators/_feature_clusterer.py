@@ -98,7 +98,7 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return self
 
     def fit_transform(self, X: Any, y: Any = None, side: Any = None, sample_weight: Any = None) -> np.ndarray:
-        """Fit, and pool each document's features as the other folds would, so that its class does not leak."""
+        """Fit, and pool each document's features as the other folds would, so that no class leaks."""
         documents = self._fit(X, y, side, sample_weight)
         pooled, prior = np.zeros((len(documents.fold), self.n_clusters)), self._feature_mass @ self.encoder_
         for fold in np.unique(documents.fold):

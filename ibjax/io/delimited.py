@@ -3,13 +3,13 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, compress, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODING_ADVICE = "Name its encoding with --encoding, such as cp1252 for Windows or utf-16"
 _HEAD_CHARACTERS, _LEAST_HEAD_ROWS = 2**19, 4
+_BLOCK = 2**16
 _END = "\ue000"
 """A line put after the last. An open quote swallows it."""
 
@@ -72,8 +73,8 @@ def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note
                     pairs = zip(rows, places, strict=True)
                     rows = [_fitted(row, line, len(names), separator) for row, line in pairs]
                 columns = list(dict.fromkeys(positions))
-                cells = np.array(list(map(itemgetter(*columns), rows)), object).reshape(-1, len(columns))
-                yield pd.DataFrame(cells, places, columns, object)
+                cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(names))
+                yield pd.DataFrame(cells.reshape(-1, len(names))[:, columns], places, columns, object)
 
     return Records(names, chunks, lambda line: f"line {line}", replace(layout, separator=separator))
 
@@ -90,15 +91,16 @@ def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
 
 @contextmanager
 def _lines(path: Path, encoding: str, skipped: int) -> Iterator[Iterator[str]]:
-    def checked(stream: Any) -> Iterator[str]:
-        while line := stream.readline(limits.MAX_LINE):
-            if len(line) == limits.MAX_LINE:
+    def blocks(stream: Any) -> Iterator[Iterable[str]]:
+        while block := stream.read(_BLOCK):
+            rest = stream.readline(limits.MAX_LINE)
+            if len(rest) == limits.MAX_LINE:
                 raise ValueError(f"a line is too long; the limit is {limits.MAX_LINE:,} characters")
-            yield line
+            yield io.StringIO(block + rest)
 
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
-            yield islice(checked(stream), skipped, None)
+            yield islice(chain.from_iterable(blocks(stream)), skipped, None)
     except UnicodeError as error:
         raise ValueError(
             f"the file is not {encoding.removesuffix('-sig')} text. {_ENCODING_ADVICE}"
@@ -134,8 +136,11 @@ def _batches(records: Any, size: int, before: int) -> Iterator[tuple[Grid, np.nd
         is_last = is_cut or _END in texts[-1][-2:]
         if is_last and (is_cut or rows[-1] != [_END]):
             raise ValueError(f"line {places[-1 if is_cut else -2]} opens a quote that is never closed")
-        filled = list(map(bool, map(str.strip, texts[: len(texts) - is_last])))
-        yield list(compress(rows, filled)), places[: len(filled)][np.array(filled, bool)]
+        if not is_last and all(map(str.strip, texts)):
+            yield rows, places[:-1]
+        else:
+            filled = list(map(bool, map(str.strip, texts[: len(texts) - is_last])))
+            yield list(compress(rows, filled)), places[: len(filled)][np.array(filled, bool)]
 
 
 def _fitted(row: list[str], line: int, width: int, separator: str) -> list[str]:
@@ -171,6 +176,7 @@ def _find_separator(lines: list[str], wanted: Sequence[str]) -> str:
     heads = {separator: _split(lines, separator)[0] for separator in _SEPARATORS}
     likely = sorted(heads, key=lambda separator: usual_width(heads[separator]) < 2)
     for separator in likely:
-        if named_header(heads[separator], wanted) is not None:
+        is_too_wide = usual_width(heads[separator]) > limits.MAX_COLUMNS
+        if is_too_wide or named_header(heads[separator], wanted) is not None:
             return separator
     return likely[0]

@@ -127,6 +127,14 @@ def _label_columns(rows: Records) -> list[int]:
         return [] if is_numeric else [0]
     if all(math.isfinite(any_number(name)) for name in rows.names):
         raise ValueError("the first row holds only numbers; if the matrix has no labels, add --no-header")
+    words = [
+        at for at in frame.columns[1:] if _are_words(frame[at].mask(frame[at].isin(rows.layout.missing), ""))
+    ]
+    if words and words[0] > 1:
+        raise ValueError(
+            f"column {quoted(rows.names[words[0]])} holds text, not counts. If it labels the rows, move it to "
+            "the front; otherwise remove it"
+        )
     others = [other for other in rows.names[1:] if not may_say_total(other)]
     if not name or np.isnan(numbers).any() or names_a_key(name) or all(map(is_number, others)) or not texts:
         return [0]

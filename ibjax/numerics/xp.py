@@ -87,6 +87,8 @@ cummax = either(np.maximum.accumulate, lax.cummax)
 fmax, expm1 = either(np.fmax, jnp.fmax), either(np.expm1, jnp.expm1)
 solve, pinv = either(_solve, jnp.linalg.solve), either(np.linalg.pinv, jnp.linalg.pinv)
 eigvalsh = either(np.linalg.eigvalsh, jnp.linalg.eigvalsh)
+packed = either(np.ascontiguousarray, lambda array: array)
+"""With the last axis adjacent in memory. NumPy would keep the order of a transposed array."""
 barrier = either(lambda array: array, lax.optimization_barrier)
 # The TF32 and bfloat16 defaults of accelerators stall the iteration.
 matmul = either(np.matmul, partial(jnp.matmul, precision="highest"))

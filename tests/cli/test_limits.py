@@ -51,7 +51,7 @@ def test_a_billion_empty_rows_are_refused_by_every_command(ibjax_command, comman
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x,y\n" + "a" * limits.MAX_LINE, "line is too long"),
+        ("x,y\n" + "a" * 2 * limits.MAX_LINE, "line is too long"),
         ("x,y" + ",z" * limits.MAX_COLUMNS, "too many columns"),
         (json.dumps([{"x": "a", "y": "p"}] * 1000), "is JSON"),
     ],

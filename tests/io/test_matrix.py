@@ -57,6 +57,7 @@ def test_totals_and_repeats_are_told(read, notes, text, table):
         (",p,q\na,1,2\nb,3,-4\n", "line 3, column 'q': the weight '-4' is negative"),
         ("x,y,w\na,p,1\n", "use --x and --y without --matrix"),
         (",p,q\n", "no numbers"),
+        ("p,q,hair\n1,2,red\n7,3,fair\n", "'hair' holds text"),
     ],
 )
 def test_a_bad_matrix_names_the_cause(read, text, message):

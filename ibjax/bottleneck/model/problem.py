@@ -253,7 +253,7 @@ def _task_tables(tables: list[Any]) -> tuple[list[Any], Labels]:
     for task, table in enumerate(tables):
         name = f"tables[{task}]"
         part, rows, columns = (table, None, None) if is_sparse(table) else count_table(name, table, 2)
-        if rows is not None:
+        if rows is not None and columns is not None:
             import pandas as pd
 
             x, y, first = (x, y, first) if first else (rows, columns, name)

@@ -55,10 +55,16 @@ def test_they_equal_brute_force(n_rows, width, columns, contiguous, symmetric):
         assert not symmetric or (labels + labels[::-1] == width - 1).all()
 
 
-def test_runs_over_several_blocks_equal_brute_force():
-    table = np.random.default_rng(0).gamma(0.3, size=(70, 3, 2))
-    cuts = np.array(list(itertools.combinations(range(1, 70), 2)))
-    labels = (np.arange(70) >= cuts[:, :, None]).sum(1)
+def four_levels(n_points):
+    return stats.norm.pdf(np.linspace(-6, 6, n_points)[:, None], [-3, -1, 1, 3], 0.8)
+
+
+@pytest.mark.parametrize(
+    "table", [np.random.default_rng(0).gamma(0.3, size=(130, 3, 2)), four_levels(150)[20:]]
+)
+def test_runs_over_several_blocks_equal_brute_force(table):
+    cuts = np.array(list(itertools.combinations(range(1, 130), 2)))
+    labels = (np.arange(130) >= cuts[:, :, None]).sum(1)
     found = ibjax.quantize(table, 3, contiguous=True)
     np.testing.assert_array_equal(labels_of(found), labels[relevances(table, labels, 3).argmax()])
 
@@ -80,10 +86,6 @@ def test_under_jit_and_vmap(shape, options):
             float(ibjax.quantize(tables[index], 5, **options).relevance)
         )
     assert (found.status[2] == ibjax.Status.BAD_INPUT) == ("symmetric" in options)
-
-
-def four_levels(n_points):
-    return stats.norm.pdf(np.linspace(-6, 6, n_points)[:, None], [-3, -1, 1, 3], 0.8)
 
 
 def test_a_search_with_mirrored_moves_recovers_shuffled_levels():
