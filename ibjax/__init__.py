@@ -3,6 +3,7 @@
 from ibjax import _interrupt  # noqa: F401  # It must come before JAX.
 from ibjax.bottleneck.analysis.certificate.certify import Certificate, certify
 from ibjax.bottleneck.analysis.efficiency import Efficiency, efficiency
+from ibjax.bottleneck.analysis.estimate import estimate
 from ibjax.bottleneck.analysis.gaussian import GaussianSolution, gaussian
 from ibjax.bottleneck.analysis.gnid import gnid
 from ibjax.bottleneck.analysis.held_out import HeldOutRisk, held_out_risk
@@ -13,9 +14,12 @@ from ibjax.bottleneck.drivers.quantize import quantize
 from ibjax.bottleneck.drivers.solve import solve
 from ibjax.bottleneck.drivers.sweep import sweep
 from ibjax.bottleneck.drivers.training import TrainedEncoder, train_encoder
+from ibjax.bottleneck.model.chance import SamplingWarning
+from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.evaluation import Evaluation, evaluate
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.model.sampled import Samples
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.transitions import critical_lambda, transitions
 from ibjax.bottleneck.solvers.blahut_arimoto import BlahutArimoto, step
@@ -37,6 +41,7 @@ __all__ = [
     "ClusterSearch",
     "Comparison",
     "Efficiency",
+    "Estimate",
     "Evaluation",
     "GaussianSolution",
     "GradientDescent",
@@ -45,6 +50,8 @@ __all__ = [
     "MergeTree",
     "Problem",
     "RateDistortion",
+    "Samples",
+    "SamplingWarning",
     "Solution",
     "Status",
     "TrainedEncoder",
@@ -53,6 +60,7 @@ __all__ = [
     "compare",
     "critical_lambda",
     "efficiency",
+    "estimate",
     "evaluate",
     "gaussian",
     "gnid",

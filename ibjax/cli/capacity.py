@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.z or len(arguments.y) > 1:
+    if arguments.z or (len(arguments.y) > 1 and not arguments.joint_y):
         raise ValueError("a channel has one output, so give one --y column and no --z")
     if (arguments.cost is None) != (arguments.budget is None):
         raise ValueError("give --cost and --budget together")

@@ -3,10 +3,14 @@
 import argparse
 from typing import Any
 
+import jax
 import numpy as np
 
 import ibjax
 from ibjax import plot
+from ibjax.bottleneck.analysis.estimate import corrected
+from ibjax.bottleneck.analysis.resampling import LEAST_SAMPLES, as_samples
+from ibjax.bottleneck.model.chance import chance_doubt
 from ibjax.cli import solving, values
 from ibjax.cli.output import add_format_option, note, write_rows
 from ibjax.cli.picture import add_plot_option, draw
@@ -15,7 +19,7 @@ from ibjax.cli.source import add_source_options, read_source, to_problem
 from ibjax.io.counts import Counts
 from ibjax.io.labels import plural
 from ibjax.io.saved import Saved, write_saved
-from ibjax.runtime.progress import progress_bar
+from ibjax.runtime.progress import Report, progress_bar, with_progress
 
 Columns = dict[str, np.ndarray]
 
@@ -37,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="set this share of the samples aside (default: 0.2), and find the rate that predicts them best",
     )
+    add(
+        "--estimate",
+        action=argparse.BooleanOptionalAction,
+        help="correct the curve for sampling, with a 95%% interval (default: where chance explains much of it)",
+    )
     add("--certify", action="store_true", help="prove each point within 1e-6 bits of the optimum, if small")
     add("--budget", type=values.number(1, 1e18), metavar="OPS", help="work for each proof; 1e9 is about 1 s")
     output = parser.add_argument_group("output")
@@ -56,8 +65,8 @@ def run(arguments: argparse.Namespace) -> None:
         note(f"the {'input' if counts.shape[0] == 1 else 'target'} takes one value only, so relevance is 0")
     if arguments.holdout:
         counts, aside = counts.split(arguments.holdout, arguments.seed or 0)
-    else:
-        _note_few_samples(counts)
+    doubt = None if aside or not counts.are_samples else chance_doubt(*counts.cells(), counts.weights.sum())
+    samples = _samples_to_estimate(counts, doubt, arguments)
     problem = to_problem(counts)
     solutions = solving.solve(problem, arguments)
     columns = {name: getattr(solutions, name) for name in _FIELDS}
@@ -68,6 +77,12 @@ def run(arguments: argparse.Namespace) -> None:
             risk = ibjax.held_out_risk(solutions, problem, to_problem(aside), n_samples=n_labels).risk
             columns["held_out_risk"] = risk
             panels.append(lambda ax: plot.held_out(solutions, risk, ax=ax))
+        if samples is not None:
+            found = with_progress(
+                "estimating", lambda report: _estimate(samples, solutions, arguments, report)
+            )
+            columns |= {"estimate": found.relevance, "low": found.low, "high": found.high}
+            panels.append(lambda ax: plot.estimate(found, ax=ax))
         if arguments.save:
             write_saved(arguments.save, Saved(solutions, counts.row_mass(), columns.get("held_out_risk")))
         if arguments.plot:
@@ -94,15 +109,28 @@ def _print(columns: Columns, form: str) -> None:
     write_rows(list(columns), rows, form, _FORMATS)
 
 
-def _note_few_samples(counts: Counts) -> None:
-    if counts.are_samples:
-        information, bias = counts.information_and_bias()
-        if min(bias, information) > max(0.1 * information, 0.005):
-            note(
-                f"too few samples for this table: with {counts.weights.sum():,.0f}, chance alone may give as "
-                f"much as {min(bias, information):.2g} of its {information:.2g} bits of relevance. "
-                "--holdout shows which rate predicts new samples best"
-            )
+def _samples_to_estimate(counts: Counts, doubt: str | None, arguments: argparse.Namespace) -> Any:
+    if arguments.estimate and arguments.alpha < 1:
+        raise ValueError("--estimate needs --alpha 1")
+    is_possible = arguments.alpha == 1 and counts.weights.sum() >= LEAST_SAMPLES
+    is_wanted = bool(doubt) and is_possible if arguments.estimate is None else arguments.estimate
+    if doubt:
+        meaning = "estimate is the relevance corrected for that, and low to high its 95% interval"
+        note(
+            f"{doubt}. {meaning + '; ' if is_wanted else ''}--holdout shows which rate predicts new samples best"
+        )
+    return as_samples(counts.samples()) if is_wanted else None
+
+
+def _estimate(
+    samples: ibjax.Samples, solutions: Any, arguments: argparse.Namespace, report: Report
+) -> ibjax.Estimate:
+    """At the rates of the points that were solved."""
+    curve = solutions
+    if not solving.is_whole_curve(arguments) or arguments.solver != "search":
+        curve = jax.device_get(ibjax.sweep(samples._problem, n_clusters=arguments.clusters, progress=False))
+    settings = 0.95, arguments.clusters, arguments.seed, report
+    return corrected(samples, curve, np.asarray(solutions.rate), np.asarray(solutions.relevance), *settings)
 
 
 def _note_outcome(columns: Columns, status: Any, arguments: argparse.Namespace) -> None:
@@ -112,10 +140,7 @@ def _note_outcome(columns: Columns, status: Any, arguments: argparse.Namespace) 
     too_few = status == ibjax.Status.TOO_FEW_CLUSTERS
     if (failed := ~columns["converged"] & ~too_few).any():
         note(f"{points(failed)} did not converge; raise --max-steps or --tol")
-    if (
-        not (arguments.lam or arguments.beta or arguments.rate or arguments.relevance)
-        and columns["lam"][-1] < 1
-    ):
+    if solving.is_whole_curve(arguments) and columns["lam"][-1] < 1:
         note(
             "the rest of the curve takes many more clusters; ask for its points with --lam, or set --clusters"
         )

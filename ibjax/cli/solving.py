@@ -51,6 +51,10 @@ def add_solving_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def is_whole_curve(arguments: argparse.Namespace) -> bool:
+    return not (arguments.lam or arguments.beta or arguments.rate or arguments.relevance)
+
+
 def check_memory(shape: tuple[int, ...], arguments: argparse.Namespace) -> None:
     """Refuse, before the table is even built, work that would not fit."""
     clusters = arguments.clusters or min(shape[0], options.DEFAULT_CLUSTERS)

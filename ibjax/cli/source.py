@@ -33,6 +33,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--example", choices=examples.SOURCES, help="a source generated in code, in place of FILE")
     add_columns_option(table, "--x", "the input; several columns form one variable")
     add_columns_option(table, "--y", "the target; several columns are tasks")
+    add("--joint-y", action="store_true", help="several --y columns form one variable")
     add_columns_option(table, "--z", "side information, which only the decoder sees")
     add("--weight", metavar="COL", help="counts or probabilities (default: each row is one sample)")
     add("--matrix", action="store_true", help="FILE is a contingency table, with X down and Y across")
@@ -88,6 +89,7 @@ def read_source(arguments: argparse.Namespace, show: Callable[[list[str]], None]
         merge_similar=arguments.merge_similar,
         fill_down=arguments.fill_down,
         unweighted=arguments.unweighted,
+        joint_y=arguments.joint_y,
     )
     if arguments.example:
         if arguments.file is not None or variables != Variables():

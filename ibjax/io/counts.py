@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ibjax.bottleneck.model.chance import are_counts, information_and_bias
+from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.sampled import Samples
+from ibjax.bottleneck.model.samples import Coded
 from ibjax.io import limits
-from ibjax.tables.build import combinations
 
 # Above this size, a table that is mostly zeros is kept sparse.
 _DENSE_CELLS = 4_000_000
@@ -47,7 +50,7 @@ class Counts:
     @property
     def are_samples(self) -> bool:
         """Whether the weights are whole numbers, and so can be taken as numbers of samples."""
-        return bool(np.all(self.weights % 1 == 0) and self.weights.sum() < 2**53)
+        return are_counts(self.weights)
 
     def cells(self, weighs_tasks: bool = True) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         """A weight and the indices x, y and z, for each cell and each task that it has a label in."""
@@ -87,16 +90,12 @@ class Counts:
         return replace(self, weights=self.weights - aside), replace(self, weights=aside)
 
     def information_and_bias(self) -> tuple[float, float]:
-        """I(X;Y|Z) in bits, and about how much of it chance alone would give (Miller and Madow)."""
-        weights, (x, y, z) = self.cells()
-        weights, x, y, z = (array[weights > 0] for array in (weights, x, y, z))
+        return information_and_bias(*self.cells())
 
-        def margin(*variables: np.ndarray) -> tuple[float, np.ndarray]:
-            """The entropy of z with these variables, and how many values they take at each z."""
-            cell, examples = combinations([z, *variables])
-            p = np.bincount(cell, weights) / weights.sum()
-            return float(-p @ np.log2(p)), np.bincount(z[examples])
-
-        (h_xz, x_values), (h_yz, y_values) = margin(x), margin(y)
-        freedom = np.maximum(x_values - 1, 0) @ np.maximum(y_values - 1, 0)
-        return h_xz + h_yz - margin(x, y)[0] - margin()[0], freedom / (2 * math.log(2) * weights.sum())
+    def samples(self) -> Samples:
+        rows, task = np.nonzero(self.y >= 0)
+        n_tasks, shape = self.y.shape[1], (*self.shape, 1)[:3]
+        labels = Labels(z=tuple(range(shape[2])) if len(self.shape) == 3 else None)
+        cell = self.x[rows], self.y[rows, task], self.z[rows, task]
+        coded = Coded(rows, cell, task, shape, labels, len(self.x), n_tasks if n_tasks > 1 else None)  # type: ignore[arg-type]
+        return Samples._of(coded, self.weights)

@@ -53,7 +53,7 @@ def count_long_form(rows: Records, variables: Variables, note: Note) -> Counts:
         doubts.refuse_joined_rows(tally, column, rows.layout.separator)
         tally = doubts.without_markers(tally, column, note)
     x, y, z = ([positions.index(position) for position in role] for role in (x, y, z))
-    tally = _without_missing(tally, [*x, *z], y, rows, note)
+    tally = _without_missing(tally, [*x, *z, *y * variables.joint_y], y, rows, note)
     if rows.layout.header and doubted and all(map(list.__contains__, tally.labels, tally.names)):
         raise ValueError(
             f"the column names {listing(tally.names)} are also values in their columns. If the file has no "
@@ -66,7 +66,7 @@ def count_long_form(rows: Records, variables: Variables, note: Note) -> Counts:
     doubts.refuse_odd_rows(tally, doubted, rows.place)
     for column, position in enumerate(positions):
         tally = tally.relabel(column, tally.labels[column], None if position in binned else natural_order)
-    return to_counts(tally, x, y, z)
+    return to_counts(tally, x, y, z, variables.joint_y)
 
 
 def _without_missing(
@@ -127,7 +127,7 @@ def _measurement_columns(rows: Records, positions: list[int]) -> list[int]:
     return []
 
 
-def to_counts(tally: CellTally, x: list[int], y: list[int], z: list[int]) -> Counts:
+def to_counts(tally: CellTally, x: list[int], y: list[int], z: list[int], joint_y: bool = False) -> Counts:
     """Form the variables from columns of the tally. Several y columns are tasks, which become part of Z."""
     # In a fixed order, the same samples give the same sums and the same split, however the rows were sorted.
     tally = tally.select(np.lexsort(tally.codes.T))
@@ -144,6 +144,9 @@ def to_counts(tally: CellTally, x: list[int], y: list[int], z: list[int]) -> Cou
     y_labels = list(dict.fromkeys(label for column in y for label in tally.labels[column] if label))
     code_of = {"": -1} | {label: code for code, label in enumerate(y_labels)}
     y_index = [np.array([code_of[label] for label in tally.labels[at]])[tally.codes[:, at]] for at in y]
+    if joint_y:
+        (index, y_labels), y_names, y = variable(y), ("+".join(y_names),), y[:1]
+        y_index = [index]
     z_index = z_index[:, None] + len(z_labels) * np.arange(len(y))
     labels = {"x": tuple(x_labels), "y": tuple(y_labels), "x_names": x_names, "y_names": y_names}
     if len(y) > 1:

@@ -33,6 +33,7 @@ class Variables:
     merge_similar: bool = False
     fill_down: bool = False
     unweighted: bool = False
+    joint_y: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import jax
 import numpy as np
 
+from ibjax.bottleneck.model.estimated import FIGURES, Estimate
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.io import limits
@@ -20,6 +21,7 @@ from ibjax.io.label_json import from_json, to_json
 from ibjax.numerics.checks import is_traced
 
 FORMAT = "ibjax solution"
+ESTIMATE_FORMAT = "ibjax estimate"
 VERSION = 1
 HEADER = "header.json"
 
@@ -45,6 +47,15 @@ def _is_solution(stream: BinaryIO) -> bool:
         return False
 
 
+def _is_estimate(stream: BinaryIO) -> bool:
+    try:
+        with reading_as(FORMAT), zipfile.ZipFile(stream) as archive, archive.open("format.npy") as member:
+            return ESTIMATE_FORMAT.encode("utf-32-le") in member.read(4096)
+    except ValueError:
+        return False
+
+
+ESTIMATE_FILE = FileKind("an estimate saved by ibjax", _is_estimate)
 SOLUTION_FILE = FileKind("a solution saved by ibjax", _is_solution)
 
 
@@ -57,8 +68,8 @@ class Saved:
     held_out_risk: np.ndarray | None = None
 
 
-def save(path: str | os.PathLike, solution: Solution) -> None:
-    """Write a solution or a sweep, with its labels, to exactly `path`; the usual suffix is .npz.
+def save(path: str | os.PathLike, solution: Solution | Estimate) -> None:
+    """Write a solution, a sweep or an `Estimate` to exactly `path`; the usual suffix is .npz.
 
     It replaces only a saved solution or an empty file, and raises ValueError at any other. If writing fails
     or is killed, the earlier file stays whole. The file holds no pickle.
@@ -69,6 +80,11 @@ def save(path: str | os.PathLike, solution: Solution) -> None:
     ...     round(float(ibjax.load(path).relevance), 4)
     0.5306
     """
+    if isinstance(solution, Estimate):
+        with replacing(path, ESTIMATE_FILE) as stream:
+            arrays: dict[str, Any] = {"format": ESTIMATE_FORMAT, "version": VERSION, **vars(solution)}
+            np.savez(stream, **arrays)
+        return
     if not isinstance(solution, Solution):
         raise ValueError(f"save takes a path and then a Solution, not a {type(solution).__name__}")
     if is_traced(solution):
@@ -76,11 +92,14 @@ def save(path: str | os.PathLike, solution: Solution) -> None:
     write_saved(path, Saved(solution))
 
 
-def load(path: str | os.PathLike) -> Solution:
+def load(path: str | os.PathLike) -> Any:
     """Read what `save` or `ibjax curve --save` wrote. A damaged or newer file raises ValueError.
 
     With x64 off, the arrays of a float64 solution come back as NumPy arrays, so that no digit is lost.
     """
+    with open(path, "rb") as stream:
+        if _is_estimate(stream):
+            return _read_estimate(path)
     solution = read_saved(path).solution
     fits = jax.dtypes.canonicalize_dtype(solution.rate.dtype) == solution.rate.dtype
     return jax.device_put(solution) if fits else solution
@@ -154,6 +173,16 @@ def _read(path: str | os.PathLike) -> Saved:
             extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
             given: dict[str, Any] = {"history": None, "_encoder": arrays.pop("encoder"), **arrays}
             return Saved(Solution(**given, labels=labels), *extras)
+
+
+def _read_estimate(path: str | os.PathLike) -> Estimate:
+    with reading_as(ESTIMATE_FILE.name), zipfile.ZipFile(path) as archive:
+        for name in (names := (*FIGURES, "level", "version")):
+            check_whole(archive, f"{name}.npy", stored_array(archive, f"{name}.npy"))
+        *figures, level, version = (_read_array(archive, name) for name in names)
+    if version > VERSION:
+        raise ValueError(f"{os.fspath(path)} has format version {version}; upgrade ibjax to read it")
+    return Estimate(**dict(zip(FIGURES, figures, strict=True)), level=float(level))
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.evaluation import information
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.transitions import transitions
 from ibjax.plot._canvas import GUIDE, axes, given_side, legend, points_of
+from ibjax.plot._estimate import estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +34,8 @@ def curve(
     >>> ibjax.plot.curve(ibjax.sweep(table, beta=[1, 2, 5]), table).get_xlabel()
     'rate I(X;U), bits'
     """
+    if isinstance(solutions, Estimate):
+        return estimate(solutions, ax=ax, label=label or "corrected")
     if isinstance(solutions, Solution) and solutions.lam.ndim > 1:
         ax, is_stack = (
             axes(ax),

@@ -10,6 +10,7 @@ from jax import Array
 from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.bottleneck.model.labels import matched
 from ibjax.bottleneck.model.problem import Problem, as_problem
+from ibjax.bottleneck.model.sampled import Samples
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
@@ -101,7 +102,7 @@ def rate_distortion(
     if len(given) > 1:
         raise ValueError(f"give only one of slope, distortion and rate, not {' and '.join(given)}")
     p = as_pandas(p)
-    p = as_problem(p) if is_pandas(p) and p.ndim == 2 else p
+    p = as_problem(p) if isinstance(p, Samples) or (is_pandas(p) and p.ndim == 2) else p
     targets = p.labels.y if isinstance(p, Problem) else p.index if is_pandas(p) else None
     loss = matched("loss", loss, targets, "p")
     source, loss, dtype = _as_source(p, as_costs("loss", loss, 2), asked, tol, max_steps)

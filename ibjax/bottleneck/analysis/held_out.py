@@ -6,9 +6,11 @@ import jax
 import numpy as np
 
 from ibjax.bottleneck.drivers.training import TrainedEncoder, as_measured
+from ibjax.bottleneck.model.chance import are_counts
 from ibjax.bottleneck.model.evaluation import Evaluation, joint_and_row_mass
 from ibjax.bottleneck.model.new_samples import positions, share, task_losses
 from ibjax.bottleneck.model.problem import Problem, as_problem
+from ibjax.bottleneck.model.sampled import Samples
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.checks import as_masses, is_traced, require
 from ibjax.tables.build import is_sparse
@@ -115,7 +117,10 @@ def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
 
 
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:
+    if n_samples is None and isinstance(train, Samples) and are_counts(train._weights):
+        n_samples = train._weights[train._coded.sample].sum()
     if n_samples is None:
+        train = problem if isinstance(train, Samples) else train
         cells = None if train is problem else train.tocoo().data if is_sparse(train) else np.asarray(train)
         if cells is None or (cells % 1 != 0).any() or cells.sum() == 1:
             raise ValueError("give n_samples, or train as a table of whole counts: smoothing depends on it")

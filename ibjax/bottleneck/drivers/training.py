@@ -14,8 +14,8 @@ from ibjax.bottleneck.drivers.options import as_seed
 from ibjax.bottleneck.model.evaluation import Evaluation, evaluate, joint_and_row_mass
 from ibjax.bottleneck.model.labels import Labels, aligned
 from ibjax.bottleneck.model.new_samples import positions, task_losses
-from ibjax.bottleneck.model.problem import Problem, as_problem
-from ibjax.bottleneck.model.samples import Coded, code_samples
+from ibjax.bottleneck.model.problem import Problem, as_problem, problem_of
+from ibjax.bottleneck.model.samples import Coded, code_samples, code_weighed
 from ibjax.bottleneck.model.tradeoff import as_tradeoff, largest_beta
 from ibjax.bottleneck.solvers import descent as gradient
 from ibjax.numerics.checks import as_count, as_numbers, float_dtype, is_traced
@@ -202,7 +202,7 @@ def _as_rows(n_samples: int, y: Any, z: Any, sample_weight: Any = None) -> Probl
         raise ValueError(
             f"{doubt.cause}. Give y_bins, such as y_bins=16, to cut it at its quantiles"
         ) from None
-    return Problem.from_samples(np.arange(n_samples), y, z, sample_weight)
+    return problem_of(*code_weighed(np.arange(n_samples), y, z, sample_weight))
 
 
 def _as_samples(name: str, samples: Any, edges: Any, has_side: bool) -> tuple[Any, Problem, int]:

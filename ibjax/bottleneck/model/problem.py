@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.labels import Labels, aligned, matched
-from ibjax.bottleneck.model.samples import code_samples
+from ibjax.bottleneck.model.chance import warn_of
+from ibjax.bottleneck.model.labels import Labels, matched
+from ibjax.bottleneck.model.samples import Coded, code_weighed, doubt_of
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
 from ibjax.numerics.frames import is_pandas
 from ibjax.runtime.points import indexed
@@ -74,7 +75,14 @@ class Problem:
 
     @classmethod
     def from_samples(
-        cls, x: Any, y: Any, z: Any = None, sample_weight: Any = None, *, task_weights: Any = None
+        cls,
+        x: Any,
+        y: Any,
+        z: Any = None,
+        sample_weight: Any = None,
+        *,
+        joint_y: bool = False,
+        task_weights: Any = None,
     ) -> "Problem":
         """From n samples with labels of any kind, which are kept, in sorted order, in `labels`.
 
@@ -82,28 +90,16 @@ class Problem:
         [n, tasks]: then Y is the union of the tasks' labels, Z is the task (or the pair of the task and `z`),
         and the tasks weigh equally unless `task_weights` [tasks] is given. A missing y (None, NaN, NA or
         masked) leaves that sample out of that task. `sample_weight` is [n]. Pandas arguments are matched by
-        their index. Floats that seldom repeat are measurements, not labels, and are refused.
+        their index. Floats that seldom repeat are measurements, not labels, and are refused. With `joint_y`
+        the columns of y form one variable. A `SamplingWarning` says when chance explains much of the table.
 
         >>> Problem.from_samples(["a", "b", "b"], [["yes", "low"], ["no", None], ["no", "high"]])
         Problem(X=2, Y=4, Z=2)
         """
-        x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
-        weights = None if sample_weight is None else as_masses("sample_weight", sample_weight, 1)
-        coded = code_samples(x, y, z, None if weights is None else _samples_weighed(weights))
-        weights = np.ones(coded.n_samples, int) if weights is None else weights
-        if len(weights) != coded.n_samples:
-            raise ValueError(f"lengths differ: sample_weight has {len(weights)}, x has {coded.n_samples}")
-        if coded.n_tasks is None and task_weights is not None:
-            raise ValueError("task_weights needs tasks: give y as [n, tasks]")
-        dtype = float_dtype(weights)
-        # Summed in float32, a million small weights would lose digits.
-        mass = share_of_total("sample_weight", weights, dtype if is_traced(weights) else np.dtype(float))
-        mass = mass[coded.sample]
-        if coded.n_tasks is not None:
-            task_weights = matched("task_weights", task_weights, coded.labels.y_names or None, "y")
-            mass = mass * _task_scale(sum_by(coded.task, mass, coded.n_tasks), task_weights)[coded.task]
-        table = table_of_cells("sample_weight", Cells(mass, coded.cell, coded.shape, dtype), sparse=None)
-        return cls(table, z is not None or coded.n_tasks is not None, coded.labels)
+        coded, weights = code_weighed(x, y, z, sample_weight, joint_y)
+        problem = problem_of(coded, weights, task_weights)
+        warn_of(doubt_of(coded, weights))
+        return problem
 
     @classmethod
     def from_tasks(cls, tables: Sequence[Any], task_weights: Any = None) -> "Problem":
@@ -220,7 +216,25 @@ class Problem:
 
 
 def as_problem(problem: Any) -> Problem:
+    problem = problem.problem if isinstance(getattr(type(problem), "problem", None), property) else problem
     return problem if isinstance(problem, Problem) else Problem.from_joint(problem)
+
+
+def problem_of(
+    coded: Coded, weights: Any, task_weights: Any = None, dtype: np.dtype | None = None
+) -> Problem:
+    """The table of coded samples with checked weights [n]."""
+    if coded.n_tasks is None and task_weights is not None:
+        raise ValueError("task_weights needs tasks: give y as [n, tasks]")
+    dtype = dtype or float_dtype(weights)
+    # Summed in float32, a million small weights would lose digits.
+    mass = share_of_total("sample_weight", weights, dtype if is_traced(weights) else np.dtype(float))
+    mass = mass[coded.sample]
+    if coded.n_tasks is not None:
+        task_weights = matched("task_weights", task_weights, coded.labels.y_names or None, "y")
+        mass = mass * _task_scale(sum_by(coded.task, mass, coded.n_tasks), task_weights)[coded.task]
+    table = table_of_cells("sample_weight", Cells(mass, coded.cell, coded.shape, dtype), sparse=None)
+    return Problem(table, coded.labels.z is not None, coded.labels)
 
 
 def _prior_and_channel(p_x: Any, channel: Any) -> tuple[Any, Any, Labels]:
@@ -262,11 +276,6 @@ def _task_tables(tables: list[Any]) -> tuple[list[Any], Labels]:
             part = matched(name, part, y, first, axis=1).to_numpy()
         parts.append(part)
     return parts, Labels(x, y if y is not None and all(part.shape[1] == len(y) for part in parts) else None)
-
-
-def _samples_weighed(weights: Any) -> float:
-    """The number of samples if the weights count them. Other weights describe a law, on any grid."""
-    return np.inf if is_traced(weights) or np.any(weights % 1) else float(weights.sum(dtype=float))
 
 
 def _task_scale(totals: Any, task_weights: Any) -> Any:

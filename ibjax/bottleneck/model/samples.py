@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ibjax.bottleneck.model.chance import are_counts, chance_doubt
 from ibjax.bottleneck.model.labels import Labels, aligned
-from ibjax.numerics.checks import is_traced
+from ibjax.numerics.checks import as_masses, is_traced
 from ibjax.numerics.frames import as_pandas, is_pandas
 from ibjax.tables.build import combinations
 from ibjax.tables.crosstab import refuse_measurements
@@ -26,7 +27,35 @@ class Coded(NamedTuple):
     """None unless y has a column for each task."""
 
 
-def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None) -> Coded:
+def code_weighed(x: Any, y: Any, z: Any, sample_weight: Any, joint_y: bool = False) -> tuple[Coded, Any]:
+    """The coded samples, and their checked weights [n]."""
+    x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
+    if sample_weight is None:
+        coded = code_samples(x, y, z, None, joint_y)
+        return coded, np.ones(coded.n_samples, int)
+    weights = as_masses("sample_weight", sample_weight, 1)
+    # Weights that count no samples describe a law, on any grid.
+    n_weighed = np.inf if is_traced(weights) or not are_counts(weights) else float(weights.sum(dtype=float))
+    coded = code_samples(x, y, z, n_weighed, joint_y)
+    if len(weights) != coded.n_samples:
+        raise ValueError(f"lengths differ: sample_weight has {len(weights)}, x has {coded.n_samples}")
+    return coded, weights
+
+
+def doubt_of(coded: Coded, weights: Any) -> str | None:
+    """What to say of these samples, if chance explains much of their table."""
+    if is_traced(weights) or not are_counts(weights):
+        return None
+    return chance_doubt(weights[coded.sample].astype(float), coded.cell, weights.sum(dtype=float))
+
+
+def code_labels(name: str, values: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    """Of one variable that is never missing."""
+    frame = _as_frame(name, as_pandas(values))
+    return _code_columns(name, frame, len(frame))
+
+
+def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None, joint_y: bool = False) -> Coded:
     """Number the labels of each variable, in sorted order where they can be sorted.
 
     The samples follow the index of the first pandas argument. Measurements are refused if they seldom repeat
@@ -50,8 +79,11 @@ def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None) -> Code
 
     n_seen = n_samples if n_weighed is None else n_weighed
     x_codes, x_labels = _code_columns("x", frames["x"], n_seen)
-    targets = frames["y"].astype(object).to_numpy().ravel() if n_tasks > 1 else frames["y"].iloc[:, 0]
-    y_codes, y_labels = _code("y", targets, n_seen * n_tasks)
+    if joint_y:
+        (y_codes, y_labels), n_tasks, has_tasks = _code_columns("y", frames["y"], n_seen), 1, False
+    else:
+        targets = frames["y"].astype(object).to_numpy().ravel() if n_tasks > 1 else frames["y"].iloc[:, 0]
+        y_codes, y_labels = _code("y", targets, n_seen * n_tasks)
     if not y_labels:
         raise ValueError("y has no label: every entry is missing")
     sample, task = np.divmod(np.flatnonzero(y_codes >= 0), n_tasks)
@@ -60,6 +92,8 @@ def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None) -> Code
     )
     side, n_sides = z_codes[sample], len(z_labels or [0])
     names = {name: _column_names(frame) for name, frame in frames.items()}
+    if joint_y and names["y"]:
+        names["y"] = ("+".join(names["y"]),)
     z_names = names.get("z", ())
     if has_tasks:
         tasks = tuple(frames["y"].columns)

@@ -1,0 +1,151 @@
+"""The true curve from samples: the fitted one, less the bias that a jackknife finds at each rate."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from ibjax.bottleneck.analysis import resampling
+from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate
+from ibjax.bottleneck.drivers.options import as_seed
+from ibjax.bottleneck.drivers.sweep import sweep
+from ibjax.bottleneck.model.estimated import Estimate
+from ibjax.bottleneck.model.evaluation import joint_and_row_mass
+from ibjax.bottleneck.model.new_samples import task_losses
+from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.model.sampled import Samples
+from ibjax.bottleneck.model.solution import Solution
+from ibjax.numerics.checks import as_numbers, is_traced, require
+from ibjax.runtime.progress import Report, reporting
+
+N_PARTS, N_SHUFFLES = 20, 5
+FEW_PARTS, FEW_SHUFFLES, LARGE_TABLE = 5, 1, 2**12
+"""What a table of more cells gets. Its figures vary less, and its curves take longer."""
+LEFT_OVER = 0.3
+"""The share of the correction that the interval allows for as the correction's own error."""
+CHANCE_SPREAD = 0.1
+"""The least that the fitted curve of independent variables is taken to vary, as a share of itself."""
+
+
+def estimate(
+    samples: Any,
+    rate: Any = None,
+    *,
+    level: float = 0.95,
+    n_clusters: int | None = None,
+    key: Any = None,
+    progress: Report | bool | None = None,
+) -> Estimate:
+    """The curve of the source that the samples came from, with an interval. It cannot be traced.
+
+    Each of 20 parts of the samples is left out in turn. The parts keep groups whole, and are blocks of a
+    sequence. A table of over 4,096 cells gets 5 parts.
+
+    Args:
+        samples: `Samples`, or a table [X, Y] or [X, Y, Z] of whole counts.
+        rate: one rate in bits, or a list. By default, those of the default grid of `sweep`.
+        level: the chance that an interval holds the truth.
+        n_clusters, progress: as in `sweep`.
+        key: a JAX key or an integer, for the parts and the shuffles. Without one the call still repeats.
+
+    >>> found = estimate([[12, 9, 7], [8, 13, 9], [10, 8, 11]], rate=1.0)
+    >>> round(float(found.fitted), 3), float(found.low)
+    (0.018, 0.0)
+    """
+    samples = resampling.as_samples(samples)
+    if rate is not None:
+        rate = as_numbers("rate", rate, 0, 1)
+        if is_traced(rate):
+            raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
+        rate = require("rate", rate, rate >= 0, "it must be 0 or more bits").astype(float)
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    with reporting("estimating", progress) as report:
+        curve = _swept(samples._problem, None, n_clusters)
+        if rate is None:
+            rate, fitted = np.asarray(curve.rate, float), curve.relevance
+        else:
+            fitted = solve_at_rate(samples._problem, rate, n_clusters=n_clusters, progress=False).relevance
+        return corrected(samples, curve, rate, np.asarray(fitted, float), level, n_clusters, key, report)
+
+
+def corrected(
+    samples: Samples,
+    curve: Solution,
+    rate: np.ndarray,
+    fitted: np.ndarray,
+    level: float,
+    n_clusters: int | None,
+    key: Any,
+    report: Report,
+) -> Estimate:
+    """Given the samples' own `curve` on its default grid, and its relevance `fitted` at each rate."""
+    from scipy.special import stdtrit
+
+    rng, rates = np.random.default_rng(int(as_seed(key))), rate.ravel()
+    is_large = np.prod(samples._problem.shape, dtype=float) > LARGE_TABLE
+    n_parts, n_shuffles = (FEW_PARTS, FEW_SHUFFLES) if is_large else (N_PARTS, N_SHUFFLES)
+    whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
+    for part in resampling.parts(samples, n_parts, rng):
+        rest = resampling.table_of(samples, samples._weights - part)
+        own = _swept(rest, np.asarray(curve.beta), n_clusters)
+        shares.append(part.sum() / samples._weights.sum())
+        changes.append(_at(own, rates) - whole)
+        n_labels = (samples._weights - part)[samples._coded.sample].sum()
+        held_out.append(_kept(own, rest, resampling.table_of(samples, part), n_labels, rates))
+        report(len(shares), n_parts + n_shuffles)
+    for done in range(n_shuffles):
+        shuffled, scale = resampling.shuffled(samples, rng)
+        chances.append(scale * _at(_swept(shuffled, None, n_clusters), rates))
+        report(n_parts + done + 1, n_parts + n_shuffles)
+
+    # The jackknife for parts of unequal size.
+    share, change, fitted = np.array(shares)[:, None], np.array(changes), fitted.ravel()
+    bias = ((1 - share) * change).sum(0)
+    variance = (((1 / share - 1) * change - bias) ** 2 / (1 / share - 1)).mean(0)
+    middle, factor = fitted - np.maximum(bias, 0), stdtrit(len(shares) - 1, (1 + level) / 2)
+    reach = factor * np.sqrt(variance + (LEFT_OVER * bias / 2) ** 2)
+    # With very few samples a cell the jackknife falls short, so a curve that chance could give proves nothing.
+    chance = np.mean(chances, 0)
+    spread = np.maximum(np.std(chances, 0) * 1.25, CHANCE_SPREAD * chance)
+    low = np.where(fitted <= chance + factor * spread, 0, middle - reach)
+    figures = (
+        *np.clip([middle, low, middle + reach], 0, rates),
+        fitted,
+        share[:, 0] @ np.array(held_out),
+        chance,
+    )
+    return Estimate(rate, *(figure.reshape(rate.shape) for figure in figures), level=float(level))  # type: ignore[call-arg, misc]
+
+
+def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) -> Solution:
+    return jax.device_get(sweep(problem, beta=beta, n_clusters=n_clusters, progress=False))
+
+
+def _at(curve: Any, rates: np.ndarray) -> np.ndarray:
+    """The relevance between a sweep's points: a cubic, kept between their chord and their tangents."""
+    rate, relevance = (
+        np.maximum.accumulate(np.asarray(part, float)) for part in (curve.rate, curve.relevance)
+    )
+    slope, left = (
+        1 / np.asarray(curve.beta, float),
+        np.searchsorted(rate, rates, "right").clip(1, len(rate) - 1) - 1,
+    )
+    width = np.maximum(rate[left + 1] - rate[left], 1e-300)
+    along, rise = np.clip(rates - rate[left], 0, width) / width, relevance[left + 1] - relevance[left]
+    first, second = np.maximum(slope[left] * width - rise, 0), np.maximum(rise - slope[left + 1] * width, 0)
+    bulge = along * (1 - along) * ((1 - along) * first + along * second)
+    return relevance[left] + along * rise + np.minimum(bulge, np.minimum(along * first, (1 - along) * second))
+
+
+def _kept(curve: Any, fitted: Problem, new: Problem, n_labels: float, rates: np.ndarray) -> np.ndarray:
+    """What the decoders gain over p(y|z) on the new samples, between the points on either side of each rate."""
+    rate, places = np.maximum.accumulate(curve.rate), [np.arange(size) for size in fitted.table.shape[1:]]
+    after = np.searchsorted(rate, rates)
+    points = np.unique(np.concatenate([[0], after - 1, after]).clip(0, len(rate) - 1))
+    risks = []
+    for point in points:
+        encoder = np.asarray(curve[int(point)].encoder)
+        joint, new_joint = (joint_and_row_mass(problem.table, encoder)[0] for problem in (fitted, new))
+        risks.append(task_losses(n_labels * joint, new_joint, places[0], places[1], 1.0).sum())
+    return np.interp(rates, rate[points], risks[0] - np.array(risks))

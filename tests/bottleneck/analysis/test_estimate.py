@@ -1,0 +1,109 @@
+import warnings
+from collections import Counter
+
+import jax
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import ibjax
+import ibjax.plot
+from ibjax import Samples, SamplingWarning
+
+
+def entropy(*columns):
+    counts = np.array(list(Counter(zip(*columns, strict=True)).values()))
+    return -(counts * np.log2(counts / counts.sum())).sum() / counts.sum()
+
+
+def test_a_fair_coin_warns_and_its_interval_holds_zero():
+    samples = Samples.from_sequence(np.random.default_rng(0).integers(2, size=200), 4, 2)
+    with pytest.warns(SamplingWarning, match=r"0\.\d+ of its 0\.\d+ bits.*estimate"):
+        fitted = ibjax.solve_at_rate(samples, 1.0).relevance
+    found = ibjax.estimate(samples, 1.0)
+    assert found.fitted == pytest.approx(float(fitted)) and found.low == 0 and found.held_out < 0
+    assert found.relevance < found.fitted / 2 and found.fitted / 2 < found.chance < 2 * found.fitted
+
+
+def test_laws_and_large_samples_do_not_warn():
+    x, y = np.random.default_rng(0).integers(4, size=(2, 30))
+    with warnings.catch_warnings(action="error"):
+        ibjax.Problem.from_samples(x, y, sample_weight=np.full(30, 1 / 30))
+        ibjax.Problem.from_samples(x, y, sample_weight=np.full(30, 1000))
+    with pytest.warns(SamplingWarning):
+        ibjax.Problem.from_samples(x, y)
+
+
+def test_the_interval_is_that_of_the_delta_method_on_a_large_sample(tmp_path):
+    found = ibjax.estimate([[4500, 500], [500, 4500]], [0, 2], key=3)
+    error = np.sqrt(0.09) * np.log2(9) / 100
+    assert found.relevance == pytest.approx([0, 0.531], abs=1e-3)
+    assert found.high[1] - found.low[1] == pytest.approx(2 * 1.96 * error, rel=0.4)
+    ibjax.save(tmp_path / "e.npz", found)
+    again = ibjax.estimate([[4500, 500], [500, 4500]], [0, 2], key=3)
+    assert ibjax.load(tmp_path / "e.npz").to_frame().equals(again.to_frame())
+    assert ibjax.plot.curve(found, ax=Figure().subplots()).collections
+
+
+def test_copies_in_one_group_count_as_one_sample():
+    x = np.random.default_rng(0).integers(3, size=80)
+    y, copies = (x + (np.random.default_rng(1).random(80) < 0.3)) % 3, np.repeat(np.arange(80), 25)
+    widths = [
+        (found := ibjax.estimate(Samples(x[copies], y[copies], groups=groups), 2.0)).high - found.low
+        for groups in (copies, None)
+    ]
+    assert widths[0] > 2.5 * widths[1]
+
+
+def test_tasks_and_side_information_are_shuffled_within_each_z():
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=600)
+    x = 2 * z + rng.integers(2, size=600)
+    y = np.column_stack([np.where(rng.random(600) < 0.2, None, x % 2), z])
+    found = ibjax.estimate(Samples(x, y, z), 1.0)
+    assert found.low <= 0.5 <= found.high + 0.01 and found.chance < 0.02
+
+
+def test_the_end_of_the_curve_is_the_transfer_entropy():
+    rng = np.random.default_rng(0)
+    sources = [rng.integers(2, size=size) for size in (900, 2, 700)]
+    targets = [(np.roll(source, 2) + (rng.random(len(source)) < 0.1)) % 2 for source in sources]
+    rows = [
+        (tuple(source[at : at + 2]), target[at + 2], tuple(target[at : at + 2]))
+        for source, target in zip(sources, targets, strict=True)
+        for at in range(len(source) - 2)
+    ]
+    x, y, z = zip(*rows, strict=True)
+    samples = Samples.from_sequence(sources, 2, target=targets, side=targets)
+    expected = entropy(x, z) + entropy(y, z) - entropy(x, y, z) - entropy(z)
+    assert ibjax.sweep(samples).relevance[-1] == pytest.approx(expected, abs=1e-9)
+    assert jax.jit(ibjax.evaluate)(samples, np.eye(4)).relevance == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_gap_skips_steps_and_long_windows_take_little_room():
+    assert Samples.from_sequence("abcd" * 300, 1, 2, gap=1).problem.joint[0].argmax() == 2
+    assert Samples.from_sequence(list(range(50)) * 400, 30, 30).problem.shape == (50, 50)
+
+
+def test_joint_y_keeps_what_tasks_would_halve():
+    x = np.arange(400) % 4
+    y = np.column_stack([x % 2, x // 2])
+    assert [float(ibjax.solve(Samples(x, y, joint_y=joint), 1.0).relevance) for joint in (False, True)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ibjax.estimate([[0.5, 20], [3, 4]]), "whole counts"),
+        (lambda: ibjax.estimate(np.eye(2)), "2 samples are too few"),
+        (lambda: ibjax.estimate(ibjax.Problem.from_joint(np.eye(2))), "give Samples"),
+        (lambda: ibjax.estimate(Samples([0, 1] * 9, [0, 1] * 9, groups=[0, 1] * 9)), "2 groups are too few"),
+        (lambda: ibjax.estimate(9 * np.eye(2), level=95), "level"),
+        (lambda: Samples.from_sequence([[0, 1], [1, 0, 1]], 3), "longest trial has 3"),
+        (lambda: Samples.from_sequence("abab", 1, target="aba"), "lengths differ"),
+        (lambda: Samples.from_sequence(np.linspace(0, 1, 99), 1), "measurements"),
+    ],
+)
+def test_bad_input_names_the_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
