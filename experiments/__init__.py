@@ -1,1 +1,1 @@
-"""Studies of ibjax. Run one as `python -m experiments.NAME`."""
+"""Studies, benchmarks and data loaders. README.md lists the commands."""

@@ -13,8 +13,9 @@ from scipy import sparse
 from scipy.special import entr
 from sklearn.metrics import adjusted_mutual_info_score
 
-from experiments import common, datasets
+from experiments import common
 from experiments.benchmarks.peers import peer_python
+from experiments.data import datasets
 
 N_CLUSTERS = 20
 N_WORDS = 10_000

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 import ibjax
-from experiments import common, datasets
+from experiments import common
+from experiments.data import datasets
 
 N_CLUSTERS = 50
 

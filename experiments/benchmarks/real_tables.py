@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 import ibjax
-from experiments import datasets
 from experiments.common import parser, print_table
+from experiments.data import datasets
 
 
 def main() -> None:

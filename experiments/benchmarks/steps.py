@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 
 import ibjax
-from experiments import datasets
 from experiments.common import parser, print_table
+from experiments.data import datasets
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import as_tradeoff
 from ibjax.numerics.xp import matmul

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from experiments import datasets
 from experiments.benchmarks.peers import peer_python
 from experiments.common import parser, print_table
+from experiments.data import datasets
 
 SHAPES = {"32x8": (32, 8), "128x16": (128, 16), "512x32": (512, 32)}
 BETAS = np.geomspace(1, 100, 50)

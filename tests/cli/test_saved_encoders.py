@@ -30,7 +30,7 @@ def test_encode_gives_the_saved_encoder_and_the_mixture_of_its_decoders(ibjax_co
 
 
 def test_unseen_rows_are_kept_and_counted(ibjax_command, saved, tmp_path):
-    (tmp_path / "new.csv").write_text("cluster;TOWN;sex\n1;7;f\n2;na;f\n3;;m\n4; None ;other\n")
+    (tmp_path / "new.csv").write_text("cluster;TOWN;sex\n1;7;f\n2;nONE;f\n3;;m\n4; None ;other\n")
     result = ibjax_command("encode s.npz new.csv --point 1 --format json")
     rows = result.json
     assert [row["cluster"] for row in rows] == ["1", "2", "3", "4"]

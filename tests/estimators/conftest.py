@@ -1,6 +1,6 @@
 import pytest
 
-from experiments.datasets import synthetic_corpus
+from experiments.data.datasets import synthetic_corpus
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import ibjax
-from experiments import datasets
-from experiments.colour_efficiency import least_informative_prior
-from experiments.colour_survey import mode_map, read_naming, rotated, srgb
+from experiments.data import datasets
+from experiments.data.colour_survey import mode_map, read_naming, rotated, srgb
+from experiments.studies.colour_efficiency import least_informative_prior
 
 ANSWERS = "language,chip,term\n007,1,NA\n007,1,b\n007,1,b\n007,2,NA\n"
 

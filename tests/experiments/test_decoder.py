@@ -1,4 +1,4 @@
-from experiments import decoder
+from experiments.studies import decoder
 
 
 def test_four_bit_tables_decode_at_1_25_db_and_nothing_does_at_1():

@@ -5,9 +5,9 @@ import pytest
 from sklearn.naive_bayes import CategoricalNB
 
 import ibjax
-from experiments import (
+from experiments.data import datasets
+from experiments.studies import (
     categorical_tables,
-    datasets,
     excess_risk,
     region,
     shared_encoder,

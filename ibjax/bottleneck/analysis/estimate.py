@@ -15,10 +15,13 @@ from ibjax.bottleneck.model.new_samples import task_losses
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.sampled import Samples
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.bottleneck.solvers.search.solver import QuickSearch
 from ibjax.numerics.checks import as_numbers, is_traced, require
 from ibjax.runtime.progress import Report, reporting
 
-N_PARTS, N_SHUFFLES = 20, 5
+TOL, SPARE_POINTS = 1e-5, 2
+"""Of the resampled curves: the tolerance, and how many of the grid's points they take past the last rate."""
+N_PARTS, N_SHUFFLES = 12, 3
 FEW_PARTS, FEW_SHUFFLES, LARGE_TABLE = 5, 1, 2**12
 """What a table of more cells gets. Its figures vary less, and its curves take longer."""
 LEFT_OVER = 0.3
@@ -38,7 +41,7 @@ def estimate(
 ) -> Estimate:
     """The curve of the source that the samples came from, with an interval. It cannot be traced.
 
-    Each of 20 parts of the samples is left out in turn. The parts keep groups whole, and are blocks of a
+    Each of 12 parts of the samples is left out in turn. The parts keep groups whole, and are blocks of a
     sequence. A table of over 4,096 cells gets 5 parts.
 
     Args:
@@ -46,7 +49,8 @@ def estimate(
         rate: one rate in bits, or a list. By default, those of the default grid of `sweep`.
         level: the chance that an interval holds the truth.
         n_clusters, progress: as in `sweep`.
-        key: a JAX key or an integer, for the parts and the shuffles. Without one the call still repeats.
+        key: a JAX key or an integer, for the parts and the shuffles. A call repeats, to within 1e-4
+            bits, with the same key or with none.
 
     >>> found = estimate([[12, 9, 7], [8, 13, 9], [10, 8, 11]], rate=1.0)
     >>> round(float(found.fitted), 3), float(found.low)
@@ -65,7 +69,9 @@ def estimate(
         if rate is None:
             rate, fitted = np.asarray(curve.rate, float), curve.relevance
         else:
-            fitted = solve_at_rate(samples._problem, rate, n_clusters=n_clusters, progress=False).relevance
+            fitted = solve_at_rate(
+                samples._problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False
+            ).relevance
         return corrected(samples, curve, rate, np.asarray(fitted, float), level, n_clusters, key, report)
 
 
@@ -85,10 +91,11 @@ def corrected(
     rng, rates = np.random.default_rng(int(as_seed(key))), rate.ravel()
     is_large = np.prod(samples._problem.shape, dtype=float) > LARGE_TABLE
     n_parts, n_shuffles = (FEW_PARTS, FEW_SHUFFLES) if is_large else (N_PARTS, N_SHUFFLES)
+    grid = np.asarray(curve.beta)[: np.count_nonzero(curve.rate <= rates.max()) + SPARE_POINTS]
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
     for part in resampling.parts(samples, n_parts, rng):
         rest = resampling.table_of(samples, samples._weights - part)
-        own = _swept(rest, np.asarray(curve.beta), n_clusters)
+        own = _swept(rest, grid, n_clusters)
         shares.append(part.sum() / samples._weights.sum())
         changes.append(_at(own, rates) - whole)
         n_labels = (samples._weights - part)[samples._coded.sample].sum()
@@ -119,7 +126,9 @@ def corrected(
 
 
 def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) -> Solution:
-    return jax.device_get(sweep(problem, beta=beta, n_clusters=n_clusters, progress=False))
+    return jax.device_get(
+        sweep(problem, beta=beta, n_clusters=n_clusters, solver=QuickSearch(), tol=TOL, progress=False)
+    )
 
 
 def _at(curve: Any, rates: np.ndarray) -> np.ndarray:

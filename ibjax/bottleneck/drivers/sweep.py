@@ -17,6 +17,7 @@ from ibjax.bottleneck.model.solution import Solution, attach
 from ibjax.bottleneck.model.tradeoff import Tradeoff, as_alpha, as_tradeoff
 from ibjax.bottleneck.solvers.generalised import solver_for
 from ibjax.bottleneck.solvers.protocol import Options, Solver
+from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_count, is_traced
@@ -61,7 +62,11 @@ def sweep(
     problem = as_problem(problem)
     table = problem.table
     alpha = as_alpha(alpha)
-    solver, searcher, alpha = solver_for(solver, alpha), solver_for(None, alpha), alpha.astype(problem.dtype)
+    solver, searcher, alpha = (
+        solver_for(solver, alpha),
+        solver_for(solver if isinstance(solver, ClusterSearch) else None, alpha),
+        alpha.astype(problem.dtype),
+    )
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     lanes = None if lanes is None else as_count("lanes", lanes)
     has_grid = lam is not None or beta is not None

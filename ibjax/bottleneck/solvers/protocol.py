@@ -74,6 +74,8 @@ class Solver(ABC):
     default_max_steps: ClassVar[int]
     continues: ClassVar[bool] = False
     """Whether it seeks the optimum from any start. A sweep then passes each point's state on to the next."""
+    _persists: ClassVar[bool] = True
+    """Whether a rugged table gets many more probes before the search gives up."""
     _places_rows: ClassVar[bool] = False
     """Whether its outcome always has labels."""
 

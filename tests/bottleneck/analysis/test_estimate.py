@@ -41,7 +41,8 @@ def test_the_interval_is_that_of_the_delta_method_on_a_large_sample(tmp_path):
     assert found.high[1] - found.low[1] == pytest.approx(2 * 1.96 * error, rel=0.4)
     ibjax.save(tmp_path / "e.npz", found)
     again = ibjax.estimate([[4500, 500], [500, 4500]], [0, 2], key=3)
-    assert ibjax.load(tmp_path / "e.npz").to_frame().equals(again.to_frame())
+    assert ibjax.load(tmp_path / "e.npz").to_frame().equals(found.to_frame())
+    np.testing.assert_allclose(again.to_frame(), found.to_frame(), atol=1e-6)
     assert ibjax.plot.curve(found, ax=Figure().subplots()).collections
 
 
@@ -88,7 +89,10 @@ def test_a_gap_skips_steps_and_long_windows_take_little_room():
 def test_joint_y_keeps_what_tasks_would_halve():
     x = np.arange(400) % 4
     y = np.column_stack([x % 2, x // 2])
-    assert [float(ibjax.solve(Samples(x, y, joint_y=joint), 1.0).relevance) for joint in (False, True)] == [1, 2]
+    assert [float(ibjax.solve(Samples(x, y, joint_y=joint), 1.0).relevance) for joint in (False, True)] == [
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(

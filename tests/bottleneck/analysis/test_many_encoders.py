@@ -159,7 +159,7 @@ def test_a_row_with_no_answers_is_named_and_says_nothing(curve, problem, encoder
         (TABLE, COUNTS[:5].set_axis(range(1, 6)), "nothing to be matched to"),
         (TABLE, {"one": COUNTS, "other": COUNTS[::-1]}, "nothing to be matched to"),
         (TABLE, COUNTS.reset_index(drop=True)[::-1], "out of order"),
-        (TABLE[::-1], SHARES, "rows are in another order"),
+        (TABLE[::-1], SHARES, "rows in another order"),
     ],
 )
 def test_doubtful_encoders_are_refused(curve, problem, encoder, message):

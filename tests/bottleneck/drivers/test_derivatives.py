@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 import ibjax
-from experiments.derivative_accuracy import (
+from experiments.studies.derivative_accuracy import (
     OUTPUTS,
     SHAPE,
     TIGHT,

@@ -4,7 +4,7 @@ import optax
 import pytest
 
 import ibjax
-from experiments import datasets
+from experiments.data import datasets
 from tests.oracles import binary_entropy, objective, padded, rate_and_relevance
 
 BINARY = np.array([[0.45, 0.05], [0.05, 0.45]])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ibjax
-from experiments import datasets
+from experiments.data import datasets
 from ibjax.bottleneck.solvers.search import solver
 from tests.bottleneck.test_known_answers import SEEDED, SEEDED_LAMBDAS
 from tests.oracles import objective, padded, seeded

@@ -109,7 +109,7 @@ def advance(rule: DirectRule, options: Options, width: int, run: Search) -> Sear
 
     def extend() -> Search:
         seed = reseed(options.seed, run.progress.steps)
-        priced, prices = price(rule, width, run, seed)
+        priced, prices = price(rule, options, width, run, seed)
         return grow(rule, options, width, priced, prices, improved, reseed(seed, -1))
 
     return flow.branch(run.phase == TRYING, lambda: ended, extend) if can_bind(rule, options) else extend()
@@ -154,7 +154,7 @@ def accept(
     return run._replace(best=best, phase=phase, stalls=stalls, swaps=swaps, done=out_of_steps), improved
 
 
-def price(rule: DirectRule, width: int, run: Search, seed: Array) -> tuple[Search, Prices]:
+def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Array) -> tuple[Search, Prices]:
     """Look for clusters that would raise the merit. The best one found also bounds the optimum."""
     best, resolution = run.best, _resolution(rule, run)
     landscape, allowance = landscape_of(rule, best.log_norm, run.tol)
@@ -166,7 +166,8 @@ def price(rule: DirectRule, width: int, run: Search, seed: Array) -> tuple[Searc
 
     # A bound needs the top of each peak, and a hop needs no probes at all.
     enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_WORTH + resolution)
-    enough, persists = xp.where(run.phase == TRYING, -np.inf, enough), best.converged & (run.phase != TRYING)
+    enough = xp.where(run.phase == TRYING, -np.inf, enough)
+    persists = best.converged & (run.phase != TRYING) & options.solver._persists
     probes, worthy, excess, steps = search(
         landscape, best.state, width, seed, resolution, is_worthy, enough, persists
     )

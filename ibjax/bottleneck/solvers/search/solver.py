@@ -81,6 +81,13 @@ class ClusterSearch(Solver):
         return found._replace(is_cramped=end.is_cramped)
 
 
+@dataclass(frozen=True)
+class QuickSearch(ClusterSearch):
+    """For resampled tables. They are rugged, and vary by far more than this search can miss."""
+
+    _persists: ClassVar[bool] = False
+
+
 def _search(rule: DirectRule, options: Options, state: Array, phase: Array, progress: Progress) -> Trial:
     """Rounds from `state`, until no cluster is worth adding or swapping in."""
     run = _run_rounds(rule, options, rounds.begin(rule, options, state, phase, progress))

@@ -13,9 +13,9 @@ import pandas as pd
 
 import ibjax
 import ibjax.plot
-from experiments.colour_survey import HUES, mode_map, on_chart, read_naming, rotated
 from experiments.common import new_figure, parser, print_table, save_figure
-from experiments.datasets import ColourModel, colour_model
+from experiments.data.colour_survey import HUES, mode_map, on_chart, read_naming, rotated
+from experiments.data.datasets import ColourModel, colour_model
 
 MEASURES = {"inefficiency": "ε, bits", "gnid": "gNID"}
 MAPPED = (0.05, 0.35, 0.65, 0.95)

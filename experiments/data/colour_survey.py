@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.datasets import ColourModel
+from experiments.data.datasets import ColourModel
 
 HUES = 40
 CHART = (10, HUES + 1)

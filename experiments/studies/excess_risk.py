@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ibjax
-from experiments import common, datasets
+from experiments import common
+from experiments.data import datasets
 
 HELD_OUT_SHARE = 0.25
 """This share of the training size is drawn besides, to choose the rate."""

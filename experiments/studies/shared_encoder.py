@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments import common, datasets
-from experiments.categorical_tables import log_loss
+from experiments import common
+from experiments.data import datasets
+from experiments.studies.categorical_tables import log_loss
 from ibjax.estimators import MultiTaskClassifier
 
 METHODS = ("shared encoder", "one for each task", "no compression")

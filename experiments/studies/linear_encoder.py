@@ -7,7 +7,8 @@ import numpy as np
 import optax
 
 import ibjax
-from experiments import common, datasets
+from experiments import common
+from experiments.data import datasets
 
 LAM = 0.6
 N_CLUSTERS = 16

@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn.model_selection import ShuffleSplit
 from sklearn.naive_bayes import CategoricalNB
 
-from experiments import common, datasets
+from experiments import common
+from experiments.data import datasets
 from ibjax.estimators import MultiTaskClassifier
 
 METHODS = ("CategoricalNB", "MultiTaskClassifier", "No compression", "Class frequencies")

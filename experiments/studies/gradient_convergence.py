@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 import ibjax
-from experiments import datasets
 from experiments.common import parser, print_table
+from experiments.data import datasets
 
 SHAPES = ((8, 3, 2), (16, 6, 1), (24, 4, 2), (6, 2, 1), (40, 5, 1))
 PAST_CRITICAL = np.geomspace(1.1, 100, 8)

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from experiments import datasets
 from experiments.common import parser, print_table
+from experiments.data import datasets
 from ibjax.estimators import FeatureClusterer
 
 AMOUNTS = ("auto", 0.1, 1, 3, 10, 30, 100)

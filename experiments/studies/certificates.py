@@ -7,7 +7,7 @@ import numpy as np
 
 import ibjax
 from experiments.common import parser, print_table
-from experiments.local_optima import seeded_table
+from experiments.studies.local_optima import seeded_table
 
 LAMBDAS = (0.8, 0.9, 0.99)
 # Every table is padded with zeros to this shape, so that one compiled solve serves them all.

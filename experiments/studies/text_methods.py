@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.feature_selection import SelectKBest, chi2
+from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from experiments.datasets import Corpus, Documents, narrowed
+from experiments.data.datasets import Corpus, Documents, narrowed
 from ibjax.estimators import FeatureClusterer, HierarchicalClassifier
 from ibjax.estimators._feature_clusterer import _damped
 
@@ -61,7 +62,9 @@ def all_words_damped(corpus: Corpus) -> float:
     """Trained on the weights that `FeatureClusterer` clusters by, to tell their gain from the clusters'."""
 
     def score(part: Corpus, alpha: float) -> float:
-        train = part.train._replace(counts=_damped(part.train.counts.astype(float)))
+        train = part.train._replace(
+            counts=_damped(part.train.counts.astype(float), np.ones(len(part.train.labels)))
+        )
         return accuracy(MultinomialNB(alpha=alpha), part._replace(train=train))
 
     return _tuned(score, SMOOTHINGS, corpus)
@@ -82,11 +85,14 @@ def selected_words(corpus: Corpus, n_words: int) -> float:
 
 def flat(corpus: Corpus, n_clusters: int, seed: int, lam: Any = "auto") -> tuple[float, float]:
     """The accuracy, and the encoder's rate in bits."""
-    clusterer = FeatureClusterer(n_clusters, lam=lam, random_state=seed)
-    return accuracy(make_pipeline(clusterer, MultinomialNB()), corpus), clusterer.rate_
+    clusterer = FeatureClusterer(n_clusters, lam=lam, smoothing=1, random_state=seed)
+    frozen = FrozenEstimator(clusterer.fit(corpus.train.counts, corpus.train.labels[:, 1]))
+    return accuracy(make_pipeline(frozen, MultinomialNB()), corpus), clusterer.rate_
 
 
 def hierarchical(corpus: Corpus, n_clusters: int, seed: int, lam: Any = "auto") -> tuple[float, float]:
     """The accuracy with half the clusters at each level, and the sum of the two rates."""
-    model = HierarchicalClassifier((n_clusters // 2,) * 2, lam=lam, random_state=seed).fit(*corpus.train)
+    model = HierarchicalClassifier((n_clusters // 2,) * 2, lam=lam, smoothing=1, random_state=seed).fit(
+        *corpus.train
+    )
     return 100 * model.score(*corpus.test), model.parent_clusterer_.rate_ + model.child_clusterer_.rate_

@@ -8,7 +8,8 @@ import numpy as np
 import optax
 
 import ibjax
-from experiments import common, datasets
+from experiments import common
+from experiments.data import datasets
 
 LAM = 0.9
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from experiments import common, datasets
-from experiments import text_methods as methods
-from experiments.datasets import Corpus
+from experiments import common
+from experiments.data import datasets
+from experiments.data.datasets import Corpus
+from experiments.studies import text_methods as methods
 
 CLUSTERED = {"hierarchical": methods.hierarchical, "flat clusters": methods.flat}
 BASELINES = {

@@ -1,5 +1,6 @@
 """The error of `estimate` and of the fitted curve, and how often the interval holds the truth."""
 
+import sys
 from collections.abc import Callable
 from itertools import product
 
@@ -46,6 +47,7 @@ def rows_of(name: str, table: np.ndarray, draw: Callable, n_draws: int) -> list[
     )
     errors = (np.sqrt(((part - truth) ** 2).mean(0)) for part in (fitted, middle))
     held = ((low <= truth + 1e-9) & (truth <= high)).mean(0)
+    print(name, file=sys.stderr)
     return [[name, *row] for row in zip(RATES, truth, *errors, held, (high - low).mean(0) / 2, strict=True)]
 
 
@@ -58,10 +60,10 @@ def main() -> None:
     for (name, table), n in product(sources(rng).items(), given.samples):
         counts = lambda: rng.multinomial(n, table.ravel() / table.sum()).reshape(table.shape)  # noqa: B023, E731
         rows += rows_of(f"{name}, {n:,}", table, counts, n_draws)
-    longest = max(given.samples)
-    rows += rows_of(
-        f"One sequence, {longest:,}", markov_table(), lambda: markov_stream(longest, rng), n_draws
-    )
+    if (longest := max(given.samples)) > 1000:
+        rows += rows_of(
+            f"One sequence, {longest:,}", markov_table(), lambda: markov_stream(longest, rng), n_draws
+        )
     header = ("Source, samples", "Rate", "Truth", "Fitted error", "Corrected error", "Held", "Half-width")
     forms = ("", "g", ".3f", ".4f", ".4f", ".0%", ".4f")
     print_table(header, [list(map(format, row, forms)) for row in rows])

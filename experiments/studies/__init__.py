@@ -1,0 +1,1 @@
+"""Each answers one question. Run one as `python -m experiments.studies.NAME`."""

@@ -1,0 +1,60 @@
+site_name: ibjax
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - l2m4m
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+            filters: public
+nav:
+  - index.md
+  - tutorial.md
+  - which-problem.md
+  - How to:
+      - command-line.md
+      - files.md
+      - plots.md
+      - samples.md
+      - rates-and-efficiency.md
+      - derivatives.md
+      - comparison.md
+      - certificates.md
+      - multi-task.md
+      - estimators.md
+      - continuous.md
+      - hard-clustering.md
+      - receivers.md
+      - shannon.md
+      - large-tables.md
+  - reference.md
+  - api.md
+  - mathematics.md
+  - architecture.md
+  - benchmarks.md
+  - Studies:
+      - studies/index.md
+      - studies/local-optima.md
+      - studies/solvers.md
+      - studies/derivatives.md
+      - studies/sampling.md
+      - studies/continuous.md
+      - studies/region.md
+      - studies/excess-risk.md
+      - studies/sharing.md
+      - studies/text.md
+      - studies/colour-naming.md
+      - studies/decoder.md
+      - studies/data.md
