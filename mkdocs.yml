@@ -8,7 +8,7 @@ validation:
   omitted_files: warn
 markdown_extensions:
   - pymdownx.superfences
-  - l2m4m
+  - l2m4m:LaTeX2MathMLExtension
 plugins:
   - search
   - mkdocstrings:

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--estimate",
         action=argparse.BooleanOptionalAction,
-        help="correct the curve for sampling, with a 95%% interval (default: where chance explains much of it)",
+        help="correct for sampling, with a 95%% interval (default: where chance explains much)",
     )
     add("--certify", action="store_true", help="prove each point within 1e-6 bits of the optimum, if small")
     add("--budget", type=values.number(1, 1e18), metavar="OPS", help="work for each proof; 1e9 is about 1 s")
@@ -116,9 +116,7 @@ def _samples_to_estimate(counts: Counts, doubt: str | None, arguments: argparse.
     is_wanted = bool(doubt) and is_possible if arguments.estimate is None else arguments.estimate
     if doubt:
         meaning = "estimate is the relevance corrected for that, and low to high its 95% interval"
-        note(
-            f"{doubt}. {meaning + '; ' if is_wanted else ''}--holdout shows which rate predicts new samples best"
-        )
+        note(f"{doubt}. {meaning + '; ' if is_wanted else ''}--holdout shows which rate predicts best")
     return as_samples(counts.samples()) if is_wanted else None
 
 

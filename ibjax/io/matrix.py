@@ -132,8 +132,8 @@ def _label_columns(rows: Records) -> list[int]:
     ]
     if words and words[0] > 1:
         raise ValueError(
-            f"column {quoted(rows.names[words[0]])} holds text, not counts. If it labels the rows, move it to "
-            "the front; otherwise remove it"
+            f"column {quoted(rows.names[words[0]])} holds text, not counts. If it labels the rows, move it "
+            "to the front; otherwise remove it"
         )
     others = [other for other in rows.names[1:] if not may_say_total(other)]
     if not name or np.isnan(numbers).any() or names_a_key(name) or all(map(is_number, others)) or not texts:

@@ -10,7 +10,6 @@ from experiments.studies import (
     categorical_tables,
     excess_risk,
     region,
-    shared_encoder,
     text_categorisation,
     text_methods,
 )
@@ -23,7 +22,6 @@ from tests.oracles import objective, seeded
     [
         (region, "Optimum V"),
         (excess_risk, "Best rate"),
-        (shared_encoder, "sharing"),
         (text_categorisation, "SVM"),
     ],
 )

@@ -24,7 +24,10 @@ TOL, SPARE_POINTS = 1e-5, 2
 N_PARTS, N_SHUFFLES = 12, 3
 FEW_PARTS, FEW_SHUFFLES, LARGE_TABLE = 5, 1, 2**12
 """What a table of more cells gets. Its figures vary less, and its curves take longer."""
-LEFT_OVER = 0.3
+CHANCE_BIAS, MOSTLY_CHANCE = 0.7, (0.3, 0.7)
+"""As the chance curve's share of the fitted one crosses that range, the jackknife grows noisy. Up to half of
+its correction then gives way to this share of the chance curve, which is about the bias of a weak source."""
+LEFT_OVER = 0.25
 """The share of the correction that the interval allows for as the correction's own error."""
 CHANCE_SPREAD = 0.1
 """The least that the fitted curve of independent variables is taken to vary, as a share of itself."""
@@ -110,10 +113,12 @@ def corrected(
     share, change, fitted = np.array(shares)[:, None], np.array(changes), fitted.ravel()
     bias = ((1 - share) * change).sum(0)
     variance = (((1 / share - 1) * change - bias) ** 2 / (1 / share - 1)).mean(0)
-    middle, factor = fitted - np.maximum(bias, 0), stdtrit(len(shares) - 1, (1 + level) / 2)
-    reach = factor * np.sqrt(variance + (LEFT_OVER * bias / 2) ** 2)
-    # With very few samples a cell the jackknife falls short, so a curve that chance could give proves nothing.
-    chance = np.mean(chances, 0)
+    chance, factor = np.mean(chances, 0), stdtrit(len(shares) - 1, (1 + level) / 2)
+    steadied = np.interp(chance / (fitted + 1e-300), MOSTLY_CHANCE, (0, 0.5))
+    bias = np.maximum(bias + steadied * (CHANCE_BIAS * chance - bias), 0)
+    middle = fitted - bias
+    reach = factor * np.sqrt(variance + (LEFT_OVER * bias) ** 2)
+    # With few samples a cell the jackknife falls short, so a curve that chance could give proves nothing.
     spread = np.maximum(np.std(chances, 0) * 1.25, CHANCE_SPREAD * chance)
     low = np.where(fitted <= chance + factor * spread, 0, middle - reach)
     figures = (
@@ -122,7 +127,7 @@ def corrected(
         share[:, 0] @ np.array(held_out),
         chance,
     )
-    return Estimate(rate, *(figure.reshape(rate.shape) for figure in figures), level=float(level))  # type: ignore[call-arg, misc]
+    return Estimate(rate, *(figure.reshape(rate.shape) for figure in figures), level=float(level))  # type: ignore[arg-type, misc]
 
 
 def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) -> Solution:
@@ -148,7 +153,7 @@ def _at(curve: Any, rates: np.ndarray) -> np.ndarray:
 
 
 def _kept(curve: Any, fitted: Problem, new: Problem, n_labels: float, rates: np.ndarray) -> np.ndarray:
-    """What the decoders gain over p(y|z) on the new samples, between the points on either side of each rate."""
+    """What the decoders gain over p(y|z) on the new samples, interpolated at each rate."""
     rate, places = np.maximum.accumulate(curve.rate), [np.arange(size) for size in fitted.table.shape[1:]]
     after = np.searchsorted(rate, rates)
     points = np.unique(np.concatenate([[0], after - 1, after]).clip(0, len(rate) - 1))

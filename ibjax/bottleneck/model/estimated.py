@@ -10,7 +10,7 @@ FIGURES = ("rate", "relevance", "low", "high", "fitted", "held_out", "chance")
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A source's curve as its samples show it, in bits. Each figure is a NumPy array with the shape of `rate`."""
+    """A source's curve as its samples show it, in bits. Each figure is a NumPy array shaped as `rate`."""
 
     rate: np.ndarray
     relevance: np.ndarray

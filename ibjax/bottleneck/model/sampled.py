@@ -1,6 +1,5 @@
 """Samples, with what a table forgets: their order and their groups."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +22,9 @@ class Samples:
     >>> Samples(["a", "b"] * 50, [["p", 0], ["q", 1]] * 50, joint_y=True).problem
     Problem(X=2, Y=2)
     """
+
+    _groups: np.ndarray | None = None
+    _is_sequence = False
 
     def __init__(
         self,
@@ -51,18 +53,16 @@ class Samples:
     def _keep(self, coded: Coded, weights: Any, task_weights: Any) -> None:
         self._coded, self._weights, self._task_weights = coded, weights, task_weights
         self._problem = problem_of(coded, weights, task_weights)
-        self._groups: np.ndarray | None = None
-        self._is_sequence = False
 
     @classmethod
     def from_sequence(
         cls, symbols: Any, past: int, future: int = 1, *, target: Any = None, side: Any = None, gap: int = 0
     ) -> "Samples":
-        """Windows of a stream: X is `past` symbols in a row, and Y the `future` that follow `gap` steps later.
+        """Windows of a stream: X is `past` symbols in a row, and Y the `future` that follow after `gap`.
 
         Y comes from the stream `target` if one is given, and Z is the stream `side` over the same steps as X.
-        With `side=target`, I(X;Y|Z) is the transfer entropy. A list of streams is several trials, and no window
-        crosses two. Only the windows that occur get a place in the table.
+        With `side=target`, I(X;Y|Z) is the transfer entropy. A list of streams is several trials, and no
+        window crosses two. Only the windows that occur get a place in the table.
 
         >>> Samples.from_sequence("abc" * 100, past=2).problem.labels.x
         (('a', 'b'), ('b', 'c'), ('c', 'a'))
@@ -78,7 +78,8 @@ class Samples:
                 )
         if span > max(lengths):
             raise ValueError(
-                f"a window takes past + gap + future = {span:,} symbols, but the longest trial has {max(lengths):,}"
+                f"a window takes past + gap + future = {span:,} symbols, but the longest trial has "
+                f"{max(lengths):,}"
             )
         trial = np.repeat(np.arange(len(lengths)), lengths)
         starts = np.flatnonzero(trial[: len(trial) - span + 1] == trial[span - 1 :])
@@ -113,7 +114,7 @@ jax.tree_util.register_pytree_node(
 
 
 def _trials(name: str, stream: Any) -> list[Any]:
-    if not np.iterable(stream) or not len(stream):
+    if not hasattr(stream, "__len__") or not len(stream):
         raise ValueError(f"{name} must be a sequence of symbols, or a list of them")
     if getattr(stream, "ndim", 1) > 1:
         raise ValueError(
@@ -128,7 +129,7 @@ def _trials(name: str, stream: Any) -> list[Any]:
     ]
 
 
-def _windows(name: str, trials: dict[str, Sequence], starts: np.ndarray, width: int) -> Any:
+def _windows(name: str, trials: dict[str, list], starts: np.ndarray, width: int) -> Any:
     import pandas as pd
 
     codes, labels = code_labels(name, np.concatenate(trials[name]))
