@@ -19,6 +19,8 @@ plugins:
             show_source: false
             separate_signature: true
             filters: public
+            # Related arguments share one line, which the parser would warn of.
+            docstring_options: { warnings: false }
 nav:
   - index.md
   - tutorial.md
