@@ -19,6 +19,7 @@ plugins:
             show_source: false
             separate_signature: true
             filters: public
+            extensions: [mkdocs_examples.py]
             # Related arguments share one line, which the parser would warn of.
             docstring_options: { warnings: false }
 nav:

@@ -23,7 +23,7 @@ def parser(
     )
     if data:
         options.add_argument(
-            "--data", type=_folder, required=data == "required", metavar="FOLDER", help="see docs/data.md"
+            "--data", type=_folder, required=data == "required", metavar="FOLDER", help="see docs/studies/data.md"
         )
     return options
 

@@ -1,0 +1,11 @@
+"""Lets the site show the examples that end the docstrings as code. Markdown would take them for quotes."""
+
+import re
+
+import griffe
+
+
+class FenceExamples(griffe.Extension):
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring:
+            obj.docstring.value = re.sub(r"(?m)^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", obj.docstring.value)
