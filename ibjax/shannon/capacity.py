@@ -15,7 +15,7 @@ from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
 from ibjax.numerics.safe import LN2, epsilon, normalise, with_value
 from ibjax.numerics.status import status_of
-from ibjax.shannon.channel import ChannelRule
+from ibjax.shannon.channel import ChannelRule, channel_system_size
 from ibjax.shannon.path import default_max_steps, optimum, work_of
 from ibjax.shannon.results import (
     MAX_CELLS,
@@ -100,8 +100,8 @@ def capacity(
             budget = np.maximum(
                 require("budget", budget, reached, f"it is below the least cost, {least:.10g}"), least
             )
-    limits = as_limits(tol, max_steps, default_max_steps(len(channel)), dtype)
-    work = work_of(channel.size, len(channel))
+    size = channel_system_size(channel)
+    limits, work = as_limits(tol, max_steps, default_max_steps(size), dtype), work_of(channel.size, size)
     return over_targets(_solve, budget, channel, cost, limits, work=work, compiled=compiled, dtype=given)
 
 

@@ -6,6 +6,7 @@ from jax import Array
 
 from ibjax.numerics import xp
 from ibjax.numerics.safe import entropy, safe_divide, safe_log
+from ibjax.shannon.direct import Response, system_size
 from ibjax.shannon.tilting import CostGoal, Tilted
 
 
@@ -54,6 +55,17 @@ class ChannelRule(NamedTuple):
         output_change = safe_divide(xp.matmul(law * change, self.channel), xp.matmul(law, self.channel))
         return law * centred(change - xp.matmul(output_change, self.channel.T))
 
-    def response_matrix(self, tilted: Tilted) -> Array:
-        """`respond` takes each row of its push alone."""
-        return self.respond(tilted, xp.eye(len(self.channel), self.channel))
+    def response(self, tilted: Tilted) -> Response:
+        law, along_cost = tilted.encoder.T, tilted.deviation.T * xp.sqrt(tilted.held(1))
+        outputs = safe_divide(self.channel, xp.sqrt(xp.matmul(law.T, self.channel)))
+        for direction in (xp.ones_like(law), along_cost):
+            outputs = outputs - direction * xp.matmul((law * direction).T, outputs)
+        return Response(law[:, 0], law * xp.concatenate([xp.ones_like(law), along_cost, outputs], 1))
+
+    @property
+    def system_size(self) -> int:
+        return channel_system_size(self.channel)
+
+
+def channel_system_size(channel: Array) -> int:
+    return system_size(len(channel), channel.shape[1] + 2)

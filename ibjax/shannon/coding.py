@@ -7,6 +7,7 @@ from jax import Array
 
 from ibjax.numerics import xp
 from ibjax.numerics.safe import epsilon
+from ibjax.shannon.direct import Response
 from ibjax.shannon.tilting import CostGoal, Tilted
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows
@@ -97,7 +98,11 @@ class CodingRule(NamedTuple):
         free = kernel.respond(self.rows, push, tilted.encoder, push)
         return free - by_slope * tilted.held((by_slope * push).sum())
 
-    def response_matrix(self, tilted: Tilted) -> Array:
+    @property
+    def system_size(self) -> int:
+        return len(self.task_mass) * self.goal.excess.shape[1]
+
+    def response(self, tilted: Tilted) -> Response:
         n_tasks, width = len(self.task_mass), tilted.encoder.shape[1]
 
         def visit(block: Block, encoder: Array) -> tuple[Any, None]:
@@ -111,4 +116,4 @@ class CodingRule(NamedTuple):
         (own, shared), _ = self.rows.scan(visit, tilted.encoder)
         same_map = xp.tile(xp.eye(width, own), (n_tasks, n_tasks))
         by_slope = self.joint_of(tilted.encoder * tilted.deviation).ravel()
-        return own.repeat(width, 0) * same_map - shared - by_slope[:, None] * tilted.held(by_slope)[None, :]
+        return Response(own.repeat(width, 0) * same_map - shared, by_slope[:, None] * xp.sqrt(tilted.held(1)))

@@ -44,22 +44,26 @@ class Rule(Protocol):
     def respond(self, tilted: Tilted, push: Array) -> Array:
         """The change of the next state, given a relative change of the present one."""
 
-    def response_matrix(self, tilted: Tilted) -> Array:
+    def response(self, tilted: Tilted) -> direct.Response:
         """`respond` as a matrix, [ZU, ZU]."""
+
+    @property
+    def system_size(self) -> int:
+        """Of the linear system in a direct Newton step."""
 
     def symmetric_at(self, binds: Array) -> "Rule":
         """A rule with the same fixed points, whose Jacobian at this one is exactly `respond`."""
 
 
-def default_max_steps(state_size: int) -> int:
+def default_max_steps(system_size: int) -> int:
     """A direct Newton step counts as one; conjugate gradients count each product."""
-    return 2000 if state_size <= direct.MAX_SIZE else 200_000
+    return 2000 if system_size <= direct.MAX_SIZE else 200_000
 
 
-def work_of(cells: int, state_size: int) -> Work:
+def work_of(cells: int, system_size: int) -> Work:
     """Of one target, where a pass makes `cells` entries."""
-    if state_size <= direct.MAX_SIZE:
-        return Work(cells, USUAL_DIRECT_STEPS, state_size**2)
+    if system_size <= direct.MAX_SIZE:
+        return Work(cells, USUAL_DIRECT_STEPS, system_size**2)
     return Work(cells, USUAL_PRODUCTS)
 
 
@@ -88,8 +92,9 @@ class Barrier(NamedTuple):
     def respond(self, point: Point, push: Array) -> Array:
         return self.rule.respond(point.cache[0], push) / (1 + self.weight)
 
-    def response_matrix(self, point: Point) -> Array:
-        return self.rule.response_matrix(point.cache[0]) / (1 + self.weight)
+    def response(self, point: Point) -> direct.Response:
+        own, factor = self.rule.response(point.cache[0])
+        return direct.Response(own / (1 + self.weight), factor / xp.sqrt(1 + self.weight))
 
     def error(self, point: Point, remaining: Array) -> Array:
         return xp.maximum(abs(remaining).sum() + residual_of(point), point.cache[1] - self.weight / LN2)
@@ -124,7 +129,7 @@ def _last_weight(goal: CostGoal, limits: Limits) -> Array:
 
 def _follow(rule: Rule, limits: Limits) -> _Stage:
     last, width = _last_weight(rule.goal, limits), rule.goal.excess.shape[1]
-    newton = direct.direct_step if len(rule.task_mass) * width <= direct.MAX_SIZE else newton_step
+    newton = direct.direct_step if rule.system_size <= direct.MAX_SIZE else newton_step
 
     def advance(stage: _Stage) -> _Stage:
         value = xp.maximum(rule.goal.value, xp.where(rule.goal.kind == AT_RATE, RATE_ROOM * stage.weight, 0))

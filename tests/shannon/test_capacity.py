@@ -104,3 +104,14 @@ def test_bad_traced_lanes_leave_the_others_alone_in_float32():
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         capacity(*arguments)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("budget", [0.5, np.inf])
+def test_a_tall_channel_meets_the_optimality_conditions_in_few_steps(budget, compiled):
+    inputs = np.linspace(-3, 3, 2500)
+    channel = np.exp(-((inputs[:, None] - np.linspace(-5, 5, 12)) ** 2) / 2)
+    channel /= channel.sum(1, keepdims=True)
+    found = capacity(channel, inputs**2, budget, compiled=compiled)
+    worth = divergences(channel, np.asarray(found.input)) - found.slope * (inputs**2 - found.cost)
+    assert found.converged and found.steps < 300 and worth.max() - found.capacity < 1e-8

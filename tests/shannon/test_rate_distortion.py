@@ -170,7 +170,8 @@ def test_the_response_and_its_matrix_are_the_jacobian():
         rule = CodingRule(DenseTable(jnp.asarray(joint)).rows(), joint.sum(0).T, goal)
         exact, tilted = jax.jacfwd(lambda push: rule.step(share * jnp.exp(push)), has_aux=True)(0 * share)
         products = jax.vmap(lambda push: rule.respond(tilted, push))(jnp.eye(8).reshape(8, 2, 4))
-        return exact.reshape(8, 8), products.reshape(8, 8), rule.response_matrix(tilted), tilted.binds
+        own, factor = rule.response(tilted)
+        return exact.reshape(8, 8), products.reshape(8, 8), own - factor @ factor.T, tilted.binds
 
     exact, products, matrix, binds = three_ways(np.array([rng.permutation(4) / 3 for _ in range(3)]))
     assert binds
