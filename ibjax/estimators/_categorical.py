@@ -10,7 +10,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, v
 
 from ibjax.estimators._categories import code_group, column_groups, look_up
 from ibjax.estimators._labels import Column, as_columns
-from ibjax.estimators._naive_bayes import Samples
+from ibjax.estimators._naive_bayes import TaskRows
 from ibjax.numerics.checks import as_count, as_masses
 
 
@@ -19,7 +19,7 @@ class CategoricalEstimator(BaseEstimator):
     cv: Any
     task_weights: Any
 
-    def _samples(self, columns: list[np.ndarray], tasks: list[Column], weights: np.ndarray) -> Samples:
+    def _samples(self, columns: list[np.ndarray], tasks: list[Column], weights: np.ndarray) -> TaskRows:
         """Sets `groups_` and `categories_`. A value that only rows of no weight have stays unseen."""
         for index, task in enumerate(tasks):
             if not weights[task.codes >= 0].any():
@@ -28,7 +28,7 @@ class CategoricalEstimator(BaseEstimator):
         coded = [code_group([columns[i] for i in group]) for group in self.groups_]
         self.categories_ = [categories for _, categories in coded]
         labels = [task.codes for task in tasks]
-        return Samples.of([codes for codes, _ in coded], labels, self._weights(len(tasks)), weights)
+        return TaskRows.of([codes for codes, _ in coded], labels, self._weights(len(tasks)), weights)
 
     def _group_names(self, input_features: Any = None) -> list[str]:
         names = _check_feature_names_in(self, input_features)

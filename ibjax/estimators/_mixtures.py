@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibjax.estimators._encoders import Tally
-from ibjax.estimators._naive_bayes import Samples, class_prior, log_probabilities
+from ibjax.estimators._naive_bayes import TaskRows, class_prior, log_probabilities
 from ibjax.tables.kernel import softmax_with_norm
 
 CLUSTERS = np.array([4, 8, 16])
@@ -94,7 +94,7 @@ def fit_mixtures(tally: Tally, weights: np.ndarray, grid: Settings, seed: int) -
     return Mixtures(tally, np.array(predictions), encoders, row.ravel())
 
 
-def fit_columns(samples: Samples, grid: Settings, seed: int) -> list[Mixtures]:
+def fit_columns(samples: TaskRows, grid: Settings, seed: int) -> list[Mixtures]:
     weights = (samples.task_weights * len(samples.task_weights))[samples.task]
     return [fit_mixtures(tally, weights, grid, seed) for tally in samples.tallies()]
 
@@ -104,13 +104,13 @@ class Fold(NamedTuple):
     columns: list[Mixtures]
 
 
-def fit_folds(samples: Samples, splits: Sequence, grid: Settings, seed: int) -> Iterator[Fold]:
+def fit_folds(samples: TaskRows, splits: Sequence, grid: Settings, seed: int) -> Iterator[Fold]:
     for train, held_out in splits:
         if (part := samples.take(train)).labels.sum():
             yield Fold(held_out, fit_columns(part, grid, seed))
 
 
-def held_out_losses(samples: Samples, fold: Fold, grid: Settings) -> tuple[np.ndarray, np.ndarray]:
+def held_out_losses(samples: TaskRows, fold: Fold, grid: Settings) -> tuple[np.ndarray, np.ndarray]:
     """Each task's summed log-loss in nats, [*grid.shape, tasks]; and its number of labels."""
     codes, labels = samples.take(fold.held_out).distinct()
     prior, starts = class_prior(fold.columns[0].tally), np.flatnonzero(np.diff(samples.task, prepend=-1))
@@ -125,7 +125,7 @@ def held_out_losses(samples: Samples, fold: Fold, grid: Settings) -> tuple[np.nd
     return losses, np.add.reduceat(labels.sum(0), starts)
 
 
-def cross_validate(samples: Samples, folds: Iterable[Fold], grid: Settings) -> tuple[np.ndarray, np.ndarray]:
+def cross_validate(samples: TaskRows, folds: Iterable[Fold], grid: Settings) -> tuple[np.ndarray, np.ndarray]:
     """`held_out_losses`, summed over the folds."""
     n_tasks = len(samples.task_weights)
     losses, counts = np.zeros((*grid.shape, n_tasks)), np.zeros(n_tasks)

@@ -131,7 +131,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         parts = zip(self._group_names(input_features), self.encoders_, strict=True)
         return np.array([f"{name}_{u}" for name, encoder in parts for u in range(encoder.shape[1])], object)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[bayes.Samples, list]:
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[bayes.TaskRows, list]:
         columns = self._columns(X, reset=True)
         tasks, rank = as_labels("y", y, len(columns[0]), allow_missing=True)
         samples = self._samples(columns, tasks, as_weights(sample_weight, len(columns[0])))
@@ -142,7 +142,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         self.classes_ = [task.classes for task in tasks] if rank == 2 else tasks[0].classes
         return samples, splits
 
-    def _fit_by_counts(self, samples: bayes.Samples, splits: list, seed: int) -> list[np.ndarray]:
+    def _fit_by_counts(self, samples: bayes.TaskRows, splits: list, seed: int) -> list[np.ndarray]:
         powers = mixtures.POWERS[: None if len(samples.inputs) > 1 else 1]
         grid = mixtures.Settings(self._limits(samples, mixtures.CLUSTERS), power=powers)
         n_values = sum(group.shape[1] for group in samples.inputs)
@@ -164,7 +164,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         self.smoothing_ = float(grid.shrinkage[shrinkage] * len(counts) / len(samples.task))
         return [column.encoders[limit][heat].T[column.row] for column in columns]
 
-    def _fit_at_one_lam(self, samples: bayes.Samples, splits: list, seed: int) -> list[np.ndarray]:
+    def _fit_at_one_lam(self, samples: bayes.TaskRows, splits: list, seed: int) -> list[np.ndarray]:
         lams = _candidates("lam", self.lam, LAMS)
         require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
         smoothings = _candidates("smoothing", self.smoothing, SMOOTHINGS)
@@ -192,7 +192,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         ]
         return encoders
 
-    def _limits(self, samples: bayes.Samples, default: np.ndarray) -> np.ndarray:
+    def _limits(self, samples: bayes.TaskRows, default: np.ndarray) -> np.ndarray:
         limits = _candidates("n_clusters", self.n_clusters, default)
         require(
             "n_clusters",
@@ -213,7 +213,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
             tuple(map(int, np.unravel_index(loss.round(9).argmin(), loss.shape))) if weights.any() else None
         )
 
-    def _exponents(self, samples: bayes.Samples, tally: Tally) -> np.ndarray:
+    def _exponents(self, samples: bayes.TaskRows, tally: Tally) -> np.ndarray:
         if self._temperature is not None:
             return (
                 self._temperature
@@ -225,7 +225,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
             self.lam_ / max(1 - self.lam_, 1e-6) * weighed / np.maximum(weighed.sum(1, keepdims=True), 1e-300)
         )
 
-    def _keep(self, samples: bayes.Samples, encoders: list[np.ndarray]) -> None:
+    def _keep(self, samples: bayes.TaskRows, encoders: list[np.ndarray]) -> None:
         tallies, weights, figures = samples.tallies(), samples.label_weights(), []
         self.encoders_, self._cluster_mass = [], []
         for tally, encoder in zip(tallies, encoders, strict=True):

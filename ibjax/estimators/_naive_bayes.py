@@ -12,7 +12,7 @@ from ibjax.tables.build import combinations
 N_STEPS = 100
 
 
-class Samples(NamedTuple):
+class TaskRows(NamedTuple):
     inputs: list[Any]
     """For each group of columns, one-hot and sparse [n, X]."""
     labels: Any
@@ -28,13 +28,13 @@ class Samples(NamedTuple):
         labels: Sequence[np.ndarray],
         task_weights: np.ndarray,
         weights: np.ndarray,
-    ) -> "Samples":
+    ) -> "TaskRows":
         """From the codes [n] of each group and of each task."""
         groups, tasks = ([one_hot(codes, codes.max() + 1) for codes in part] for part in (inputs, labels))
         task = np.repeat(np.arange(len(tasks)), [classes.shape[1] for classes in tasks])
         return cls(groups, sparse.csr_array(sparse.hstack(tasks) * weights[:, None]), task, task_weights)
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    def take(self, rows: np.ndarray) -> "TaskRows":
         return self._replace(inputs=[group[rows] for group in self.inputs], labels=self.labels[rows])
 
     def distinct(self) -> tuple[list[np.ndarray], np.ndarray]:
@@ -64,7 +64,7 @@ class Grid(NamedTuple):
         return tuple(map(len, self))
 
 
-def fit_encoders(samples: Samples, limits: np.ndarray, lams: np.ndarray, seed: int) -> list[list[Encoders]]:
+def fit_encoders(samples: TaskRows, limits: np.ndarray, lams: np.ndarray, seed: int) -> list[list[Encoders]]:
     """For each limit on clusters and each group, the encoder that all tasks share, at each λ."""
     weights = samples.label_weights()
     by_group = [
@@ -116,7 +116,7 @@ def log_probabilities(prior: np.ndarray, total_evidence: np.ndarray, task: np.nd
     return scores - np.log(np.add.reduceat(np.exp(scores), starts, axis=-1))[..., task]
 
 
-def cross_validate(samples: Samples, splits: Any, grid: Grid, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def cross_validate(samples: TaskRows, splits: Any, grid: Grid, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each task's summed held-out log-loss in nats, [*grid.shape, tasks]; and its number of labels."""
     losses, counts = np.zeros((*grid.shape, len(samples.task))), np.zeros(len(samples.task))
     for rows in splits:
