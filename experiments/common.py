@@ -23,7 +23,11 @@ def parser(
     )
     if data:
         options.add_argument(
-            "--data", type=_folder, required=data == "required", metavar="FOLDER", help="see docs/studies/data.md"
+            "--data",
+            type=_folder,
+            required=data == "required",
+            metavar="FOLDER",
+            help="the public data",
         )
     return options
 

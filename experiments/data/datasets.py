@@ -1,4 +1,4 @@
-"""The public data sets, read from a folder laid out as in docs/studies/data.md, and seeded synthetic sources."""
+"""The public data sets, from a folder as in docs/studies/data.md, and seeded synthetic sources."""
 
 import json
 from pathlib import Path

@@ -24,6 +24,7 @@ FORMAT = "ibjax solution"
 ESTIMATE_FORMAT = "ibjax estimate"
 VERSION = 1
 HEADER = "header.json"
+PER_CLUSTER = "encoder", "decoder"
 
 # For each array: its kind of dtype, and its axes after those of the sweep.
 ARRAYS = {
@@ -108,24 +109,25 @@ def load(path: str | os.PathLike) -> Any:
 def write_saved(path: str | os.PathLike, saved: Saved) -> None:
     solution = saved.solution
     labels = {field.name: to_json(getattr(solution.labels, field.name)) for field in fields(Labels)}
-    found = {name: getattr(solution, name, None) for name in ARRAYS if name != "encoder"}
+    found = {name: getattr(solution, name, None) for name in ARRAYS if name not in PER_CLUSTER}
     found |= {"row_mass": saved.row_mass, "held_out_risk": saved.held_out_risk}
     arrays = {name: np.asarray(array) for name, array in found.items() if array is not None}
-    # A sweep's encoders are computed on demand, and all together they may not fit in memory.
+    # A sweep's encoders and decoders are made on demand, and all together they may not fit in memory.
     points = arrays["lam"].shape
-    shape = (*solution.lam.shape, solution._n_rows, solution.cluster_mass.shape[-1])
-    limits.check_saved(math.prod(shape) + sum(array.size for array in arrays.values()))
+    shapes = (*points, solution._n_rows, solution.cluster_mass.shape[-1]), solution._decoder.shape
+    limits.check_saved(sum(map(math.prod, shapes)) + sum(array.size for array in arrays.values()))
     on_host = jax.device_get(solution)
-    encoders = ((on_host[index] if points else on_host).encoder for index in np.ndindex(points))
     with (
         replacing(path, SOLUTION_FILE) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        header = {"format": FORMAT, "version": VERSION, "arrays": [*arrays, "encoder"], "labels": labels}
+        header = {"format": FORMAT, "version": VERSION, "arrays": [*arrays, *PER_CLUSTER], "labels": labels}
         archive.writestr(HEADER, json.dumps(header))
         for name, array in arrays.items():
             _write_array(archive, name, array.shape, array.dtype, [array])
-        _write_array(archive, "encoder", shape, arrays["rate"].dtype, encoders)
+        for name, shape in zip(PER_CLUSTER, shapes, strict=True):
+            parts = (getattr(on_host[index] if points else on_host, name) for index in np.ndindex(points))
+            _write_array(archive, name, shape, arrays["rate"].dtype, parts)
 
 
 def _write_array(archive: zipfile.ZipFile, name: str, shape: tuple, dtype: np.dtype, parts: Iterable) -> None:
@@ -171,8 +173,8 @@ def _read(path: str | os.PathLike) -> Saved:
                 check_whole(archive, f"{name}.npy", array)
             arrays = {name: _read_array(archive, name) for name in names}
             extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
-            given: dict[str, Any] = {"history": None, "_encoder": arrays.pop("encoder"), **arrays}
-            return Saved(Solution(**given, labels=labels), *extras)
+            given: dict[str, Any] = {f"_{name}": arrays.pop(name) for name in PER_CLUSTER}
+            return Saved(Solution(**{"history": None, **given, **arrays}, labels=labels), *extras)
 
 
 def _read_estimate(path: str | os.PathLike) -> Estimate:

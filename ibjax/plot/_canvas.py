@@ -60,4 +60,4 @@ def points_of(solutions: Solution) -> tuple[Any, np.ndarray]:
 
 def given_side(solution: Solution) -> str:
     """What stands after the variables of an information measure: "|Z" with side information."""
-    return "|Z" if solution.decoder.ndim - solution.lam.ndim == 3 else ""
+    return "|Z" if solution._decoder.ndim - solution.lam.ndim == 3 else ""

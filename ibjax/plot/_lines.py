@@ -39,7 +39,7 @@ def curve(
     if isinstance(solutions, Solution) and solutions.lam.ndim > 1:
         ax, is_stack = (
             axes(ax),
-            (0 if isinstance(problem, Problem) else np.ndim(problem)) == solutions.decoder.ndim - 1,
+            (0 if isinstance(problem, Problem) else np.ndim(problem)) == solutions._decoder.ndim - 1,
         )
         for index, one in enumerate(solutions):
             curve(one, problem[index] if is_stack else problem, ax=ax, label=f"{label or 'batch'} {index}")

@@ -32,6 +32,7 @@ ONE_PASS = 1 / 16
 """The size of the program of a single pass, such as `evaluate`."""
 KEPT_SHAPES = 12
 """For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
+KEPT_BYTES = 30 * 2**20
 CPU_THREADS = 2
 """Fixed, so that the numbers do not depend on the machine. XLA spreads a large step over the other cores."""
 
@@ -115,6 +116,9 @@ class Engine:
         arguments = jax.tree.map(_on_host, arguments)
         if not self.patience:
             return arguments
+        # Once it has seen so large a block freed, glibc keeps smaller ones. It would otherwise return each
+        # temporary array to the system, and faulting them in again takes a third of a sweep's time.
+        np.empty(KEPT_BYTES, np.uint8)
         return jax.tree.map(
             lambda leaf: DenseTable(leaf.dense()) if isinstance(leaf, SparseTable) else leaf,
             arguments,

@@ -255,7 +255,7 @@ def _stacked(solutions: Sequence[Solution]) -> Solution:
             solution,
             _encoder=np.pad(solution.encoder, [(0, 0), extra]),
             cluster_mass=np.pad(solution.cluster_mass, extra),
-            decoder=np.pad(solution.decoder, [extra, *rest], "edge"),
+            _decoder=np.pad(solution.decoder, [extra, *rest], "edge"),
             labels=solutions[0].labels,
         )
 

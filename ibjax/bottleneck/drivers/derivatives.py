@@ -51,7 +51,7 @@ def _follow(known: Fields, table: Table, tradeoff: Tradeoff, outcome: Outcome, c
 def _follow_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
     known, table, tradeoff, outcome, converged = primals
     # The values stay those of the solve, whichever way it ran.
-    changes = _changes((table, tradeoff), tangents[1:3], outcome, converged, known["decoder"].shape)
+    changes = _changes((table, tradeoff), tangents[1:3], outcome, converged, known["_decoder"].shape)
     return _follow(*primals), changes
 
 
@@ -79,7 +79,7 @@ def _changes(inputs: Any, changes: Any, outcome: Outcome, converged: Array, deco
         )
 
     found = of_all(inputs, changes)
-    return {**found, "decoder": found["decoder"].reshape(decoder_shape)}
+    return {**found, "_decoder": found["_decoder"].reshape(decoder_shape)}
 
 
 def _is_float(leaf: Array) -> bool:

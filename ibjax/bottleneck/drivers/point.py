@@ -139,5 +139,5 @@ def _widened(solution: Solution, outcome: Outcome, n_clusters: int) -> tuple[Sol
         return leaf.take(source, -1) if leaf.dtype.kind == "f" else leaf
 
     mass, encoder, state = jax.tree.map(widen, (solution.cluster_mass, solution._encoder, outcome.state))
-    solution = replace(solution, decoder=solution.decoder[source], cluster_mass=mass, _encoder=encoder)
+    solution = replace(solution, _decoder=solution._decoder[source], cluster_mass=mass, _encoder=encoder)
     return solution, outcome._replace(state=state, leader=slots)

@@ -26,6 +26,7 @@ from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
 from ibjax.runtime.engine import Engine, Work
+from ibjax.runtime.packed import LEAST_PACKED, Packed
 from ibjax.tables.base import Table
 from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
 
@@ -83,12 +84,8 @@ def solve_points(
         solution, outcome = _traced(*turn.take((table, tradeoff, options)), axis)
         return solution._shaped(has_side), outcome
     groups = turn.threads if n_points >= LEAST_TURNS * turn.threads * width and not is_sharded else 1
-
-    def kept(solution: Solution, outcome: Outcome) -> tuple[Solution, Any]:
-        return solution._shaped(has_side), outcome if keeps_outcomes else None
-
     table, tradeoff, options = turn.take((table, tradeoff, options))
-    return _from_host(turn, table, tradeoff, options, (groups, *axis), report, kept)
+    return _from_host(turn, table, tradeoff, options, (groups, *axis), report, has_side, keeps_outcomes)
 
 
 def _work(table: Table, options: Options, n_points: int) -> Work:
@@ -141,14 +138,24 @@ def _from_host(
     first: Options,
     chains: tuple[int, ...],
     report: Callable[[int], None],
-    kept: Callable[[Solution, Outcome], Any],
+    has_side: bool,
+    keeps_outcomes: bool,
 ) -> tuple[Solution, Any]:
     """One call for each turn, so that progress shows and Ctrl-C is heard between them."""
     n_points, n_groups = len(tradeoff.lam), chains[0]
     dealt, order = _deal(tradeoff, chains)
     call = turn.for_threads(table, Tradeoff(*(part[0, 0] for part in dealt)), first) if n_groups > 1 else turn
     results: list[Any] = []
+    packs = len(chains) == 1 and not keeps_outcomes
     finished, stop, lock = [0] * n_groups, threading.Event(), threading.Lock()
+
+    def room_for(path: Any, leaf: np.ndarray, n_lane_axes: int) -> Any:
+        shape, dtype = leaf.shape[n_lane_axes:], engine.dtype_for(leaf, turn.dtype)
+        if packs and len(shape) > 1 and n_points * leaf.size >= LEAST_PACKED:
+            return Packed.blank(
+                n_points + 1, shape, -len(shape) if path[-1].name == "_decoder" else -1, dtype
+            )
+        return np.empty((n_points + 1, *shape), dtype)
 
     def run_group(group: int) -> Any:
         options = first
@@ -157,11 +164,12 @@ def _from_host(
                 break
             solved = call(table, Tradeoff(*(part[index, group] for part in dealt)), options)
             solution, outcome = jax.tree.map(np.asarray, gathered(table, solved))
-            leaves, layout = jax.tree.flatten(kept(solution, outcome))
+            kept = solution._shaped(has_side), outcome if keeps_outcomes else None
+            leaves, layout = jax.tree.flatten(kept)
             with lock:
-                for leaf in leaves[len(results) :]:
-                    shape = (n_points + 1, *leaf.shape[places.ndim :])
-                    results.append(np.empty(shape, engine.dtype_for(leaf, turn.dtype)))
+                if not results:
+                    paths = jax.tree.leaves_with_path(kept)
+                    results.extend(room_for(path, leaf, places.ndim) for path, leaf in paths)
             with np.errstate(all="ignore"):
                 for result, leaf in zip(results, leaves, strict=True):
                     result[places] = leaf
@@ -184,5 +192,5 @@ def _from_host(
         pool.shutdown(wait=False)
     # One at a time, so that a long sweep is never held twice.
     for at in range(len(results)):
-        results[at] = jax.block_until_ready(jax.device_put(results[at][:n_points]))
+        results[at] = jax.block_until_ready(jax.device_put(jax.tree.map(lambda leaf: leaf[:-1], results[at])))
     return jax.tree.unflatten(layout, results)

@@ -15,6 +15,7 @@ from ibjax.numerics import xp
 from ibjax.numerics.checks import as_numbers, as_stochastic, is_traced, namespace
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, with_value
 from ibjax.runtime import engine
+from ibjax.runtime.packed import unpacked
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
 
@@ -30,8 +31,7 @@ class Evaluation:
     """I(Y;U|Z)."""
     risk: Array
     """H(Y|U,Z)."""
-    decoder: Array
-    """q(y|u) as [U, Y], or q(y|u,z) as [U, Z, Y]. An empty cluster decodes to p(y|z)."""
+    _decoder: Any
     cluster_mass: Array
     """q(u), [U]."""
     task_rate: Array
@@ -39,9 +39,14 @@ class Evaluation:
     task_relevance: Array
     task_risk: Array
 
+    @property
+    def decoder(self) -> Array:
+        """q(y|u) as [U, Y], or q(y|u,z) as [U, Z, Y]. An empty cluster decodes to p(y|z)."""
+        return unpacked(self._decoder)
+
     def _shaped(self, has_side: bool) -> Self:
         """Without side information the decoder has no axis for Z."""
-        return self if has_side else replace(self, decoder=self.decoder[..., 0, :])
+        return self if has_side else replace(self, _decoder=self._decoder[..., 0, :])
 
     def __repr__(self) -> str:
         return f"Evaluation(rate={self.rate}, relevance={self.relevance}, risk={self.risk})"

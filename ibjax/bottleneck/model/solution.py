@@ -14,6 +14,7 @@ from ibjax.bottleneck.model.labels import Labels
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
+from ibjax.runtime.packed import Packed, unpacked
 from ibjax.runtime.points import Points
 
 _COLUMNS = (
@@ -53,22 +54,23 @@ class Solution(Evaluation, Points):
     """Whether more clusters would help."""
     history: Array | None
     """With `history=n`, [n]: the objective after each of the first n steps; the last value repeats."""
-    _encoder: Array | LazyEncoder
+    _encoder: Array | Packed | LazyEncoder
     labels: Labels = field(default=Labels(), metadata={"static": True})
 
     @property
     def encoder(self) -> Array:
-        """P(u|x), [X, U]. For a tall table it is computed at each access, so keep the result."""
-        if not isinstance(self._encoder, LazyEncoder):
-            return self._encoder
-        remainder = self._encoder.recipe.remainder
+        """P(u|x), [X, U]. A tall table or a long sweep makes it at each access, so keep the result."""
+        stored = unpacked(self._encoder)
+        if not isinstance(stored, LazyEncoder):
+            return stored
+        remainder = stored.recipe.remainder
         precise = not is_traced(remainder) and bool(np.asarray(remainder).any())
         work = engine.Work(self._n_rows * self.cluster_mass.shape[-1], self.lam.size, precise=precise)
-        return engine.run(compute, self._encoder, work=work)
+        return engine.run(compute, stored, work=work)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the encoder itself, as a saved file does, and never the table behind it."""
-        return {**vars(self), "_encoder": self.encoder}
+        return {**vars(self), "_encoder": self.encoder, "_decoder": self.decoder}
 
     @property
     def _n_rows(self) -> int:
@@ -78,7 +80,8 @@ class Solution(Evaluation, Points):
     def _indexed(self, index: Callable[[Any], Any]) -> Self:
         stored = self._encoder
         stored = stored.indexed(index) if isinstance(stored, LazyEncoder) else index(stored)
-        return replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
+        picked = replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
+        return picked if picked.lam.ndim else unpacked(picked)
 
     def to_frame(self) -> Any:
         """A pandas data frame with one row for each point, and a column for each scalar field.
