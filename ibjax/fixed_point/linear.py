@@ -27,21 +27,19 @@ def conjugate_gradients(
     precondition: Callable[[Array], tuple[Array, Array]],
     inner: Callable[[Array, Array], Array],
     right_side: Array,
-    target: Callable[[Array], ArrayLike],
+    target: ArrayLike,
     max_steps: ArrayLike,
     radius: ArrayLike,
-) -> tuple[Krylov, Array]:
+) -> Krylov:
     """Solve operator(x, M x) = right_side, which is self-adjoint under ⟨a, b⟩ = inner(a, M b).
 
     `precondition` maps a residual r to P r and M P r, and all norms are those of P. The run ends at a
-    residual of norm `target(the right side's norm)`; that first norm is returned too. A path that would
-    leave `radius` ends on it. If `inner` returns one number for each component, the components are solved
-    as separate systems.
+    residual of norm `target`. A path that would leave `radius` ends on it. If `inner` returns one number for
+    each component, the components are solved as separate systems.
     """
     scaled, pushed = precondition(right_side)
     square = inner(right_side, pushed)
-    norm = xp.sqrt(square)
-    least_square, radius_square = target(norm) ** 2, radius**2
+    least_square, radius_square = target**2, radius**2
 
     def is_active(run: Krylov) -> Array:
         return ~run.stopped & (run.residual_square > least_square)
@@ -62,7 +60,7 @@ def conjugate_gradients(
         return Krylov(
             run.solution + size * run.direction,
             residual,
-            goes_on.astype(scaled.dtype) * scaled + keep * run.direction,
+            (goes_on * scaled if goes_on.ndim else scaled) + keep * run.direction,
             pushed + keep * run.pushed_direction,
             square,
             (own + size * (2 * cross + size * span), keep * (cross + size * span), square + keep**2 * span),
@@ -81,4 +79,4 @@ def conjugate_gradients(
         zero > 0,
         xp.int32(0),
     )
-    return flow.while_loop(lambda run: xp.any(is_active(run)) & (run.steps < max_steps), advance, start), norm
+    return flow.while_loop(lambda run: xp.any(is_active(run)) & (run.steps < max_steps), advance, start)

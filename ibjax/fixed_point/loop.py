@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.fixed_point.newton import MAX_PRODUCTS, NewtonStep, newton_step
-from ibjax.fixed_point.update import Limits, Point, Progress, Update
+from ibjax.fixed_point.update import COARSE_BELOW, Limits, Point, Progress, Update
 from ibjax.numerics import flow, xp
 
 MAX_RADIUS = 1.0
@@ -17,6 +17,10 @@ LEAST_RADIUS = 1 / 16
 """Times the root of the rounding error: a shorter step changes the merit too little to be judged."""
 PATIENCE, PROGRESS = 6, 0.9
 """An error at the level of rounding is final once this many iterations have not cut it to this share."""
+SLACK, FLAT_TOL = 1e-3, 1e-7
+"""A smooth table's optimum lies in a valley that is curved, and so flat that no step gets far along it. Once
+the steps stall there, this damping lets the other directions converge. The valley then passes only if it is
+nearly level in both the merit and the answer, which takes the place of the default tolerance."""
 
 
 class Ended(NamedTuple):
@@ -24,6 +28,8 @@ class Ended(NamedTuple):
     """The update at the final state."""
     converged: Array
     progress: Progress
+    is_flat: Array = xp.FALSE
+    """Whether it ended in a flat valley, where the default tolerance yields."""
 
 
 class _Accelerated(NamedTuple):
@@ -36,6 +42,8 @@ class _Accelerated(NamedTuple):
     length: Array
     least_error: Array
     idle: Array
+    is_slack: Array
+    was_stiff: Array
     turns_left: Array
     """The last turn only evaluates the final state."""
     converged: Array
@@ -71,17 +79,21 @@ def accelerate(
 
         # One step is kept back, to evaluate the proposal.
         products = xp.where(accepted & (run.turns_left > 2), limits.max_steps - progress.steps - 1, 0)
+        slack = SLACK * run.is_slack.astype(radius.dtype)
+        tol = xp.where(run.is_slack, xp.maximum(limits.tol, FLAT_TOL), limits.tol)
+        may_round = ~run.was_stiff & (update.rounding < COARSE_BELOW)
         step = flow.branch(
             accepted,
-            lambda: newton(update, point, radius, limits.tol, products),
+            lambda: newton(update, point, radius, tol, products, slack, may_round),
             lambda: NewtonStep(best.image, run.pushed, run.length, radius + np.inf, xp.int32(0)),
         )
         progress = progress.advanced(step.steps)
         idle = xp.where(step.error < PROGRESS * run.least_error, 0, run.idle + 1)
         at_rounding = limits.tol_is_default & (idle >= PATIENCE) & (step.error <= update.rounding)
-        is_close = step.error <= limits.tol
+        is_close = step.error <= tol
         ends = is_close | at_rounding | (progress.steps >= limits.max_steps) | xp.isnan(best.merit)
         turns_left = xp.where(ends, 1, run.turns_left - 1)
+        stalls = limits.tol_is_default & (idle >= PATIENCE) & accepted & (gain < limits.tol)
         return _Accelerated(
             # A step smaller than the tolerance gains several digits for nothing.
             flow.select(is_close | (turns_left > 1), step.proposal, best.state),
@@ -90,8 +102,10 @@ def accelerate(
             step.pushed,
             radius,
             step.length,
-            xp.minimum(step.error, run.least_error),
+            xp.where(stalls, np.inf, xp.minimum(step.error, run.least_error)),
             idle,
+            run.is_slack ^ (stalls & ~ends),
+            run.was_stiff | step.is_stiff,
             turns_left,
             is_close | at_rounding,
             progress,
@@ -107,12 +121,14 @@ def accelerate(
         zero,
         zero + np.inf,
         xp.int32(0),
+        xp.FALSE,
+        xp.FALSE,
         xp.where(progress.steps < limits.max_steps, xp.int32(max_iterations + 1), xp.int32(1)),
         xp.FALSE,
         progress,
     )
     end, point = flow.do_while(advance, lambda run: run.turns_left > 0, start)
-    return Ended(point, end.converged, end.progress)
+    return Ended(point, end.converged, end.progress, end.is_slack & end.converged)
 
 
 class Iterate(NamedTuple):

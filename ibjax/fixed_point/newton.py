@@ -5,9 +5,9 @@ from typing import NamedTuple
 from jax import Array
 from jax.typing import ArrayLike
 
-from ibjax.fixed_point.linear import conjugate_gradients
+from ibjax.fixed_point.linear import Krylov, conjugate_gradients
 from ibjax.fixed_point.update import Point, Update
-from ibjax.numerics import xp
+from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import epsilon, safe_divide
 
 DAMPING = 0.05
@@ -20,6 +20,8 @@ FORCING, FORCING_POWER = 0.2, 0.3
 converges faster than linearly, and wastes no products far from the fixed point."""
 PAST_TOL = 1e-3
 """Solving this far past `tol` uncovers slow directions, whose residual understates their error."""
+STIFF = 3000
+"""A step this many times its residual follows a direction whose curvature float32 may not resolve."""
 
 
 class NewtonStep(NamedTuple):
@@ -29,6 +31,7 @@ class NewtonStep(NamedTuple):
     length: Array
     error: Array
     steps: Array
+    is_stiff: Array = xp.FALSE
 
 
 def per_component(array: Array) -> Array:
@@ -39,51 +42,82 @@ def residual_of(point: Point) -> Array:
     return xp.sum(abs(point.image - point.state))
 
 
+def per_component_dot(left: Array, right: Array) -> Array:
+    width = left.shape[-1]
+    return xp.dot_columns(left.reshape(-1, width), right.reshape(-1, width))[(None,) * (left.ndim - 1)]
+
+
+class _System(NamedTuple):
+    """I − J + damping, from relative changes to absolute ones."""
+
+    update: Update
+    point: Point
+    scale: Array
+    diagonal: Array
+    drag: Array
+    boost: Array
+
+    def damped(self, change: Array) -> Array:
+        return self.scale * (self.diagonal * change - self.drag * per_component_dot(self.scale, change))
+
+    def solve(self, right_side: Array, share: Array, max_steps: Array, radius: Array) -> Krylov:
+        inverse, metric = safe_divide(1, self.scale), self.update.metric(self.scale)
+
+        def precondition(change: Array) -> tuple[Array, Array]:
+            lifted = change * inverse + self.boost * per_component(change)
+            return lifted, metric(lifted)
+
+        def operator(change: Array, push: Array) -> Array:
+            return self.damped(change) - self.update.respond(self.point, push)
+
+        return conjugate_gradients(operator, precondition, xp.vdot, right_side, share, max_steps, radius)
+
+
 def newton_step(
-    update: Update, point: Point, radius: ArrayLike, tol: Array, max_steps: ArrayLike
+    update: Update,
+    point: Point,
+    radius: ArrayLike,
+    tol: Array,
+    max_steps: ArrayLike,
+    slack: ArrayLike = 0,
+    may_round: Array = xp.FALSE,
 ) -> NewtonStep:
-    """Solve (I − J + damping) d = r for the relative change d, and propose the image of the moved state."""
+    """Solve (I − J + damping) d = r for the relative change d, and propose the image of the moved state.
+
+    `slack` adds to the damping. If it `may_round`, a large system is solved in float32; r never is.
+    """
     # With the larger of the two as the scale, a dying component gets the step that removes it.
-    scale = xp.maximum(point.state, point.image)
+    scale, residual = xp.maximum(point.state, point.image), point.image - point.state
     inverse, metric = safe_divide(1, scale), update.metric(scale)
-    residual = (point.image - point.state) * inverse
-    mass, eps = per_component(scale), epsilon(scale.dtype)
-    inverse_mass = safe_divide(1, mass)
-    damping = DAMPING * xp.sqrt(abs(per_component(scale * residual * metric(residual))) * inverse_mass)
-    damping += 16 * eps
+    inverse_mass, eps = safe_divide(1, per_component(scale)), epsilon(scale.dtype)
+    squares = abs(per_component_dot(residual, metric(residual * inverse)))
+    damping = DAMPING * xp.sqrt(squares * inverse_mass) + 16 * eps + slack
     boost, drag = _conditioning(point, inverse_mass, damping)
-    own_factor, mean_drag, mean_boost = 1 + damping + drag, drag * inverse_mass, boost * inverse_mass
+    system = _System(update, point, scale, 1 + damping + drag, drag * inverse_mass, boost * inverse_mass)
 
-    def damped(change: Array) -> Array:
-        return own_factor * change - mean_drag * per_component(scale * change)
-
-    def precondition(change: Array) -> tuple[Array, Array]:
-        lifted = change + mean_boost * per_component(scale * change)
-        return lifted, metric(lifted)
-
-    def target(norm: Array) -> Array:
-        share = xp.minimum(FORCING, xp.maximum(norm**FORCING_POWER, PAST_TOL * tol / norm))
-        return xp.maximum(norm * share, 2 * eps)
-
-    run, norm = conjugate_gradients(
-        lambda change, push: damped(change) - update.respond(point, push) * inverse,
-        precondition,
-        lambda left, right: xp.vdot(scale * left, right),
-        residual,
-        target,
+    norm = xp.sqrt(xp.sum(squares + system.boost * per_component(residual) ** 2))
+    share = xp.minimum(FORCING, xp.maximum(norm**FORCING_POWER, PAST_TOL * tol / norm))
+    unit = xp.maximum(norm, eps)
+    given = (
+        residual / unit,
+        xp.maximum(share, 2 * eps / unit),
         xp.minimum(max_steps, MAX_PRODUCTS),
-        radius,
+        radius / unit,
     )
-    remaining = scale * (damped(run.solution) - (residual - run.residual))
+    if is_coarse := flow.has_coarse(may_round, scale.size if point.own_response is not None else 0):
+        system, given = flow.coarse((system._replace(point=point._replace(state=None, image=None)), given))
+    run = system.solve(*given)
+    remaining = unit * (system.damped(run.solution) - (given[0] - run.residual))
     proposal = xp.maximum(point.image + remaining, LEAST_KEPT * point.image)
     # Unlike the trust region's norm, this one sees a light component that has far to grow.
-    plain_square = xp.vdot(scale * run.solution, metric(run.solution))
+    plain_square = unit**2 * xp.vdot(scale * run.solution, metric(run.solution))
     error = xp.maximum(update.error(point, remaining), plain_square)
     # A solve that was cut short has only a lower bound on the way left.
-    cut_short = run.stopped | (run.residual_square > xp.maximum(0.5 * norm, 2 * eps) ** 2)
-    error = xp.where(cut_short, xp.maximum(error, 2 * tol), error)
+    is_stiff = run.lengths[0] > STIFF**2
+    cut_short = run.stopped | (run.residual_square > xp.maximum(0.5, 2 * eps / unit) ** 2)
+    error = xp.where(cut_short | (is_stiff & is_coarse), xp.maximum(error, 2 * tol), error)
     pushed = metric((proposal - point.state) * inverse)
-    return NewtonStep(proposal, pushed, xp.sqrt(run.lengths[0]), error, run.steps)
+    return NewtonStep(proposal, pushed, unit * xp.sqrt(run.lengths[0]), error, run.steps, is_stiff)
 
 
 def _conditioning(point: Point, inverse_mass: Array, damping: Array) -> tuple[Array | float, Array | float]:

@@ -15,6 +15,8 @@ from jax import Array
 from ibjax.numerics import xp
 
 Operator = Callable[[Array], Array]
+COARSE_BELOW = 4e-11
+"""Only an update whose `rounding` is under this in float64 is still a good guide in float32."""
 
 
 class Point(NamedTuple):

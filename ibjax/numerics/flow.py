@@ -11,13 +11,15 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.numerics import xp
-from ibjax.numerics.safe import safe_divide
+from ibjax.numerics.safe import floor, safe_divide
 
 Carry = TypeVar("Carry")
 Result = TypeVar("Result")
 
-WORTH_SKIPPING = 64
+WORTH_SKIPPING = 1024
 """Skipping fewer entries than this saves less than taking out the others costs."""
+WORTH_ROUNDING = 2**13
+"""Likewise for making a copy in float32."""
 
 
 def is_compiled(*trees: Any) -> bool:
@@ -36,11 +38,29 @@ def at_once(count: Array) -> int:
 
 def on_active(is_active: Array, function: Callable[[Carry], Carry], tree: Carry) -> Carry:
     """`function`, which treats each index of the last axis alone. Python may skip the inactive ones."""
-    if xp.is_jax(is_active) or np.count_nonzero(is_active) > is_active.size - WORTH_SKIPPING:
+    if xp.is_jax(is_active) or np.mean(~is_active) * jax.tree.leaves(tree)[0].size < WORTH_SKIPPING:
         return function(tree)
     active = np.flatnonzero(is_active)
     moved = function(jax.tree.map(lambda leaf: leaf.take(active, -1), tree))
     return jax.tree.map(lambda whole, part: xp.set_at(whole, (..., active), part), tree, moved)
+
+
+def has_coarse(is_safe: Array, cells: int) -> bool:
+    """Whether a job on so many entries is done in float32. Compiled, the choice would double the program."""
+    return not xp.is_jax(is_safe) and cells >= WORTH_ROUNDING and bool(is_safe)
+
+
+def coarse(tree: Carry) -> Carry:
+    """In float32, whose products and exponentials take NumPy half the time or less."""
+
+    def rounded(leaf: Any) -> Any:
+        if getattr(leaf, "dtype", None) != np.float64:
+            return leaf
+        leaf = leaf.astype(np.float32)
+        # Products of smaller numbers would be subnormal, and slow.
+        return leaf * (abs(leaf) > floor(leaf.dtype))
+
+    return jax.tree.map(rounded, tree)
 
 
 def select(first_is: Array, first: Result, second: Result) -> Result:

@@ -34,6 +34,8 @@ def safe_log(value: Array) -> Array:
 def safe_divide(numerator: ArrayLike, denominator: Array, fallback: ArrayLike = 0) -> Array:
     """The ratio, or `fallback` where the non-negative denominator counts as zero."""
     empty = denominator <= floor(denominator.dtype)
+    if type(empty) is np.ndarray and not empty.any() and not xp.is_jax(fallback):
+        return numerator / denominator
     return xp.where(empty, fallback, numerator / xp.where(empty, 1, denominator))
 
 

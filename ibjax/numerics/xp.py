@@ -17,8 +17,10 @@ from jax import Array, lax
 Function = TypeVar("Function", bound=Callable[..., Any])
 Axes = int | tuple[int, ...] | None
 
-_NEVER_JAX = frozenset({np.ndarray, np.float64, np.int32, np.int64, np.bool_, float, int, bool, type(None)})
-LEAST_EXPONENT = -300.0
+_NEVER_JAX = frozenset(
+    {np.ndarray, np.float64, np.float32, np.int32, np.int64, np.bool_, float, int, bool, type(None)}
+)
+_EXP_ENDS = [(least, np.exp(np.full(1, least))[0]) for least in (np.float64(-300), np.float32(-40))]
 """XLA flushes subnormal numbers, and NumPy is several times slower with them, so its `exp` ends here."""
 
 # NumPy's scalars serve in both libraries. The core's types call every array `Array`.
@@ -50,6 +52,8 @@ def _where(condition: Any, first: Any, second: Any) -> Any:
         return np.where(condition, first, second)
     # The loops steer by scalars, for which `np.where` is several times slower.
     chosen = first if condition else second
+    if type(first) is np.float32 or type(second) is np.float32:
+        return np.float32(chosen)
     is_float = isinstance(first, float) or isinstance(second, float)
     return np.float64(chosen) if is_float else np.asarray(chosen)[()]
 
@@ -57,9 +61,10 @@ def _where(condition: Any, first: Any, second: Any) -> Any:
 def _exp(exponent: Any) -> Any:
     if type(exponent) is not np.ndarray:
         return np.exp(exponent)
-    result = np.maximum(exponent, LEAST_EXPONENT)
+    least, zero = _EXP_ENDS[exponent.dtype == np.float32]
+    result = np.maximum(exponent, least)
     np.exp(result, out=result)
-    result *= exponent > LEAST_EXPONENT
+    result -= zero
     return result
 
 
@@ -189,6 +194,8 @@ any: Callable[..., Array] = _reduction(np.logical_or, jnp.any, lax.bitwise_or, F
 vdot = either(np.vdot, lambda left, right: sum(left * right))
 """The sum of the products of two arrays of one shape."""
 dot_rows = either(np.vecdot, lambda left, right: sum(left * right, -1))
+_dot_columns = partial(np.einsum, "a...,a...->...")
+dot_columns = either(_dot_columns, lambda left, right: sum(left * right, 0))
 
 
 def weighted_sum(weights: Array, rows: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from ibjax.numerics.checks import is_traced, namespace
+from ibjax.numerics.checks import namespace
 
 LEAST_PACKED = 2**22
 """A smaller array is stored whole."""
@@ -57,12 +57,10 @@ class Packed:
 
     def whole(self) -> Array:
         library, at = namespace(self.values, self.used), self.used.ndim
-        values, used = (
-            (self.values, self.used) if is_traced(self) else jax.device_get((self.values, self.used))
-        )
+        values, used = library.asarray(self.values), library.asarray(self.used)
         slots = library.minimum(np.arange(values.shape[at]), used[..., None] - 1)
         points = np.indices(slots.shape, sparse=True)[:-1]
-        return jax.device_put(library.moveaxis(library.asarray(values)[(*points, slots)], at, self.axis))
+        return jax.device_put(library.moveaxis(values[(*points, slots)], at, self.axis))
 
 
 def unpacked(tree: Any) -> Any:

@@ -54,7 +54,7 @@ def solve_shifted(shift: float, response: Response, right_side: Array) -> Array:
     return xp.set_at((right_side - xp.matmul(factor, both[rank:])) * inverse, kept, both[:rank])
 
 
-def direct_step(update: Any, point: Point, radius: ArrayLike, tol: Array, max_steps: ArrayLike) -> NewtonStep:
+def direct_step(update: Any, point: Point, radius: ArrayLike, *_: Any) -> NewtonStep:
     """As `newton_step`, for an update whose metric is the identity and which has a `response`."""
     scale = xp.maximum(point.state, point.image)
     root = xp.sqrt(scale)

@@ -97,6 +97,7 @@ def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcom
         bound, spent = xp.where(is_trivial, 0, endless), progress._replace(history=history)
         if not solver._carries_encoder:
             outcome = Outcome.of_distinct(trimmed(found.state, width), xp.TRUE, bound, spent)
+            outcome = outcome._replace(scouts=options.scouts)
             return outcome._replace(labels=found.labels if compares or solver._places_rows else None)
         encoder = xp.resized(xp.ones_like(found.state, shape=(source.rows.n_rows, 1)), width)
         return Outcome.of_distinct(found.state, xp.TRUE, bound, spent)._replace(encoder=encoder)
@@ -105,6 +106,7 @@ def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcom
         limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
         outcome = solver._run(rule, replace(options, limits=limits), progress)
         outcome = outcome._replace(may_mix=is_end & solver.continues & (source.task_mass.size > 1))
+        outcome = outcome._replace(scouts=outcome.scouts or options.scouts)
         return outcome._replace(labels=zeros + UNPLACED) if compares else outcome
 
     return flow.branch(is_known, known, sought), most

@@ -13,14 +13,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from ibjax.bottleneck.drivers.lanes import gathered, n_copies, solve_lanes
 from ibjax.bottleneck.drivers.point import solve_point
+from ibjax.bottleneck.drivers.trail import Trail
+from ibjax.bottleneck.model.rule import trimmed
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
-from ibjax.numerics import xp
+from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
@@ -35,6 +37,8 @@ ACCELERATOR_CELLS = 2**22
 """The most entries of all the lanes' encoder blocks and states together."""
 LEAST_TURNS = 4
 """A chain shorter than this does not repay its cold start."""
+LEAST_PREDICTED = 32
+"""Fewer points than this lie too far apart to predict one from the others."""
 
 
 @no_ambient_mesh()
@@ -76,7 +80,7 @@ def solve_points(
     state, is_trivial = (
         xp.broadcast_to(part, axis + part.shape) for part in (options.state, options.is_trivial)
     )
-    options = replace(options, state=state, is_trivial=is_trivial)
+    options = replace(options, state=state, is_trivial=is_trivial, scouts=None if axis else options.scouts)
     example = jax.tree.map(lambda part: xp.broadcast_to(part[0], axis), tradeoff)
     work = work._replace(needs_jax="lanes") if axis else work
     turn = engine.choose(solve_lanes if axis else solve_point, (table, example, options), work, compiled)
@@ -113,7 +117,21 @@ def _following(options: Options, solution: Solution, outcome: Outcome) -> Option
         solution.converged & (solution.n_active == 1) & (solution.gap <= 4 * epsilon(solution.gap.dtype))
     )
     state = xp.where(is_usable[..., None, None, None], outcome.state, options.state)
-    return replace(options, state=state, is_trivial=is_trivial)
+    scouts = outcome.scouts and flow.select(is_usable, outcome.scouts, options.scouts)
+    return replace(options, state=state, is_trivial=is_trivial, scouts=scouts)
+
+
+def _trail(options: Options, state: Array, n_points: int) -> Trail | None:
+    is_close = n_points >= LEAST_PREDICTED and state.ndim == 3
+    return Trail.blank(state) if is_close and options.solver.continues else None
+
+
+def _predicted(options: Options, trail: Trail | None, point: Tradeoff) -> tuple[Options, Trail | None]:
+    """With the last point's state moved on to this one."""
+    if trail is None:
+        return options, trail
+    state, trail = trail.onward(trimmed(options.state, options.n_clusters), point.beta)
+    return replace(options, state=xp.resized(state, options.n_clusters)), trail
 
 
 @jax.jit(static_argnames="axis")
@@ -122,11 +140,14 @@ def _traced(
 ) -> tuple[Solution, Outcome]:
     dealt, order = _deal(tradeoff, axis)
 
-    def turn(options: Options, points: Tradeoff) -> tuple[Options, Any]:
+    def turn(chain: tuple[Options, Trail | None], points: Tradeoff) -> tuple[Any, Any]:
+        options, trail = _predicted(*chain, points)
         solved = (solve_lanes if axis else solve_point)(table, points, options)
-        return _following(options, *solved), solved
+        return (_following(options, *solved), trail), solved
 
-    solved = gathered(table, lax.scan(turn, options, dealt)[1])
+    solved = gathered(
+        table, lax.scan(turn, (options, _trail(options, options.state, len(tradeoff.lam))), dealt)[1]
+    )
     place = xp.argsort(order.ravel())[: len(tradeoff.lam)]
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, order.ndim)[place], solved)
 
@@ -158,11 +179,14 @@ def _from_host(
         return np.empty((n_points + 1, *shape), dtype)
 
     def run_group(group: int) -> Any:
-        options = first
+        options, trail = first, _trail(first, first.state[..., :1], n_points)
         for index, places in enumerate(order[:, group]):
             if stop.is_set() or places.min() == n_points:
                 break
-            solved = call(table, Tradeoff(*(part[index, group] for part in dealt)), options)
+            point = Tradeoff(*(part[index, group] for part in dealt))
+            with np.errstate(all="ignore"):
+                options, trail = _predicted(options, trail, point)
+            solved = call(table, point, options)
             solution, outcome = jax.tree.map(np.asarray, gathered(table, solved))
             kept = solution._shaped(has_side), outcome if keeps_outcomes else None
             leaves, layout = jax.tree.flatten(kept)

@@ -18,6 +18,8 @@ from ibjax.tables.base import Block
 
 LIGHT_ROWS = 1 / 30
 """The share of the tolerance that the bound may give up for rows too light to matter."""
+OVERSHOOT, MOST_LEVELLED = 4, 30
+"""A peak shifts as it is pressed down, so it is pressed so many times too far; but not from past this log c."""
 
 
 class Landscape(NamedTuple):
@@ -27,6 +29,8 @@ class Landscape(NamedTuple):
     log_norm: Array
     alone: Array
     """Per row: whether it is worth a cluster of its own."""
+    allowance: Array
+    """The bound holds with any larger N(x) than the state's, at this cost: the mean rise of log N(x)."""
 
     def scores(self, shapes: Array) -> Callable[[Block, Array], Array]:
         log_share, label_gain = self.rule.log_factors(shapes, self.rule.source.task_mass)
@@ -49,12 +53,24 @@ class Landscape(NamedTuple):
 
         return safe_divide(1, self.rule.source.rows.scan(visit, self.log_norm)[0])
 
+    def levelled(self, shapes: Array, value: Array) -> "Landscape":
+        """With N(x) raised as if the probes with c > 1 had been added, which brings their c under 1."""
+        scores, rise = self.scores(shapes), OVERSHOOT * xp.expm1(xp.clip(value, 0, MOST_LEVELLED))
+        mass = rise * self.reach(shapes, value)
 
-def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> tuple[Landscape, Array]:
-    """The landscape, and what it adds to the bound on the merit.
+        def visit(block: Block, log_norm: Array) -> tuple[Array, Array]:
+            added = xp.max(xp.exp(scores(block, log_norm) - value[None, :]) * mass[None, :], 1)
+            lift = xp.log1p(safe_divide(added, block.mass))
+            return xp.vdot(block.mass, lift), log_norm + lift
 
-    A row too light to keep a cluster of its own can still make c enormous. The bound holds with any larger
-    N(x), so such rows get the largest that a cluster could give them, if together that costs far under `tol`.
+        cost, log_norm = self.rule.source.rows.scan(visit, self.log_norm)
+        return self._replace(log_norm=log_norm, allowance=self.allowance + cost)
+
+
+def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> Landscape:
+    """A row too light to keep a cluster of its own can still make c enormous.
+
+    So such rows get the largest N(x) that a cluster could give them, if together that costs far under `tol`.
     """
     allowed = LIGHT_ROWS * (1 + rule.beta) * tol
 
@@ -68,4 +84,4 @@ def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> tuple[Lan
 
     cost, (lift, share) = rule.source.rows.scan(visit, log_norm)
     lift, cost = xp.where(cost < allowed, lift, 0), xp.where(cost < allowed, cost, 0)
-    return Landscape(rule, log_norm + lift, share > lift), cost
+    return Landscape(rule, log_norm + lift, share > lift, cost)

@@ -10,8 +10,10 @@ from ibjax.bottleneck.gap.landscape import Landscape, landscape_of
 from ibjax.bottleneck.gap.starts import batch_count, probe_counts, starting_shapes
 from ibjax.bottleneck.model.merging import overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule
-from ibjax.fixed_point.update import Point
+from ibjax.fixed_point.update import COARSE_BELOW, Point
 from ibjax.numerics import flow, xp
+from ibjax.numerics.safe import normalise
+from ibjax.tables.kernel import flat
 
 HEAT_STEPS, FINAL_STEPS = 6, 60
 """Every probe of a large batch takes the first number of steps, and the most promising take the second."""
@@ -25,6 +27,11 @@ LEAST_KEPT = 0.1
 """The share of an entry that momentum must leave."""
 NEAREST = 1 / 16
 """Times the resolution: the least distance that counts, so that a probe inside a cluster ranks low."""
+HOME, STEEPNESS = 0.01, 10
+"""A probe has fallen into a cluster when ρ, β times their squared Hellinger distance, is under the first
+number and log c under −ρ² times the second. A peak between the two would need a larger quartic term."""
+LIGHT_PEAK, MOST_LEVELLINGS = 0.03, 3
+"""A peak is levelled, so many times at most, if that costs the bound under this share of its height."""
 CLEAR_MISS = 0.01
 """Once a probe has this log c, a local solver's gap is plain, and no further batch is tried."""
 
@@ -45,9 +52,17 @@ Climbing = tuple[Probes, Array, Array]
 
 
 def climb(
-    landscape: Landscape, probes: Probes, max_steps: int, enough: Array, resolution: Array
+    landscape: Landscape,
+    probes: Probes,
+    max_steps: Array | int,
+    enough: Array,
+    resolution: Array,
+    homes: Array | None = None,
 ) -> tuple[Probes, Array]:
-    """Ascent with Nesterov's momentum, which restarts for a probe that overshoots. Also returns the steps."""
+    """Ascent with Nesterov's momentum, which restarts for a probe that overshoots. Also returns the steps.
+
+    A probe stops once it has fallen into a cluster of `homes`, which are unit roots.
+    """
 
     def running(carry: tuple[Climbing, Array]) -> Array:
         (probes, _, _), steps = carry
@@ -64,6 +79,10 @@ def climb(
             better[None, None, :],
         )
         shape, moved = xp.where(is_kept, trial, probes.shape), xp.where(is_kept, moved, probes.moved)
+        if homes is not None:
+            distance = landscape.rule.beta * distance_to(homes, shape)
+            is_home = (distance < HOME) & (value < -STEEPNESS * distance**2) & better & (gain < np.inf)
+            gain = xp.where(is_home, 0, gain)
         ahead = xp.maximum(moved + momentum * (moved - probes.moved), LEAST_KEPT * moved)
         probes = Probes(shape, xp.where(better, value, probes.value), gain, moved)
         return probes, ahead / xp.sum(ahead, (0, 1), True), xp.where(better, streak + 1, 0)
@@ -77,6 +96,25 @@ def climb(
     return probes, steps
 
 
+def distance_to(homes: Array, shapes: Array) -> Array:
+    return 2 - 2 * xp.max(overlaps(homes, xp.sqrt(flat(shapes))), 0)
+
+
+def _starting(shapes: Array) -> Probes:
+    endless = xp.full_like(shapes[0, 0], np.inf)
+    return Probes(shapes, -endless, endless, shapes)
+
+
+class _Batches(NamedTuple):
+    log_norm: Array
+    allowance: Array
+    highest: Array
+    steps: Array
+    batch: Array
+    levellings: Array
+    goes_on: Array
+
+
 def search(
     landscape: Landscape,
     state: Array,
@@ -86,60 +124,102 @@ def search(
     is_worthy: Callable[[Probes], Array],
     enough: Array,
     persists: Array,
-) -> tuple[Probes, Array, Array, Array]:
-    """The last probes, which of them are worthy, the highest log c of all and 0, and the steps taken.
+    scouts: Array | None = None,
+    final_steps: Array | int = FINAL_STEPS,
+) -> tuple[Landscape, Probes, Array, Array, Array]:
+    """The last landscape and probes, which are worthy, the highest log c of all and 0, and the steps taken.
 
     A batch suits a search in `width` slots. A probe stops once its log c is `enough`. Only a search that
-    `persists` tries a second batch.
+    `persists` tries a second batch. A large batch is joined by the `scouts` [Y, Z, S] that are not zero.
     """
     size = sum(probe_counts(landscape.rule.source.rows.n_rows, width))
     n_batches = xp.where(persists, batch_count(landscape.rule.source, size), 1)
 
-    def advance(carry: tuple[Array, ...]) -> tuple[tuple[Array, ...], tuple[Probes, Array]]:
-        highest, steps, batch, _ = carry
-        together = flow.at_once(xp.where(batch == 0, 1, n_batches - batch))
-        shapes = starting_shapes(landscape, width, seed, batch, together)
-        probes, more_steps = _climb_batches(landscape, state, shapes, size, enough, resolution)
-        worthy, highest = is_worthy(probes), xp.maximum(highest, xp.max(probes.value))
-        goes_on = ~xp.any(worthy) & (batch + together < n_batches)
-        return (highest, steps + more_steps, batch + together, goes_on), (probes, worthy)
+    homes = unit_roots(state)
 
-    first: tuple[Array, ...] = (0 * resolution, xp.int32(0), xp.int32(0), xp.TRUE)
-    (highest, steps, _, _), (probes, worthy) = flow.do_while(advance, lambda carry: carry[3], first)
-    return probes, worthy, highest, steps
+    def at(run: _Batches) -> Landscape:
+        return landscape._replace(log_norm=run.log_norm, allowance=run.allowance)
+
+    def advance(run: _Batches) -> tuple[_Batches, tuple[Probes, Array]]:
+        together = flow.at_once(xp.where(run.batch == 0, 1, n_batches - run.batch))
+
+        def starts(landscape: Landscape) -> Array:
+            shapes = starting_shapes(landscape, width, seed, run.batch, together)
+            if scouts is None:
+                return shapes
+            is_given = (xp.sum(scouts, (0, 1), True) > 0) & (run.batch == 0)
+            given = xp.where(is_given, scouts, landscape.rule.source.marginal)
+            return xp.concatenate([given.astype(shapes.dtype), shapes], -1)
+
+        probes, steps = _climb_batches(at(run), homes, starts, size, final_steps, enough, resolution)
+        worthy, top, steps = is_worthy(probes), xp.max(probes.value), run.steps + steps
+        is_wanted, batch = xp.any(worthy), run.batch + together
+        goes_on = ~is_wanted & (batch < n_batches)
+        onward = run._replace(highest=xp.maximum(run.highest, top), steps=steps, batch=batch, goes_on=goes_on)
+
+        def again_if_light() -> _Batches:
+            # The bound prices a cluster as if it could take all the mass, which one of light rows cannot.
+            _, log_norm, _, allowance = at(run).levelled(probes.shape, probes.value)
+            again = _Batches(log_norm, allowance, run.highest, steps, run.batch, run.levellings + 1, xp.TRUE)
+            return flow.select(allowance - run.allowance < LIGHT_PEAK * top, again, onward)
+
+        may_level = (~is_wanted | (enough == np.inf)) & (run.levellings < MOST_LEVELLINGS)
+        return flow.cond(may_level & (top > resolution / LIGHT_PEAK), again_if_light, lambda: onward), (
+            probes,
+            worthy,
+        )
+
+    zero = xp.int32(0)
+    first = _Batches(landscape.log_norm, landscape.allowance, 0 * resolution, zero, zero, zero, xp.TRUE)
+    end, (probes, worthy) = flow.do_while(advance, lambda run: run.goes_on, first)
+    return at(end), probes, worthy, end.highest, end.steps
 
 
 def _climb_batches(
-    landscape: Landscape, state: Array, shapes: Array, size: int, enough: Array, resolution: Array
+    landscape: Landscape,
+    homes: Array,
+    starts: Callable[[Landscape], Array],
+    size: int,
+    max_steps: Array | int,
+    enough: Array,
+    resolution: Array,
 ) -> tuple[Probes, Array]:
     """Where a batch's `size` is large, only the most promising probes climb to the end."""
-    endless = xp.full_like(shapes[0, 0], np.inf)
-    probes = Probes(shapes, -endless, endless, shapes)
     if size <= SMALL_BATCH:
-        return climb(landscape, probes, HEAT_STEPS + FINAL_STEPS, enough, resolution)
+        return climb(
+            landscape, _starting(starts(landscape)), HEAT_STEPS + FINAL_STEPS, enough, resolution, homes
+        )
 
-    probes, heat_steps = climb(landscape, probes, HEAT_STEPS, enough, resolution)
+    is_coarse = flow.has_coarse(landscape.rule.rounding < COARSE_BELOW, size * landscape.log_norm.size)
+    heats, near = flow.coarse((landscape, homes)) if is_coarse else (landscape, homes)
+    noise = xp.maximum(resolution, heats.rule.rounding)
+    probes, heat_steps = climb(heats, _starting(starts(heats)), HEAT_STEPS, enough, noise)
     # Most probes are falling into a cluster that exists, where log c is about minus the squared distance.
     # The promising ones are higher than their distance explains.
-    distance = 2 - 2 * xp.max(overlaps(unit_roots(state), unit_roots(probes.shape)), 0)
+    distance = abs(distance_to(near, probes.shape))
     hope = probes.value + xp.minimum(probes.gain, abs(probes.value) / 2)
-    promise = xp.where(hope > resolution, hope, (hope - resolution) / (abs(distance) + NEAREST * resolution))
-    chosen = xp.argsort(-promise)[: max(FINALISTS, size // FINALIST_SHARE) * len(endless) // size]
+    promise = xp.where(hope > noise, hope, (hope - noise) / (distance + NEAREST * noise))
+    count = max(FINALISTS, size // FINALIST_SHARE) * (len(hope) // size)
+    chosen = xp.argsort(-promise)[: count + (int(xp.count(hope > noise)) if is_coarse else 0)]
+    if is_coarse:
+        # No figure in float32 is kept: the others that matter take one more step, and the rest are dropped.
+        shapes = normalise(probes.moved[..., chosen].astype(homes.dtype), (0, 1))
+        probes, chosen = climb(landscape, _starting(shapes), 1, enough, resolution)[0], xp.arange(count, hope)
     finalists = Probes(*(part[..., chosen] for part in probes))
-    few, final_steps = climb(landscape, finalists, FINAL_STEPS, enough, resolution)
+    few, final_steps = climb(landscape, finalists, max_steps, enough, resolution, homes)
     probes = Probes(*(xp.set_at(whole, (..., chosen), part) for whole, part in zip(probes, few, strict=True)))
     return probes, heat_steps + final_steps
 
 
 def upper_bound(rule: DirectRule, point: Point, seed: Array, tol: Array) -> Array:
     """An estimated upper bound on the optimum's merit: the search may miss a peak."""
-    landscape, allowance = landscape_of(rule, point.cache.log_norm, tol)
+    landscape = landscape_of(rule, point.cache.log_norm, tol)
     state, endless = point.state, rule.beta * np.inf
 
     def is_worthy(probes: Probes) -> Array:
         return probes.value > CLEAR_MISS
 
-    _, _, highest, _ = search(
+    landscape, _, _, highest, _ = search(
         landscape, state, state.shape[-1], seed, rule.rounding, is_worthy, endless, xp.TRUE
     )
-    return point.merit + allowance + highest
+    return point.merit + landscape.allowance + highest

@@ -117,7 +117,7 @@ class DirectRule(NamedTuple):
         )
 
         def apply(change: Array) -> Array:
-            shared = xp.sum(labels * change, 0, True)
+            shared = xp.dot_columns(labels, change)[None]
             return on_labels * (change - shared) + on_tasks * shared
 
         return apply

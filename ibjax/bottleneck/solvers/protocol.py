@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import jax
 from jax import Array
 
+from ibjax.bottleneck.gap.scouts import Scouts
 from ibjax.bottleneck.gap.starts import probe_counts
 from ibjax.bottleneck.model.rule import DirectRule, count_live
 from ibjax.fixed_point.update import Limits, Progress
@@ -39,6 +40,8 @@ class Options:
     """[X, U]: `init` itself, for a solver that does not start from a state."""
     is_trivial: Array
     """Whether the constant encoder was best at a larger β, and so is best here."""
+    scouts: Scouts | None
+    """From a sweep's last point."""
 
 
 class Outcome(NamedTuple):
@@ -59,6 +62,7 @@ class Outcome(NamedTuple):
     """Whether the encoder stays random at λ = 1, where it is otherwise rounded to a hard one."""
     is_cramped: Array = xp.FALSE
     """Whether more clusters than the limit asked for a place. The best within it may still use fewer."""
+    scouts: Scouts | None = None
 
     @classmethod
     def of_distinct(cls, state: Array, converged: Array, bound: Array, progress: Progress) -> "Outcome":

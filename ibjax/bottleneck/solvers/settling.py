@@ -22,6 +22,7 @@ class Settled(NamedTuple):
     log_norm: Array
     """log N(x), per row."""
     converged: Array
+    is_flat: Array
 
 
 def tidy(
@@ -50,14 +51,14 @@ def settle(
 
     def advance(carry: tuple) -> tuple[tuple, Settled]:
         state, swapped, progress, _ = carry
-        point, converged, progress = accelerate(rule, state, limits, progress, TIDY_EVERY)
+        point, converged, progress, is_flat = accelerate(rule, state, limits, progress, TIDY_EVERY)
         is_final = converged | (progress.steps >= limits.max_steps)
         allowed, growth = xp.where(is_final, limit, state.shape[-1]), growth_of(point.state, point.image)
         state, place, merged, forced = tidy(point.state, growth, rule.beta, limits.tol, allowed)
         # A merge moves the state, so the loop ends only on a turn that has none.
         goes_on = (merged | ~is_final) & xp.isfinite(point.merit)
         growth = xp.weighted_sum(growth, xp.one_hot(place, state.shape[-1], state.dtype))
-        settled = Settled(state, growth, point.merit, point.cache.log_norm, converged)
+        settled = Settled(state, growth, point.merit, point.cache.log_norm, converged, is_flat)
         return (state, swapped | forced, progress, goes_on), settled
 
     first = state, xp.FALSE, progress, xp.TRUE

@@ -47,7 +47,7 @@ def judge(rule: DirectRule, state: Array, noise: Array, limits: Limits, seed: Ar
     is_near = residual_of(rule(state)) <= allowed
     budget = jnp.where(is_near, LEAST_BUDGET + steps // 2, 0)
     fine = Limits(jnp.maximum(tol / FINER, epsilon(tol.dtype)), budget, jnp.bool_(True))
-    point, has_settled, _ = accelerate(rule, state, fine, Progress(jnp.int32(0), jnp.zeros(0, tol.dtype)))
+    point, has_settled, *_ = accelerate(rule, state, fine, Progress(jnp.int32(0), jnp.zeros(0, tol.dtype)))
     rate, relevance = abs(_figures(rule, point.image, _noise(rule, point)) - _figures(rule, state, noise))
     is_still = is_near & has_settled & (rate <= allowed) & (relevance <= tol)
     is_unstable, source = _instability(
@@ -90,13 +90,15 @@ def _instability(
             is_empty.any(), lambda: kernel.respond(*given, coupled=False), lambda: kernel.respond(*given)
         )
 
-    drawn = uniform(seed, jnp.arange(scale.size), scale.dtype).reshape(scale.shape) - 0.5
-    run, _ = conjugate_gradients(
+    drawn = (uniform(seed, jnp.arange(scale.size), scale.dtype).reshape(scale.shape) - 0.5) * jnp.sqrt(
+        inverse
+    )
+    run = conjugate_gradients(
         lambda change, push: (1 + UNSTABLE + rule.rounding) * change - respond(push) * inverse,
         lambda change: (change, metric(change)),
         lambda left, right: (scale * left * right).sum(),
-        drawn * jnp.sqrt(inverse),
-        lambda norm: THOROUGH * norm,
+        drawn,
+        THOROUGH * jnp.sqrt((scale * drawn * metric(drawn)).sum()),
         budget,
         NO_RADIUS,
     )

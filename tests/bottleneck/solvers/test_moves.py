@@ -46,7 +46,7 @@ def test_a_limit_forces_the_cheapest_merge():
 
 
 def climbed(beta, *starts):
-    landscape, _ = landscape_of(rule_of(BIT, beta), np.zeros(2), TOL)
+    landscape = landscape_of(rule_of(BIT, beta), np.zeros(2), TOL)
     shapes, endless = state_of(*((1, start) for start in starts)), np.full(len(starts), np.inf)
     return landscape, climb(landscape, Probes(shapes, -endless, endless, shapes), 60, np.inf, TOL)[0]
 

@@ -84,12 +84,12 @@ def split(
 
     cells = xp.arange(len(kernel.flat(state)), state)
     noise = uniform_rows(seed, cells, state.shape[-1], state.dtype).reshape(state.shape) - 0.5
-    run, _ = conjugate_gradients(
+    run = conjugate_gradients(
         operator,
         lambda change: (change, metric(change)),
         inner,
         rule.metric(state, -0.5)(noise * xp.sqrt(safe_divide(1, shapes))),
-        lambda _: SPLIT_RESIDUAL,
+        SPLIT_RESIDUAL,
         max_steps,
         1 / (SPLIT_RESIDUAL * resolution),
     )

@@ -6,7 +6,8 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.gap.landscape import Landscape, landscape_of
-from ibjax.bottleneck.gap.probes import Probes, search
+from ibjax.bottleneck.gap.probes import FINAL_STEPS, Probes, search
+from ibjax.bottleneck.gap.scouts import Scouts
 from ibjax.bottleneck.model.merging import overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule, count_live, slots_in_use
 from ibjax.bottleneck.solvers.protocol import Options
@@ -24,6 +25,8 @@ CLEARLY_WORTH = 0.1
 """A probe stops at this log c when clusters are wanted: climbing on would bring them all to one peak."""
 RESOLUTION = 0.1
 """Times the tolerance: the least gain in merit that counts."""
+FLAT_RESOLUTION = 3e-7
+"""The same in a flat valley, where ever more clusters would each gain a little."""
 PATIENCE = 2
 """Rounds that may add clusters to no gain before the search ends."""
 MOST_SWAPS = 3
@@ -46,6 +49,7 @@ class Search(NamedTuple):
     best: Settled
     """It counts as converged only at the full tolerance."""
     bound: Array
+    scouts: Scouts | None
     phase: Array
     stalls: Array
     swaps: Array
@@ -90,8 +94,9 @@ def begin(rule: DirectRule, options: Options, state: Array, phase: Array, progre
         state=state,
         demand=demand,
         tol=_tolerance(options, is_at_limit(rule, options, state)),
-        best=Settled(state, state[0, 0], -endless, per_row, xp.FALSE),
+        best=Settled(state, state[0, 0], -endless, per_row, xp.FALSE, xp.FALSE),
         bound=endless,
+        scouts=options.scouts,
         phase=phase,
         stalls=xp.int32(0),
         swaps=xp.int32(0),
@@ -120,7 +125,9 @@ def _tolerance(options: Options, is_rough: Array) -> Array:
 
 
 def _resolution(rule: DirectRule, run: Search) -> Array:
-    return rule.rounding + RESOLUTION * run.tol
+    return rule.rounding + xp.maximum(
+        RESOLUTION * run.tol, FLAT_RESOLUTION * run.best.is_flat.astype(run.tol.dtype)
+    )
 
 
 def converge(rule: DirectRule, options: Options, run: Search) -> tuple[Search, Settled, Array]:
@@ -140,7 +147,9 @@ def accept(
     """
     worse = (settled.merit < run.best.merit - _resolution(rule, run)) & (run.phase < CLOSING)
     best = flow.select(worse, run.best, settled)
-    improved = best.merit > run.best.merit + xp.where(swapped, _resolution(rule, run), rule.rounding)
+    improved = best.merit > run.best.merit + xp.where(
+        swapped | run.best.is_flat, _resolution(rule, run), rule.rounding
+    )
     at_limit = is_at_limit(rule, options, best.state)
     # A rough round merges light newcomers away, so it does not count against them.
     tried_newcomers = (run.demand > count_live(run.best.state)) & (at_limit | (run.tol <= options.limits.tol))
@@ -157,7 +166,7 @@ def accept(
 def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Array) -> tuple[Search, Prices]:
     """Look for clusters that would raise the merit. The best one found also bounds the optimum."""
     best, resolution = run.best, _resolution(rule, run)
-    landscape, allowance = landscape_of(rule, best.log_norm, run.tol)
+    landscape = landscape_of(rule, best.log_norm, run.tol)
 
     def is_worthy(probes: Probes) -> Array:
         # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
@@ -168,10 +177,15 @@ def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Arr
     enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_WORTH + resolution)
     enough = xp.where(run.phase == TRYING, -np.inf, enough)
     persists = best.converged & (run.phase != TRYING) & options.solver._persists
-    probes, worthy, excess, steps = search(
-        landscape, best.state, width, seed, resolution, is_worthy, enough, persists
+    handed: tuple = ()
+    if run.scouts:
+        is_as_before = (run.bound == np.inf) & (count_live(best.state) == count_live(options.state))
+        handed = run.scouts.shapes, xp.where(is_as_before, run.scouts.steps_to(rule.beta), FINAL_STEPS)
+    landscape, probes, worthy, excess, steps = search(
+        landscape, best.state, width, seed, resolution, is_worthy, enough, persists, *handed
     )
-    run = run._replace(bound=best.merit + allowance + excess, progress=run.progress.advanced(steps))
+    run = run._replace(scouts=run.scouts and Scouts.of(rule, best.state, probes))
+    run = run._replace(bound=best.merit + landscape.allowance + excess, progress=run.progress.advanced(steps))
     return run, Prices(landscape, probes, worthy, excess)
 
 
@@ -180,7 +194,7 @@ def grow(
 ) -> Search:
     """Add the worthy clusters; with none, split the unstable ones."""
     state, adds = run.best.state, xp.any(prices.worthy)
-    split_steps = xp.where(adds | (run.phase >= CLOSING), 0, xp.int32(moves.SPLIT_STEPS))
+    split_steps = xp.where(adds | (run.phase >= CLOSING) | run.best.is_flat, 0, xp.int32(moves.SPLIT_STEPS))
     grown, wanted, steps = flow.branch(
         adds,
         lambda: (*moves.add(prices.landscape, state, prices.probes, prices.worthy, width), xp.int32(0)),
