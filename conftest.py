@@ -1,12 +1,18 @@
 """Settings shared by the tests and the docstring examples."""
 
+import os
 from pathlib import Path
 
 import jax
 import pytest
 
+# The workers fill the cores, and inherit this.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 # Float32 tests pass float32 tables: the core follows its input.
 jax.config.update("jax_enable_x64", True)
+# The tests' tables are too small to repay an optimising compiler.
+jax.config.update("jax_disable_most_optimizations", True)
 
 
 def pytest_configure(config):

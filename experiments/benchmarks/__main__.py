@@ -8,6 +8,8 @@ from experiments.common import parser
 # For each: whether it takes the data folder, and whether it needs it.
 BENCHMARKS = {
     "sweeps": (True, False),
+    "batches": (False, False),
+    "growth": (False, False),
     "steps": (True, False),
     "scaling": (False, False),
     "first_calls": (True, False),

@@ -60,7 +60,7 @@ def conjugate_gradients(
         return Krylov(
             run.solution + size * run.direction,
             residual,
-            (goes_on * scaled if goes_on.ndim else scaled) + keep * run.direction,
+            goes_on.astype(scaled.dtype) * scaled + keep * run.direction,
             pushed + keep * run.pushed_direction,
             square,
             (own + size * (2 * cross + size * span), keep * (cross + size * span), square + keep**2 * span),

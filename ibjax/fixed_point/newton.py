@@ -98,14 +98,15 @@ def newton_step(
     norm = xp.sqrt(xp.sum(squares + system.boost * per_component(residual) ** 2))
     share = xp.minimum(FORCING, xp.maximum(norm**FORCING_POWER, PAST_TOL * tol / norm))
     unit = xp.maximum(norm, eps)
-    given = (
+    given: tuple = (
         residual / unit,
         xp.maximum(share, 2 * eps / unit),
         xp.minimum(max_steps, MAX_PRODUCTS),
         radius / unit,
     )
     if is_coarse := flow.has_coarse(may_round, scale.size if point.own_response is not None else 0):
-        system, given = flow.coarse((system._replace(point=point._replace(state=None, image=None)), given))
+        # `respond` needs only the cache.
+        system, given = flow.coarse((system._replace(point=point._replace(state=unit, image=unit)), given))
     run = system.solve(*given)
     remaining = unit * (system.damped(run.solution) - (given[0] - run.residual))
     proposal = xp.maximum(point.image + remaining, LEAST_KEPT * point.image)

@@ -174,7 +174,8 @@ def _read(path: str | os.PathLike) -> Saved:
             arrays = {name: _read_array(archive, name) for name in names}
             extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
             given: dict[str, Any] = {f"_{name}": arrays.pop(name) for name in PER_CLUSTER}
-            return Saved(Solution(**{"history": None, **given, **arrays}, labels=labels), *extras)
+            given |= {"history": None, **arrays}
+            return Saved(Solution(**given, labels=labels), *extras)
 
 
 def _read_estimate(path: str | os.PathLike) -> Estimate:

@@ -5,6 +5,7 @@ table. So a call runs in NumPy until the passes made with its shape, and those t
 would have repaid the compiler. Passes are counted and never timed, so a script chooses alike on every run.
 """
 
+import contextlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from ibjax.numerics.checks import is_traced
+from ibjax.numerics.devices import is_on_cpu, platform_of
+from ibjax.runtime.batching import by_turns_on_cpu
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
 from ibjax.tables.sparse import SparseTable
@@ -53,6 +56,8 @@ class Work(NamedTuple):
     """The size of the compiled program, as a share of a solver's. A smaller one is compiled sooner."""
     precise: bool = False
     """Whether a plain call on a CPU works in float64 however large it is."""
+    is_uneven: bool = False
+    """Whether like calls differ so much in length that a CPU is better off making them one by one."""
 
     def loss(self, passes: float) -> float:
         return self.can_repay * passes * (1 + self.cells / PASS_CELLS) / self.program
@@ -77,9 +82,10 @@ def _shapes(function: Callable[..., Any]) -> Callable[[Hashable, Hashable], _Sha
 
 
 @cache
-def _traceable(function: Callable[..., Any], static: tuple) -> _Shape:
+def _traceable(function: Callable[..., Any], static: tuple, is_uneven: bool) -> _Shape:
     """One for all shapes: the caller's own `jit` keeps the programs."""
-    return _Shape(partial(function, **dict(static)))
+    function = partial(function, **dict(static))
+    return _Shape(by_turns_on_cpu(function) if is_uneven else function)
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,8 @@ class Engine:
     dtype: np.dtype
     """That of the caller's floats."""
     is_traced: bool
-    on_cpu: bool
+    platform: str
+    """That of the table's device."""
     on_host: bool = False
     """Whether it takes and returns NumPy arrays, in float64, even if it compiles."""
     patience: float = 0
@@ -104,7 +111,7 @@ class Engine:
     @property
     def threads(self) -> int:
         """How many calls are worth making at once."""
-        return CPU_THREADS if self.on_cpu and not (self.is_traced or self.in_numpy) else 1
+        return CPU_THREADS if self.platform == "cpu" and not (self.is_traced or self.in_numpy) else 1
 
     def take(self, arguments: Any) -> Any:
         if not self.on_host:
@@ -130,15 +137,22 @@ class Engine:
             # The core relies on infinities and NaN as JAX gives them, silently.
             with np.errstate(all="ignore"):
                 return self.shape.function(*arguments)
-        if not self.on_host:
-            return self.shape.program(*arguments)
-        with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, self.shape.program(*arguments))
+        with self._placed():
+            if not self.on_host:
+                return self.shape.program(*arguments)
+            with jax.enable_x64(True):
+                return jax.tree.map(np.asarray, self.shape.program(*arguments))
+
+    def _placed(self) -> contextlib.AbstractContextManager:
+        """Traced code sizes its blocks for the default device, so that must be like the table's."""
+        return (
+            contextlib.nullcontext() if self.platform == platform_of() else jax.default_device(self.platform)
+        )
 
     def for_threads(self, *arguments: Any) -> Callable[..., Any]:
         """The compiled call for arguments like these. A new thread lacks the caller's JAX settings."""
         x64 = self.on_host or jax.config.values["jax_enable_x64"]
-        with jax.enable_x64(x64):
+        with jax.enable_x64(x64), self._placed():
             program = self.shape.program.lower(*arguments).compile()
 
         def call(*arguments: Any) -> Any:
@@ -175,16 +189,19 @@ def choose(
     dtype = jax.dtypes.canonicalize_dtype(next(leaf.dtype for leaf in leaves if leaf.dtype.kind == "f"))
     tables = [leaf for leaf in jax.tree.leaves(arguments, is_leaf=_is_table) if _is_table(leaf)]
     traced = under_transformation(arguments)
-    on_cpu = jax.default_backend() == "cpu" if traced else all(map(is_on_cpu, leaves))
+    platform = platform_of(leaves[0])
+    on_cpu = platform == "cpu"
     obstacle = "a call under jit, vmap or grad" if traced else work.needs_jax or _obstacle(tables, on_cpu)
     if compiled is not None and not compiled and obstacle:
         raise ValueError(f"compiled=False does not work with {obstacle}; leave it out")
     if traced:
-        return Engine(_traceable(function, tuple(static.items())), work, dtype, traced, on_cpu)
+        return Engine(
+            _traceable(function, tuple(static.items()), work.is_uneven), work, dtype, traced, platform
+        )
 
     shape = _shapes(function)(tuple(static.items()), (layout, *((leaf.shape, leaf.dtype) for leaf in leaves)))
     refines = work.precise and dtype != np.float64 and on_cpu and all(map(has_float64, tables))
-    chosen = Engine(shape, work, dtype, traced, on_cpu, on_host=refines)
+    chosen = Engine(shape, work, dtype, traced, platform, on_host=refines)
     if compiled is not None:
         return chosen if compiled else replace(chosen, on_host=True, patience=math.inf)
     if obstacle or max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * work.program:
@@ -220,12 +237,6 @@ def _run_once(function: Callable[..., Any], arguments: tuple, work: Work, static
 def under_transformation(*values: Any) -> bool:
     """Whether a call on these values is traced. Under a caller's `jit`, even one on concrete values is."""
     return is_traced(*values, jax.device_put(0))
-
-
-def is_on_cpu(array: Any) -> bool:
-    if isinstance(array, jax.Array):
-        return all(device.platform == "cpu" for device in array.devices())
-    return jax.default_backend() == "cpu"
 
 
 def has_float64(table: Any) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.numerics.checks import is_traced
-from ibjax.runtime.engine import is_on_cpu
+from ibjax.numerics.devices import is_on_cpu
 
 
 def indexed(array: Any, index: Any) -> Any:

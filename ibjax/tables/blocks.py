@@ -73,10 +73,6 @@ def pad_rows(array: Array, height: int) -> Array:
     return jnp.pad(array, [(0, height - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
 def are_masses(cells: Array) -> Array:
     """Whether the cells are finite, not negative and not all zero."""
     total = xp.sum(cells)

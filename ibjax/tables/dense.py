@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array
 
 from ibjax.numerics import xp
+from ibjax.numerics.devices import is_on_cpu
 from ibjax.numerics.safe import entropy, safe_divide
 from ibjax.tables.base import Rows, Term
-from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, WholeRows, are_masses, on_cpu, pad_rows
+from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, WholeRows, are_masses, pad_rows
 
 BLOCK_ROWS = 512
 """A block's logits stay in a core's cache, and XLA does not pay to wake other threads for each operation."""
@@ -77,7 +78,7 @@ class DenseTable:
         return BlockRows(DenseBlock(mass, index, conditional, transposed), n_rows)
 
     def _n_blocks(self) -> int:
-        n_rows, most = self.shape[0], BLOCK_ROWS if on_cpu() else ACCELERATOR_ROWS
+        n_rows, most = self.shape[0], BLOCK_ROWS if is_on_cpu(self.cells) else ACCELERATOR_ROWS
         return 1 if n_rows <= 4 * most else -(-n_rows // most)
 
     def _split(self, valid: Array) -> tuple[Array, Array]:

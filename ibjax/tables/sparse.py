@@ -10,9 +10,10 @@ from jax import Array
 
 from ibjax.numerics import xp
 from ibjax.numerics.checks import namespace
+from ibjax.numerics.devices import is_on_cpu
 from ibjax.numerics.safe import safe_divide, safe_log
 from ibjax.tables.base import Term
-from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, are_masses, on_cpu
+from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, are_masses
 from ibjax.tables.pieces import Pieces, cut
 
 BLOCK_ROWS = 2**14
@@ -120,7 +121,7 @@ def lay_out(
         )
     row, column = row.astype(np.int64), column.astype(np.int64)
     # Each block gives a K×U sum, so a wide table needs large blocks.
-    height = max(BLOCK_ROWS if on_cpu() else ACCELERATOR_ROWS, 2 * n_columns)
+    height = max(BLOCK_ROWS if is_on_cpu(cells) else ACCELERATOR_ROWS, 2 * n_columns)
     n_blocks = max(n_rows // height, room // (ROW_CELLS * height), 1)
     # Dealt in turn, rows sorted by length still fill the blocks evenly.
     place, block = np.divmod(row, n_blocks)

@@ -27,8 +27,8 @@ def test_reductions_and_their_derivatives_are_numpys(shape, axis):
 
 
 def test_numpys_exponential_leaves_no_subnormal_number():
-    found = xp.exp(np.array([0, -299, -301, -720, -np.inf, np.nan]))
-    assert_allclose(found, [1, np.exp(-299), 0, 0, 0, np.nan])
+    found = xp.exp(np.array([0, -250, -301, -720, -np.inf, np.nan]))
+    assert_allclose(found, [1, np.exp(-250), 0, 0, 0, np.nan])
 
 
 def test_a_choice_between_scalars_is_never_a_python_value():

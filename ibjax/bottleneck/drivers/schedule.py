@@ -24,6 +24,7 @@ from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
 from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import is_traced
+from ibjax.numerics.devices import is_on_cpu
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
@@ -71,7 +72,7 @@ def solve_points(
     n_points, is_sharded = len(tradeoff.lam), isinstance(table, ShardedTable)
     if lanes is None:
         cells = options.n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2])
-        by_turns = is_sharded or jax.default_backend() == "cpu"
+        by_turns = is_sharded or is_on_cpu(jax.tree.leaves(table)[0])
         lanes = 1 if by_turns else max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells))
     tradeoff = tradeoff if is_traced(tradeoff) else jax.device_get(tradeoff)
     width = min(lanes, n_points) * n_copies(table)
@@ -85,7 +86,7 @@ def solve_points(
     work = work._replace(needs_jax="lanes") if axis else work
     turn = engine.choose(solve_lanes if axis else solve_point, (table, example, options), work, compiled)
     if turn.is_traced:
-        solution, outcome = _traced(*turn.take((table, tradeoff, options)), axis)
+        solution, outcome = _traced(turn.shape.program, *turn.take((table, tradeoff, options)), axis)
         return solution._shaped(has_side), outcome
     groups = turn.threads if n_points >= LEAST_TURNS * turn.threads * width and not is_sharded else 1
     table, tradeoff, options = turn.take((table, tradeoff, options))
@@ -95,7 +96,7 @@ def solve_points(
 def _work(table: Table, options: Options, n_points: int) -> Work:
     n_rows, n_labels, n_tasks = table.shape
     work = options.solver._usual_work(n_rows, n_labels * n_tasks, options.n_clusters)
-    return work._replace(passes=n_points * work.passes, precise=options.in_float64)
+    return work._replace(passes=n_points * work.passes, precise=options.in_float64, is_uneven=True)
 
 
 def _deal(tradeoff: Tradeoff, chains: tuple[int, ...]) -> tuple[Tradeoff, Any]:
@@ -134,15 +135,15 @@ def _predicted(options: Options, trail: Trail | None, point: Tradeoff) -> tuple[
     return replace(options, state=xp.resized(state, options.n_clusters)), trail
 
 
-@jax.jit(static_argnames="axis")
+@jax.jit(static_argnames=("solve", "axis"))
 def _traced(
-    table: Table, tradeoff: Tradeoff, options: Options, axis: tuple[int, ...]
+    solve: Callable[..., Any], table: Table, tradeoff: Tradeoff, options: Options, axis: tuple[int, ...]
 ) -> tuple[Solution, Outcome]:
     dealt, order = _deal(tradeoff, axis)
 
     def turn(chain: tuple[Options, Trail | None], points: Tradeoff) -> tuple[Any, Any]:
         options, trail = _predicted(*chain, points)
-        solved = (solve_lanes if axis else solve_point)(table, points, options)
+        solved = solve(table, points, options)
         return (_following(options, *solved), trail), solved
 
     solved = gathered(

@@ -1,4 +1,4 @@
-"""Predicting a sweep's next state from its last few, by a polynomial in log β through each cluster's log q."""
+"""Predicting a sweep's next state, by a polynomial in log β through each cluster's last few log q."""
 
 from typing import NamedTuple
 

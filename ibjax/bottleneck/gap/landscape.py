@@ -19,7 +19,7 @@ from ibjax.tables.base import Block
 LIGHT_ROWS = 1 / 30
 """The share of the tolerance that the bound may give up for rows too light to matter."""
 OVERSHOOT, MOST_LEVELLED = 4, 30
-"""A peak shifts as it is pressed down, so it is pressed so many times too far; but not from past this log c."""
+"""A peak shifts as it is pressed down, so it is pressed so many times too far; from this log c at most."""
 
 
 class Landscape(NamedTuple):

@@ -164,15 +164,13 @@ def search(
             return flow.select(allowance - run.allowance < LIGHT_PEAK * top, again, onward)
 
         may_level = (~is_wanted | (enough == np.inf)) & (run.levellings < MOST_LEVELLINGS)
-        return flow.cond(may_level & (top > resolution / LIGHT_PEAK), again_if_light, lambda: onward), (
-            probes,
-            worthy,
-        )
+        levels = may_level & (top > resolution / LIGHT_PEAK)
+        return flow.cond(levels, again_if_light, lambda: onward), (probes, worthy)
 
     zero = xp.int32(0)
     first = _Batches(landscape.log_norm, landscape.allowance, 0 * resolution, zero, zero, zero, xp.TRUE)
-    end, (probes, worthy) = flow.do_while(advance, lambda run: run.goes_on, first)
-    return at(end), probes, worthy, end.highest, end.steps
+    end, found = flow.do_while(advance, lambda run: run.goes_on, first)
+    return at(end), *found, end.highest, end.steps
 
 
 def _climb_batches(

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -32,3 +34,30 @@ def test_every_solver_gets_the_same_grid_and_reaches_the_curve(solver):
     np.testing.assert_array_equal(curve.beta, best.beta)
     assert curve.converged.mean() >= 0.9
     np.testing.assert_allclose(curve.objective[curve.converged], best.objective[curve.converged], atol=1e-6)
+
+
+def test_vmap_is_a_loop_on_a_cpu_and_has_lanes_elsewhere():
+    lams = np.linspace(0.7, 0.95, 7)
+    batched = jax.jit(jax.vmap(lambda lam: ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto())))
+    traced = batched.trace(lams)
+    # The encoder of one point is 5×5.
+    products = {
+        platform: re.findall(r"dot_general.*", traced.lower(lowering_platforms=(platform,)).as_text())
+        for platform in ("cpu", "cuda")
+    }
+    assert not any("<7x" in line for line in products["cpu"]) and any(
+        "<7x" in line for line in products["cuda"]
+    )
+    alone = [ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto()).rate for lam in lams]
+    np.testing.assert_allclose(batched(lams).rate, alone, atol=1e-7)
+
+
+def test_vmaps_nest_and_may_be_empty():
+    def rate(table, lam):
+        return ibjax.solve(table, lam, solver=ibjax.BlahutArimoto()).rate
+
+    lams, grid = np.array([0.8, 0.9, 0.95]), jax.vmap(jax.vmap(rate, (None, 0)), (0, None))
+    np.testing.assert_allclose(
+        grid(TABLES, lams), [[rate(t, lam) for lam in lams] for t in TABLES], atol=1e-7
+    )
+    assert jax.eval_shape(grid, TABLES, lams[:0]).shape == (2, 0)
