@@ -21,6 +21,8 @@ SLACK, FLAT_TOL = 1e-3, 1e-7
 """A smooth table's optimum lies in a valley that is curved, and so flat that no step gets far along it. Once
 the steps stall there, this damping lets the other directions converge. The valley then passes only if it is
 nearly level in both the merit and the answer, which takes the place of the default tolerance."""
+LAST_RESORT = 2500
+"""The steps before that. Next to a transition they stall too, with the rate 1e-5 off, but finish in 1,000."""
 
 
 class Ended(NamedTuple):
@@ -88,12 +90,15 @@ def accelerate(
             lambda: NewtonStep(best.image, run.pushed, run.length, radius + np.inf, xp.int32(0)),
         )
         progress = progress.advanced(step.steps)
-        idle = xp.where(step.error < PROGRESS * run.least_error, 0, run.idle + 1)
+        # After a failed step and a plain one that gained nothing, only the radius has cut the error.
+        has_moved = ~run.is_plain | (gain > update.rounding)
+        idle = xp.where(has_moved & (step.error < PROGRESS * run.least_error), 0, run.idle + 1)
         at_rounding = limits.tol_is_default & (idle >= PATIENCE) & (step.error <= update.rounding)
         is_close = step.error <= tol
         ends = is_close | at_rounding | (progress.steps >= limits.max_steps) | xp.isnan(best.merit)
         turns_left = xp.where(ends, 1, run.turns_left - 1)
         stalls = limits.tol_is_default & (idle >= PATIENCE) & accepted & (gain < limits.tol)
+        stalls &= progress.steps >= LAST_RESORT
         return _Accelerated(
             # A step smaller than the tolerance gains several digits for nothing.
             flow.select(is_close | (turns_left > 1), step.proposal, best.state),

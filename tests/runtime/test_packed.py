@@ -48,4 +48,4 @@ def test_a_packed_sweep_is_used_like_any_other(shape, monkeypatch, tmp_path):
     for use in uses:
         for name in FIELDS:
             np.testing.assert_array_equal(getattr(use(packed), name), getattr(use(plain), name))
-    np.testing.assert_array_equal(jax.jit(jax.vmap(lambda one: one.decoder))(packed), plain.decoder)
+    np.testing.assert_array_equal(jax.jit(lambda curve: curve.decoder)(packed), plain.decoder)

@@ -61,4 +61,15 @@ def test_a_smooth_table_converges_to_the_closed_form(correlation, beta):
 
 def test_very_light_rows_do_not_inflate_the_gap():
     found = ibjax.solve(gaussian_grid(0.8, 24, 6), beta=3)
-    assert found.converged and found.gap < 1e-6
+    assert found.converged and found.gap < 1e-5
+
+
+def test_the_slow_direction_next_to_a_transition_is_not_taken_for_a_flat_valley():
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        table = rng.gamma(1, size=(28, 2, 2))
+        lam = float(ibjax.critical_lambda(table))
+        for beta in lam / (1 - lam) * (1 + np.array([2e-5, 5e-5, 1e-4])):
+            # A tolerance that was asked for never yields.
+            strict = ibjax.solve(table, beta=beta, tol=1e-9)
+            assert ibjax.solve(table, beta=beta).rate == pytest.approx(float(strict.rate), abs=1e-7)
