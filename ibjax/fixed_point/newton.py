@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from ibjax.fixed_point.linear import Krylov, conjugate_gradients
+from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.update import Point, Update
-from ibjax.numerics import flow, xp
+from ibjax.numerics import xp
+from ibjax.numerics.coarse import roughly
 from ibjax.numerics.safe import epsilon, safe_divide
 
 DAMPING = 0.05
@@ -47,6 +50,19 @@ def per_component_dot(left: Array, right: Array) -> Array:
     return xp.dot_columns(left.reshape(-1, width), right.reshape(-1, width))[(None,) * (left.ndim - 1)]
 
 
+class _Solved(NamedTuple):
+    response: Array
+    """J times the solution."""
+    square: Array
+    """Of the solution, in the trust region's norm."""
+    plain_square: Array
+    """Unlike that norm, this one sees a light component that has far to grow."""
+    residual_square: Array
+    stopped: Array
+    steps: Array
+    in_float32: Array
+
+
 class _System(NamedTuple):
     """I − J + damping, from relative changes to absolute ones."""
 
@@ -60,7 +76,7 @@ class _System(NamedTuple):
     def damped(self, change: Array) -> Array:
         return self.scale * (self.diagonal * change - self.drag * per_component_dot(self.scale, change))
 
-    def solve(self, right_side: Array, share: Array, max_steps: Array, radius: Array) -> Krylov:
+    def solve(self, right_side: Array, share: Array, max_steps: Array, radius: Array) -> _Solved:
         inverse, metric = safe_divide(1, self.scale), self.update.metric(self.scale)
 
         def precondition(change: Array) -> tuple[Array, Array]:
@@ -70,7 +86,16 @@ class _System(NamedTuple):
         def operator(change: Array, push: Array) -> Array:
             return self.damped(change) - self.update.respond(self.point, push)
 
-        return conjugate_gradients(operator, precondition, xp.vdot, right_side, share, max_steps, radius)
+        run = conjugate_gradients(operator, precondition, xp.vdot, right_side, share, max_steps, radius)
+        return _Solved(
+            self.damped(run.solution) - (right_side - run.residual),
+            run.lengths[0],
+            xp.vdot(self.scale * run.solution, metric(run.solution)),
+            run.residual_square,
+            run.stopped,
+            run.steps,
+            xp.TRUE if self.scale.dtype == np.float32 else xp.FALSE,
+        )
 
 
 def newton_step(
@@ -98,27 +123,25 @@ def newton_step(
     norm = xp.sqrt(xp.sum(squares + system.boost * per_component(residual) ** 2))
     share = xp.minimum(FORCING, xp.maximum(norm**FORCING_POWER, PAST_TOL * tol / norm))
     unit = xp.maximum(norm, eps)
-    given: tuple = (
+    run = roughly(
+        may_round,
+        0 if point.own_response is None else max(leaf.size for leaf in jax.tree.leaves(point)),
+        _System.solve,
+        system,
         residual / unit,
         xp.maximum(share, 2 * eps / unit),
         xp.minimum(max_steps, MAX_PRODUCTS),
         radius / unit,
     )
-    if is_coarse := flow.has_coarse(may_round, scale.size if point.own_response is not None else 0):
-        # `respond` needs only the cache.
-        system, given = flow.coarse((system._replace(point=point._replace(state=unit, image=unit)), given))
-    run = system.solve(*given)
-    remaining = unit * (system.damped(run.solution) - (given[0] - run.residual))
+    remaining = unit * run.response
     proposal = xp.maximum(point.image + remaining, LEAST_KEPT * point.image)
-    # Unlike the trust region's norm, this one sees a light component that has far to grow.
-    plain_square = unit**2 * xp.vdot(scale * run.solution, metric(run.solution))
-    error = xp.maximum(update.error(point, remaining), plain_square)
+    error = xp.maximum(update.error(point, remaining), unit**2 * run.plain_square)
+    is_stiff, is_coarse = run.square > STIFF**2, run.in_float32 & (scale.dtype != np.float32)
     # A solve that was cut short has only a lower bound on the way left.
-    is_stiff = run.lengths[0] > STIFF**2
     cut_short = run.stopped | (run.residual_square > xp.maximum(0.5, 2 * eps / unit) ** 2)
     error = xp.where(cut_short | (is_stiff & is_coarse), xp.maximum(error, 2 * tol), error)
     pushed = metric((proposal - point.state) * inverse)
-    return NewtonStep(proposal, pushed, unit * xp.sqrt(run.lengths[0]), error, run.steps, is_stiff)
+    return NewtonStep(proposal, pushed, unit * xp.sqrt(run.square), error, run.steps, is_stiff)
 
 
 def _conditioning(point: Point, inverse_mass: Array, damping: Array) -> tuple[Array | float, Array | float]:

@@ -11,15 +11,13 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.numerics import xp
-from ibjax.numerics.safe import floor, safe_divide
+from ibjax.numerics.safe import safe_divide
 
 Carry = TypeVar("Carry")
 Result = TypeVar("Result")
 
 WORTH_SKIPPING = 1024
 """Skipping fewer entries than this saves less than taking out the others costs."""
-WORTH_ROUNDING = 2**13
-"""Likewise for making a copy in float32."""
 
 
 def is_compiled(*trees: Any) -> bool:
@@ -45,24 +43,6 @@ def on_active(is_active: Array, function: Callable[[Carry], Carry], tree: Carry)
     return jax.tree.map(lambda whole, part: xp.set_at(whole, (..., active), part), tree, moved)
 
 
-def has_coarse(is_safe: Array, cells: int) -> bool:
-    """Whether a job on so many entries is done in float32. Compiled, the choice would double the program."""
-    return not xp.is_jax(is_safe) and cells >= WORTH_ROUNDING and bool(is_safe)
-
-
-def coarse(tree: Carry) -> Carry:
-    """In float32, whose products and exponentials take NumPy half the time or less."""
-
-    def rounded(leaf: Any) -> Any:
-        if getattr(leaf, "dtype", None) != np.float64:
-            return leaf
-        leaf = leaf.astype(np.float32)
-        # Products of smaller numbers would be subnormal, and slow.
-        return leaf * (abs(leaf) > floor(leaf.dtype))
-
-    return jax.tree.map(rounded, tree)
-
-
 def select(first_is: Array, first: Result, second: Result) -> Result:
     """One of two pytrees, by a scalar."""
     if xp.is_jax(first_is):
@@ -81,12 +61,16 @@ def branch(first_is: Array, first: Callable[[], Result], second: Callable[[], Re
 
 
 def cond(first_is: Array, first: Callable[[], Result], second: Callable[[], Result]) -> Result:
-    """As `branch`, for a function too costly to run in vain."""
-    return lax.cond(first_is, first, second) if xp.is_jax(first_is) else branch(first_is, first, second)
+    """As `branch`, for two functions too costly to run in vain."""
+    if not xp.is_jax(first_is):
+        return branch(first_is, first, second)
+    # Traced once, for the result's shape and for the loop.
+    second = jax.jit(second, inline=True)
+    return when(first_is, first, when(~first_is, second, blank(second)))
 
 
 def when(is_wanted: Array, function: Callable[[], Result], otherwise: Result) -> Result:
-    """As `cond`. Being a loop, it costs nothing under `vmap` either while no lane wants it."""
+    """`function()`, or `otherwise`. As a loop, it costs nothing under `vmap` while no lane wants it."""
     return while_loop(lambda both: both[0], lambda _: (xp.FALSE, function()), (is_wanted, otherwise))[1]
 
 
@@ -136,7 +120,11 @@ def scan(advance: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, items
     for index in range(len(jax.tree.leaves(items)[0])):
         carry, result = advance(carry, jax.tree.map(lambda leaf: leaf[index], items))  # noqa: B023
         results.append(result)
-    return carry, jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+    return carry, jax.tree.map(_stacked, *results)
+
+
+def _stacked(*leaves: Any) -> np.ndarray:
+    return np.asarray(leaves[0])[None] if len(leaves) == 1 else np.stack(leaves)
 
 
 def root(function: Callable[[Array], Array], known: Array) -> Array:

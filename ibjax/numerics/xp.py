@@ -193,7 +193,16 @@ max: Callable[..., Array] = _reduction(np.maximum, jnp.max, lax.max, -np.inf)
 any: Callable[..., Array] = _reduction(np.logical_or, jnp.any, lax.bitwise_or, False)
 vdot = either(np.vdot, lambda left, right: sum(left * right))
 """The sum of the products of two arrays of one shape."""
-dot_rows = either(np.vecdot, lambda left, right: sum(left * right, -1))
+
+
+def _dot_rows(left: Array, right: Array) -> Array:
+    if left.size <= SMALL_ARRAY:
+        return sum(left * right, -1)
+    # On a CPU, XLA would fuse a sum with the matrix products around it, into a kernel up to 6 times slower.
+    return matmul(left * right, jnp.ones(left.shape[-1], left.dtype))
+
+
+dot_rows = either(np.vecdot, _dot_rows)
 _dot_columns = partial(np.einsum, "a...,a...->...")
 dot_columns = either(_dot_columns, lambda left, right: sum(left * right, 0))
 

@@ -38,11 +38,11 @@ class Packed:
         pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
         return cls(np.frombuffer(pages, dtype).reshape(shape), np.ones(n_points, np.int32), axis)
 
-    def __setitem__(self, point: int, array: np.ndarray) -> None:
-        values = np.moveaxis(array, self.axis, 0)
-        differs = (values != values[-1]).reshape(len(values), -1).any(1)
-        self.used[point] = used = np.flatnonzero(differs).max(initial=-1) + 2
-        self.values[point, :used] = values[:used]
+    def __setitem__(self, points: np.ndarray, arrays: np.ndarray) -> None:
+        for point, values in zip(points, np.moveaxis(arrays, self.axis, 1), strict=True):
+            differs = (values != values[-1]).reshape(len(values), -1).any(1)
+            self.used[point] = used = np.flatnonzero(differs).max(initial=-1) + 2
+            self.values[point, :used] = values[:used]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ def test_packing_loses_nothing_and_writes_only_what_differs(axis):
     packed = Packed.blank(4, (5, 5, 5), axis, np.float64)
     for point, array in enumerate(arrays):
         np.moveaxis(array, axis, 0)[point:] = np.moveaxis(array, axis, 0)[-1]
-        packed[point] = array
+    packed[np.arange(4)] = arrays
     assert packed.used.tolist() == [1, 2, 3, 4] and not packed.values[0, 1:].any()
     np.testing.assert_array_equal(packed.whole(), arrays)
 

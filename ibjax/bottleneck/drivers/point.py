@@ -82,14 +82,14 @@ def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcom
         is_wanted, constant = is_steep & ~tradeoff.is_trivial, found
 
         def lossless() -> tuple[Partition, Array, Array]:
-            labels, fits, had_choice = classes_of(source.cells(), width, options.precision, is_wanted)
+            labels, fits, had_choice = classes_of(source.cells(), width, options.precision)
             found = Partition.of(rule, source.rows.pad(labels), flow.fit(labels.max() + 2, width))
             found = found.by_falling(found.mass)
             apart = xp.where(had_choice, most, xp.where(fits, entropy(found.mass, 0), endless))
             is_best = is_end & fits & ~had_choice
             return found._replace(labels=source.rows.unpad(found.labels)), is_best, apart
 
-        found, is_best, most = flow.branch(is_wanted, lossless, lambda: (constant, xp.FALSE, 0 * rule.beta))
+        found, is_best, most = flow.when(is_wanted, lossless, (constant, xp.FALSE, 0 * rule.beta))
         found, is_known = flow.select(is_best, found, constant), is_trivial | is_best
 
     def known() -> Outcome:

@@ -5,28 +5,25 @@ clusters mostly have only to merge. Chains run side by side: as lanes on an acce
 and in threads for compiled code on a CPU, where a `vmap` would make every lane wait for the slowest.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
-from ibjax.bottleneck.drivers.lanes import gathered, n_copies, solve_lanes
+from ibjax.bottleneck.drivers.chain import Chain, solve_chain
+from ibjax.bottleneck.drivers.lanes import gathered, n_copies
 from ibjax.bottleneck.drivers.point import solve_point
-from ibjax.bottleneck.drivers.trail import Trail
-from ibjax.bottleneck.model.rule import trimmed
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
-from ibjax.numerics import flow, xp
+from ibjax.numerics import xp
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.devices import is_on_cpu
-from ibjax.numerics.safe import epsilon
-from ibjax.numerics.status import Status
 from ibjax.runtime import engine
 from ibjax.runtime.engine import Engine, Work
 from ibjax.runtime.packed import LEAST_PACKED, Packed
@@ -38,8 +35,8 @@ ACCELERATOR_CELLS = 2**22
 """The most entries of all the lanes' encoder blocks and states together."""
 LEAST_TURNS = 4
 """A chain shorter than this does not repay its cold start."""
-LEAST_PREDICTED = 32
-"""Fewer points than this lie too far apart to predict one from the others."""
+MOST_TURNS, CALL_CELLS = 8, 2**16
+"""A compiled call solves several points of a small table: it costs the host as much as one of them."""
 
 
 @no_ambient_mesh()
@@ -70,27 +67,25 @@ def solve_points(
 ) -> tuple[Solution, Any]:
     """`solve_point` at each trade-off. Only derivatives need the outcomes, so they are None unless kept."""
     n_points, is_sharded = len(tradeoff.lam), isinstance(table, ShardedTable)
+    cells = options.n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2])
     if lanes is None:
-        cells = options.n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2])
         by_turns = is_sharded or is_on_cpu(jax.tree.leaves(table)[0])
         lanes = 1 if by_turns else max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells))
     tradeoff = tradeoff if is_traced(tradeoff) else jax.device_get(tradeoff)
     width = min(lanes, n_points) * n_copies(table)
-    # One lane has no axis, so it shares its compiled code with `solve`.
     axis, work = (width,) if width > 1 else (), _work(table, options, n_points)
-    state, is_trivial = (
-        xp.broadcast_to(part, axis + part.shape) for part in (options.state, options.is_trivial)
-    )
-    options = replace(options, state=state, is_trivial=is_trivial, scouts=None if axis else options.scouts)
-    example = jax.tree.map(lambda part: xp.broadcast_to(part[0], axis), tradeoff)
     work = work._replace(needs_jax="lanes") if axis else work
-    turn = engine.choose(solve_lanes if axis else solve_point, (table, example, options), work, compiled)
-    if turn.is_traced:
-        solution, outcome = _traced(turn.shape.program, *turn.take((table, tradeoff, options)), axis)
+    stride = 1 if is_sharded else max(1, min(MOST_TURNS, CALL_CELLS // (cells * width)))
+    example = jax.tree.map(lambda part: xp.broadcast_to(part[0], (stride, *axis)), tradeoff)
+    chain = Chain.begin(options, axis, n_points)
+    way = engine.choose(solve_chain, (table, example, chain), work, compiled, keeps_outcomes=keeps_outcomes)
+    table, tradeoff, chain = way.take((table, tradeoff, chain))
+    if way.is_traced:
+        solution, outcome = _traced(way.shape.program, table, tradeoff, chain, axis)
         return solution._shaped(has_side), outcome
-    groups = turn.threads if n_points >= LEAST_TURNS * turn.threads * width and not is_sharded else 1
-    table, tradeoff, options = turn.take((table, tradeoff, options))
-    return _from_host(turn, table, tradeoff, options, (groups, *axis), report, has_side, keeps_outcomes)
+    groups = way.threads if n_points >= LEAST_TURNS * way.threads * width and not is_sharded else 1
+    packs = not (axis or keeps_outcomes)
+    return _from_host(way, table, tradeoff, chain, (stride, groups, *axis), report, has_side, packs)
 
 
 def _work(table: Table, options: Options, n_points: int) -> Work:
@@ -99,107 +94,68 @@ def _work(table: Table, options: Options, n_points: int) -> Work:
     return work._replace(passes=n_points * work.passes, precise=options.in_float64, is_uneven=True)
 
 
-def _deal(tradeoff: Tradeoff, chains: tuple[int, ...]) -> tuple[Tradeoff, Any]:
+def _deal(tradeoff: Tradeoff, chains: tuple[int, ...], spare_turns: int = 0) -> tuple[Tradeoff, Any]:
     """The points as [turns, *chains], padded with free ones at λ = 0, and the index of each."""
-    n_points = len(tradeoff.lam)
+    n_points, n_chains = len(tradeoff.lam), math.prod(chains)
     usable = (tradeoff.beta >= 0) & (tradeoff.lam <= 1)
     order = xp.argsort(xp.where(usable, -tradeoff.beta, 1))
-    order = xp.concatenate([order, xp.full_like(order, n_points, shape=-n_points % int(np.prod(chains)))])
-    order = order.reshape(-1, *chains)
+    padding = xp.full_like(order, n_points, shape=-n_points % n_chains + spare_turns * n_chains)
+    order = xp.concatenate([order, padding]).reshape(-1, *chains)
     return Tradeoff(*(xp.resized(part, n_points + 1)[order] for part in tradeoff)), order
-
-
-def _following(options: Options, solution: Solution, outcome: Outcome) -> Options:
-    """The options for the next point of each chain."""
-    if not options.solver.continues:
-        return options
-    is_usable = (solution.status != Status.NON_FINITE.value) & (solution.status != Status.BAD_INPUT.value)
-    is_trivial = (
-        solution.converged & (solution.n_active == 1) & (solution.gap <= 4 * epsilon(solution.gap.dtype))
-    )
-    state = xp.where(is_usable[..., None, None, None], outcome.state, options.state)
-    scouts = outcome.scouts and flow.select(is_usable, outcome.scouts, options.scouts)
-    return replace(options, state=state, is_trivial=is_trivial, scouts=scouts)
-
-
-def _trail(options: Options, state: Array, n_points: int) -> Trail | None:
-    is_close = n_points >= LEAST_PREDICTED and state.ndim == 3
-    return Trail.blank(state) if is_close and options.solver.continues else None
-
-
-def _predicted(options: Options, trail: Trail | None, point: Tradeoff) -> tuple[Options, Trail | None]:
-    """With the last point's state moved on to this one."""
-    if trail is None:
-        return options, trail
-    state, trail = trail.onward(trimmed(options.state, options.n_clusters), point.beta)
-    return replace(options, state=xp.resized(state, options.n_clusters)), trail
 
 
 @jax.jit(static_argnames=("solve", "axis"))
 def _traced(
-    solve: Callable[..., Any], table: Table, tradeoff: Tradeoff, options: Options, axis: tuple[int, ...]
-) -> tuple[Solution, Outcome]:
+    solve: Callable[..., Any], table: Table, tradeoff: Tradeoff, chain: Chain, axis: tuple[int, ...]
+) -> tuple[Solution, Any]:
     dealt, order = _deal(tradeoff, axis)
-
-    def turn(chain: tuple[Options, Trail | None], points: Tradeoff) -> tuple[Any, Any]:
-        options, trail = _predicted(*chain, points)
-        solved = solve(table, points, options)
-        return (_following(options, *solved), trail), solved
-
-    solved = gathered(
-        table, lax.scan(turn, (options, _trail(options, options.state, len(tradeoff.lam))), dealt)[1]
-    )
+    solved = gathered(table, solve(table, dealt, chain)[1])
     place = xp.argsort(order.ravel())[: len(tradeoff.lam)]
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, order.ndim)[place], solved)
 
 
 def _from_host(
-    turn: Engine,
+    way: Engine,
     table: Table,
     tradeoff: Tradeoff,
-    first: Options,
-    chains: tuple[int, ...],
+    first: Chain,
+    batch: tuple[int, ...],
     report: Callable[[int], None],
     has_side: bool,
-    keeps_outcomes: bool,
+    packs: bool,
 ) -> tuple[Solution, Any]:
-    """One call for each turn, so that progress shows and Ctrl-C is heard between them."""
-    n_points, n_groups = len(tradeoff.lam), chains[0]
-    dealt, order = _deal(tradeoff, chains)
-    call = turn.for_threads(table, Tradeoff(*(part[0, 0] for part in dealt)), first) if n_groups > 1 else turn
+    """In short calls, so that progress shows and Ctrl-C is heard. `batch` is [turns, threads, lanes]."""
+    n_points, (stride, n_groups) = len(tradeoff.lam), batch[:2]
+    dealt, order = _deal(tradeoff, batch[1:], spare_turns=stride)
+    call: Any = way
+    if n_groups > 1:
+        call = way.for_threads(table, Tradeoff(*(part[:stride, 0] for part in dealt)), first)
     results: list[Any] = []
-    packs = len(chains) == 1 and not keeps_outcomes
     finished, stop, lock = [0] * n_groups, threading.Event(), threading.Lock()
 
-    def room_for(path: Any, leaf: np.ndarray, n_lane_axes: int) -> Any:
-        shape, dtype = leaf.shape[n_lane_axes:], engine.dtype_for(leaf, turn.dtype)
-        if packs and len(shape) > 1 and n_points * leaf.size >= LEAST_PACKED:
-            return Packed.blank(
-                n_points + 1, shape, -len(shape) if path[-1].name == "_decoder" else -1, dtype
-            )
+    def room_for(path: Any, leaf: np.ndarray) -> Any:
+        shape, dtype = leaf.shape[order.ndim - 1 :], engine.dtype_for(leaf, way.dtype)
+        if packs and len(shape) > 1 and n_points * math.prod(shape) >= LEAST_PACKED:
+            axis = -len(shape) if path[-1].name == "_decoder" else -1
+            return Packed.blank(n_points + 1, shape, axis, dtype)
         return np.empty((n_points + 1, *shape), dtype)
 
     def run_group(group: int) -> Any:
-        options, trail = first, _trail(first, first.state[..., :1], n_points)
-        for index, places in enumerate(order[:, group]):
-            if stop.is_set() or places.min() == n_points:
-                break
-            point = Tradeoff(*(part[index, group] for part in dealt))
-            with np.errstate(all="ignore"):
-                options, trail = _predicted(options, trail, point)
-            solved = call(table, point, options)
-            solution, outcome = jax.tree.map(np.asarray, gathered(table, solved))
-            kept = solution._shaped(has_side), outcome if keeps_outcomes else None
+        chain, start = first, 0
+        while not stop.is_set() and order[start, group].min() < n_points:
+            turns = slice(start, start := start + (1 if way.in_numpy else stride))
+            places, points = order[turns, group], Tradeoff(*(part[turns, group] for part in dealt))
+            solved = call(table, points, chain if way.in_numpy else chain.at_full_width())
+            chain, (solution, outcome) = jax.tree.map(np.asarray, gathered(table, solved))
+            kept = solution._shaped(has_side), outcome
             leaves, layout = jax.tree.flatten(kept)
             with lock:
                 if not results:
-                    paths = jax.tree.leaves_with_path(kept)
-                    results.extend(room_for(path, leaf, places.ndim) for path, leaf in paths)
+                    results.extend(room_for(*each) for each in jax.tree.leaves_with_path(kept))
             with np.errstate(all="ignore"):
                 for result, leaf in zip(results, leaves, strict=True):
                     result[places] = leaf
-            options = _following(options, solution, outcome)
-            turn.count(solution.steps)
+            way.count(solution.steps)
             finished[group] += int((places < n_points).sum())
             if group == 0:
                 report(sum(finished))

@@ -29,6 +29,9 @@ class Trail(NamedTuple):
             unit_roots(state), xp.stack([state] * (DEPTH - 1)), xp.full_like(state, np.nan, shape=DEPTH)
         )
 
+    def resized(self, width: int) -> "Trail":
+        return Trail(xp.resized(self.roots, width), xp.resized(self.differences, width), self.places)
+
     def onward(self, state: Array, beta: Array) -> tuple[Array, "Trail"]:
         """From the state that has just been found: the one to expect at `beta`."""
         # Clusters change their order, so each takes the past of the one that it is most like.

@@ -12,6 +12,7 @@ from ibjax.bottleneck.model.merging import overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.fixed_point.update import COARSE_BELOW, Point
 from ibjax.numerics import flow, xp
+from ibjax.numerics.coarse import roughly
 from ibjax.numerics.safe import normalise
 from ibjax.tables.kernel import flat
 
@@ -151,7 +152,9 @@ def search(
             given = xp.where(is_given, scouts, landscape.rule.source.marginal)
             return xp.concatenate([given.astype(shapes.dtype), shapes], -1)
 
-        probes, steps = _climb_batches(at(run), homes, starts, size, final_steps, enough, resolution)
+        probes, steps = _climb_batches(
+            at(run), homes, starts, size, together, final_steps, enough, resolution
+        )
         worthy, top, steps = is_worthy(probes), xp.max(probes.value), run.steps + steps
         is_wanted, batch = xp.any(worthy), run.batch + together
         goes_on = ~is_wanted & (batch < n_batches)
@@ -165,7 +168,7 @@ def search(
 
         may_level = (~is_wanted | (enough == np.inf)) & (run.levellings < MOST_LEVELLINGS)
         levels = may_level & (top > resolution / LIGHT_PEAK)
-        return flow.cond(levels, again_if_light, lambda: onward), (probes, worthy)
+        return flow.when(levels, again_if_light, onward), (probes, worthy)
 
     zero = xp.int32(0)
     first = _Batches(landscape.log_norm, landscape.allowance, 0 * resolution, zero, zero, zero, xp.TRUE)
@@ -178,6 +181,7 @@ def _climb_batches(
     homes: Array,
     starts: Callable[[Landscape], Array],
     size: int,
+    together: int,
     max_steps: Array | int,
     enough: Array,
     resolution: Array,
@@ -188,25 +192,29 @@ def _climb_batches(
             landscape, _starting(starts(landscape)), HEAT_STEPS + FINAL_STEPS, enough, resolution, homes
         )
 
-    is_coarse = flow.has_coarse(landscape.rule.rounding < COARSE_BELOW, size * landscape.log_norm.size)
-    heats, near = flow.coarse((landscape, homes)) if is_coarse else (landscape, homes)
-    noise = xp.maximum(resolution, heats.rule.rounding)
-    probes, heat_steps = climb(heats, _starting(starts(heats)), HEAT_STEPS, enough, noise)
-    # Most probes are falling into a cluster that exists, where log c is about minus the squared distance.
-    # The promising ones are higher than their distance explains.
-    distance = abs(distance_to(near, probes.shape))
-    hope = probes.value + xp.minimum(probes.gain, abs(probes.value) / 2)
-    promise = xp.where(hope > noise, hope, (hope - noise) / (distance + NEAREST * noise))
-    count = max(FINALISTS, size // FINALIST_SHARE) * (len(hope) // size)
-    chosen = xp.argsort(-promise)[: count + (int(xp.count(hope > noise)) if is_coarse else 0)]
-    if is_coarse:
-        # No figure in float32 is kept: the others that matter take one more step, and the rest are dropped.
-        shapes = normalise(probes.moved[..., chosen].astype(homes.dtype), (0, 1))
-        probes, chosen = climb(landscape, _starting(shapes), 1, enough, resolution)[0], xp.arange(count, hope)
-    finalists = Probes(*(part[..., chosen] for part in probes))
+    def heats(landscape: Landscape, homes: Array, enough: Array, resolution: Array) -> tuple[Probes, Array]:
+        """The probes by falling promise. NumPy drops those that are neither finalists nor hopeful."""
+        noise = xp.maximum(resolution, landscape.rule.rounding)
+        probes, steps = climb(landscape, _starting(starts(landscape)), HEAT_STEPS, enough, noise)
+        # Most probes are falling into a cluster that exists, where log c is about minus the squared distance.
+        # The promising ones are higher than their distance explains.
+        distance = abs(distance_to(homes, probes.shape))
+        hope = probes.value + xp.minimum(probes.gain, abs(probes.value) / 2)
+        promise = xp.where(hope > noise, hope, (hope - noise) / (distance + NEAREST * noise))
+        order = xp.argsort(-promise)[: flow.fit(count + xp.count(hope > noise), len(hope))]
+        is_noise = abs(probes.value) < landscape.rule.rounding
+        probes = probes._replace(value=xp.where(is_noise, 0, probes.value))
+        return Probes(*(part[..., order] for part in probes)), steps
+
+    count, cells = max(FINALISTS, size // FINALIST_SHARE) * together, size * landscape.log_norm.size
+    is_safe = landscape.rule.rounding < COARSE_BELOW
+    probes, heat_steps = roughly(is_safe, cells, heats, landscape, homes, enough, resolution)
+    finalists = _starting(normalise(probes.moved[..., :count], (0, 1)))
     few, final_steps = climb(landscape, finalists, max_steps, enough, resolution, homes)
-    probes = Probes(*(xp.set_at(whole, (..., chosen), part) for whole, part in zip(probes, few, strict=True)))
-    return probes, heat_steps + final_steps
+    others = (part[..., count:] for part in probes)
+    return Probes(
+        *(xp.concatenate(both, -1) for both in zip(few, others, strict=True))
+    ), heat_steps + final_steps
 
 
 def upper_bound(rule: DirectRule, point: Point, seed: Array, tol: Array) -> Array:

@@ -33,6 +33,8 @@ class Scouts(NamedTuple):
 
     @classmethod
     def of(cls, rule: DirectRule, state: Array, probes: Probes) -> "Scouts":
+        """`probes` come by falling promise."""
+        probes = Probes(*(part[..., :SMALL_BATCH] for part in probes))
         away = rule.beta * distance_to(unit_roots(state), probes.shape)
         promise = xp.where(away > HOME, probes.value / away, -np.inf)
         best = xp.argsort(-promise)[: 2 * PEAKS]

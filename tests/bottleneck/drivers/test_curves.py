@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ibjax
-from ibjax.bottleneck.drivers import schedule
+from ibjax.bottleneck.drivers import chain
 from ibjax.bottleneck.drivers.trail import DEPTH, Trail
 from tests.oracles import seeded
 
@@ -32,7 +32,7 @@ def test_a_trail_continues_a_polynomial_whatever_the_order_of_the_clusters():
 def test_prediction_saves_passes_and_changes_no_point(monkeypatch):
     table, betas = seeded(0, (20, 6)), np.geomspace(5, 8, 60)
     predicted = ibjax.sweep(table, beta=betas)
-    monkeypatch.setattr(schedule, "LEAST_PREDICTED", len(betas) + 1)
+    monkeypatch.setattr(chain, "LEAST_PREDICTED", len(betas) + 1)
     plain = ibjax.sweep(table, beta=betas)
     np.testing.assert_allclose(predicted.rate, plain.rate, atol=1e-7)
     assert predicted.steps.sum() < plain.steps.sum()

@@ -30,7 +30,7 @@ def can_compare(source: Source) -> bool:
     return n_rows <= MOST_ROWS and n_rows * source.marginal.size <= MOST_CELLS
 
 
-def classes_of(cells: Array, width: int, precision: Array, is_wanted: Array = xp.TRUE) -> Classes:
+def classes_of(cells: Array, width: int, precision: Array) -> Classes:
     """Each of the n columns of `cells` [Y, Z, n] joins the first of `width` classes that it agrees with."""
     rows, n_rows, rounding = normalise(cells, 0), cells.shape[-1], SAME_CELL * precision + SAME_SUM
 
@@ -48,5 +48,5 @@ def classes_of(cells: Array, width: int, precision: Array, is_wanted: Array = xp
 
     zero = xp.int32(0)
     blank = xp.zeros_like(rows, shape=(*rows.shape[:2], width))
-    first = zero, zero, blank, Classes(0 * xp.arange(n_rows, rows), is_wanted, xp.FALSE)
+    first = zero, zero, blank, Classes(0 * xp.arange(n_rows, rows), xp.TRUE, xp.FALSE)
     return flow.while_loop(lambda carry: carry[3].fits & (carry[0] < n_rows), place, first)[3]

@@ -59,7 +59,7 @@ def add(landscape: Landscape, state: Array, probes: Probes, worthy: Array, width
 
 
 def split(
-    rule: DirectRule, state: Array, seed: Array, resolution: Array, width: int, max_steps: Array | int
+    rule: DirectRule, state: Array, seed: Array, resolution: Array, width: int
 ) -> tuple[Array, Array, Array]:
     """Halve every unstable cluster; also returns how many there are, and the steps taken.
 
@@ -68,14 +68,10 @@ def split(
     cluster: they end on a direction of negative curvature, along which it splits.
     """
     rows, weights, metric = rule.source.rows, rule.weights(state), rule.metric(state)
-    shapes, inverse, encoder = (
-        normalise(state, (0, 1)),
-        safe_divide(1, state),
-        kernel.kept_encoder(rows, weights),
-    )
+    shapes, encoder = normalise(state, (0, 1)), kernel.kept_encoder(rows, weights)
 
     def operator(change: Array, push: Array) -> Array:
-        response = kernel.respond(rows, weights, encoder, push, coupled=False) * inverse
+        response = safe_divide(kernel.respond(rows, weights, encoder, push, coupled=False), state)
         # The last term sets aside a change of the cluster's mass alone, which is always neutral.
         return (1 + resolution) * change - response + per_component(shapes * change)
 
@@ -90,18 +86,19 @@ def split(
         inner,
         rule.metric(state, -0.5)(noise * xp.sqrt(safe_divide(1, shapes))),
         SPLIT_RESIDUAL,
-        max_steps,
+        SPLIT_STEPS,
         1 / (SPLIT_RESIDUAL * resolution),
     )
     unstable = run.stopped.ravel()
-    direction = run.direction - per_component(shapes * run.direction)
-    length = xp.sqrt(inner(direction, metric(direction)))
-    half = (
-        state * (1 + xp.clip(SPLIT_SIZE * safe_divide(direction, length), -LARGEST_SPLIT, LARGEST_SPLIT)) / 2
-    )
-    halves, has_room = _with_newcomers(state, half, per_component(state).ravel(), unstable, width)
-    kept = xp.resized(xp.where(has_room[None, None, :], state - half, state), halves.shape[-1])
-    return kept + halves, xp.count(unstable), run.steps
+
+    def halved() -> Array:
+        direction = run.direction - per_component(shapes * run.direction)
+        change = SPLIT_SIZE * safe_divide(direction, xp.sqrt(inner(direction, metric(direction))))
+        half = state * (1 + xp.clip(change, -LARGEST_SPLIT, LARGEST_SPLIT)) / 2
+        halves, has_room = _with_newcomers(state, half, per_component(state).ravel(), unstable, width)
+        return xp.resized(xp.where(has_room[None, None, :], state - half, state), halves.shape[-1]) + halves
+
+    return flow.when(xp.any(unstable), halved, state), xp.count(unstable), run.steps
 
 
 def shake(rule: DirectRule, state: Array, seed: Array) -> Array:

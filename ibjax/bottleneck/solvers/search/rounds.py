@@ -169,9 +169,13 @@ def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Arr
     landscape = landscape_of(rule, best.log_norm, run.tol)
 
     def is_worthy(probes: Probes) -> Array:
-        # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
-        nearest = xp.argmax(overlaps(unit_roots(best.state), unit_roots(probes.shape)))
-        return probes.value > resolution + 2 * xp.maximum(best.growth[nearest] - 1, 0)
+        def past_growth() -> Array:
+            # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
+            nearest = xp.argmax(overlaps(unit_roots(best.state), unit_roots(probes.shape)))
+            return probes.value > resolution + 2 * xp.maximum(best.growth[nearest] - 1, 0)
+
+        is_high = probes.value > resolution
+        return flow.when(xp.any(is_high), past_growth, is_high)
 
     # A bound needs the top of each peak, and a hop needs no probes at all.
     enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_WORTH + resolution)
@@ -194,11 +198,14 @@ def grow(
 ) -> Search:
     """Add the worthy clusters; with none, split the unstable ones."""
     state, adds = run.best.state, xp.any(prices.worthy)
-    split_steps = xp.where(adds | (run.phase >= CLOSING) | run.best.is_flat, 0, xp.int32(moves.SPLIT_STEPS))
-    grown, wanted, steps = flow.branch(
-        adds,
-        lambda: (*moves.add(prices.landscape, state, prices.probes, prices.worthy, width), xp.int32(0)),
-        lambda: moves.split(rule, state, seed, _resolution(rule, run), width, split_steps),
+    splits = ~adds & (run.phase < CLOSING) & ~run.best.is_flat
+    grown, wanted, steps = flow.when(
+        splits,
+        lambda: moves.split(rule, state, seed, _resolution(rule, run), width),
+        (state, xp.int32(0), xp.int32(0)),
+    )
+    grown, wanted = flow.when(
+        adds, lambda: moves.add(prices.landscape, state, prices.probes, prices.worthy, width), (grown, wanted)
     )
     finished, at_limit = (run.phase >= CLOSING) | (wanted == 0), is_at_limit(rule, options, state)
     phase = xp.maximum(run.phase, xp.where(finished | (~improved & ~at_limit), REFINING, GROWING))

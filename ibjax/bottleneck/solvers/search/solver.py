@@ -63,7 +63,7 @@ class ClusterSearch(Solver):
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         limits, given = options.limits, options.state
-        state = flow.branch(xp.any(given > 0), lambda: given, lambda: _cold_state(rule, options.n_clusters))
+        state = flow.when(~xp.any(given > 0), lambda: _cold_state(rule, options.n_clusters), given)
 
         def settle(state: Array, progress: Progress, is_hop: Array) -> Trial:
             tol = xp.where(is_hop, xp.maximum(limits.tol, rounds.ROUGH), limits.tol)
