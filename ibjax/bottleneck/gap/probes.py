@@ -211,10 +211,8 @@ def _climb_batches(
     probes, heat_steps = roughly(is_safe, cells, heats, landscape, homes, enough, resolution)
     finalists = _starting(normalise(probes.moved[..., :count], (0, 1)))
     few, final_steps = climb(landscape, finalists, max_steps, enough, resolution, homes)
-    others = (part[..., count:] for part in probes)
-    return Probes(
-        *(xp.concatenate(both, -1) for both in zip(few, others, strict=True))
-    ), heat_steps + final_steps
+    joined = (xp.concatenate([first, part[..., count:]], -1) for first, part in zip(few, probes, strict=True))
+    return Probes(*joined), heat_steps + final_steps
 
 
 def upper_bound(rule: DirectRule, point: Point, seed: Array, tol: Array) -> Array:

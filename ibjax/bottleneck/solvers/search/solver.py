@@ -30,8 +30,8 @@ NEARLY_ALL, NEARLY_HARD = 0.8, 0.05
 NARROWING, MOST_WIDTHS = 4, 3
 NARROW_WORK, LEAST_NARROWED = 2**22, 80
 """Each width costs seconds of compiling, so only a pass this large and this wide gets a narrower one."""
-USUAL_CLUSTERS, IDLE_CELLS = 64, 2**19
-"""Past this many slots most are empty, and in a pass this large they cost compiled code all that it gains."""
+USUAL_CLUSTERS, IDLE_CELLS, IDLE_STATE = 64, 2**19, 2**15
+"""Past this many slots most are empty. In a pass or a state this large, they undo the compiler's gain."""
 HEADROOM = 2
 """The free slots that a width must leave for newcomers."""
 TILE = 16
@@ -59,7 +59,8 @@ class ClusterSearch(Solver):
         work = super()._usual_work(n_rows, n_columns, n_clusters)
         if n_clusters <= USUAL_CLUSTERS:
             return work
-        return work._replace(cells=(n_rows + n_columns) * USUAL_CLUSTERS, can_repay=work.cells <= IDLE_CELLS)
+        can_repay = work.cells <= IDLE_CELLS and n_columns * n_clusters <= IDLE_STATE
+        return work._replace(cells=(n_rows + n_columns) * USUAL_CLUSTERS, can_repay=can_repay)
 
     def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
         limits, given = options.limits, options.state
