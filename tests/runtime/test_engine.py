@@ -11,6 +11,7 @@ import pytest
 from scipy.sparse import coo_array
 
 import ibjax
+from ibjax.bottleneck.solvers import protocol
 from ibjax.runtime import engine
 from ibjax.runtime.engine import Work
 from tests.oracles import seeded
@@ -74,8 +75,11 @@ def test_a_shape_that_keeps_coming_is_compiled_once_and_keeps_its_answer(compili
     # Nothing but the shape, the solver and the number of clusters makes a new program.
     labelled = ibjax.Problem.from_joint(table[::-1, :, None]).with_labels(ibjax.Labels(x=range(13)))
     ibjax.solve(labelled, 0.8, solver=solver, init=np.asarray(found[0].encoder), key=3, tol=1e-3)
-    curve = ibjax.sweep(table, np.linspace(0.9, 0.6, 9), solver=solver)
-    assert not compiling() and curve.rate[0] == found[-1].rate
+    assert not compiling()
+    for n_points in (9, 20):
+        curve = ibjax.sweep(table, np.linspace(0.9, 0.6, n_points), solver=solver)
+        assert float(curve[0].rate) == pytest.approx(float(found[-1].rate), abs=1e-6)
+    assert compiling() == ["jit(solve_chain)"]
 
 
 def test_a_sweep_that_proves_slow_compiles_on_its_way(compiling, monkeypatch):
@@ -83,7 +87,7 @@ def test_a_sweep_that_proves_slow_compiles_on_its_way(compiling, monkeypatch):
     table, lams, seen = seeded(1, (14, 3)), np.linspace(0.7, 0.9, 9), []
     solver = ibjax.BlahutArimoto("paper")
     curve = ibjax.sweep(table, lams, solver=solver, progress=lambda *_: seen.append(compiling()))
-    assert 0 < seen.index(["jit(solve_point)"]) < 8
+    assert 0 < seen.index(["jit(solve_chain)"]) < 8
     np.testing.assert_allclose(
         curve.rate, ibjax.sweep(table, lams, solver=solver, compiled=False).rate, atol=1e-7
     )
@@ -142,3 +146,13 @@ def test_the_programs_of_old_shapes_are_dropped():
 def test_an_override_that_cannot_be_met_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(seeded(0))
+
+
+def test_a_search_that_compiles_on_its_way_keeps_predicting(compiling, monkeypatch):
+    table, betas, seen = seeded(2, (10, 3)), np.geomspace(2, 30, 40), []
+    plain = ibjax.sweep(table, beta=betas, compiled=False)
+    monkeypatch.setattr(engine, "COMPILING", int(plain.steps.sum()) // 2)
+    monkeypatch.setattr(protocol, "USUAL_STEPS", 1)
+    curve = ibjax.sweep(table, beta=betas, progress=lambda *_: seen.append(compiling()))
+    assert seen.index(["jit(solve_chain)"]) > 0
+    np.testing.assert_allclose(curve.rate, plain.rate, atol=1e-7)

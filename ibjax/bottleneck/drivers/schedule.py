@@ -91,7 +91,9 @@ def solve_points(
 def _work(table: Table, options: Options, n_points: int) -> Work:
     n_rows, n_labels, n_tasks = table.shape
     work = options.solver._usual_work(n_rows, n_labels * n_tasks, options.n_clusters)
-    return work._replace(passes=n_points * work.passes, precise=options.in_float64, is_uneven=True)
+    # An optimiser may close over a value that the caller maps, which only true lanes can follow.
+    is_uneven = not work.needs_jax
+    return work._replace(passes=n_points * work.passes, precise=options.in_float64, is_uneven=is_uneven)
 
 
 def _deal(tradeoff: Tradeoff, chains: tuple[int, ...], spare_turns: int = 0) -> tuple[Tradeoff, Any]:

@@ -28,10 +28,11 @@ def test_the_traced_search_holds_one_copy_of_each_loop():
 
     # Rounds, settling, Newton steps and their products, merging, batches of probes, a climb, a split,
     # and the classes of λ = 1. A limit adds the hops, the one to the quantiser, and the quantiser's own.
-    assert loops(lambda table: ibjax.solve(table, 0.9)) == 9
+    # Seven steps that are often not wanted are loops of at most one turn.
+    assert loops(lambda table: ibjax.solve(table, 0.9)) == 9 + 7
     quantiser = loops(lambda table: ibjax.quantize(table, 3))
-    assert loops(lambda table: ibjax.solve(table, 0.9, n_clusters=3)) <= 9 + 2 + quantiser
-    assert loops(ibjax.sweep) == 9
+    assert loops(lambda table: ibjax.solve(table, 0.9, n_clusters=3)) <= 9 + 7 + 2 + quantiser
+    assert loops(ibjax.sweep) == 9 + 7
 
 
 def test_a_jitted_sweep_draws_the_plain_default_grid():

@@ -69,9 +69,7 @@ def test_adding_takes_each_peak_once_as_far_as_there_is_room(width, n_slots):
 
 @pytest.mark.parametrize(("factor", "n_unstable"), [(0.99999, 0), (1.00001, 1), (3, 1)])
 def test_a_cluster_splits_just_past_the_critical_beta(factor, n_unstable):
-    halves, wanted, _ = moves.split(
-        rule_of(BIT, factor * CRITICAL), ONE_CLUSTER, SEED, TOL, 4, moves.SPLIT_STEPS
-    )
+    halves, wanted, _ = moves.split(rule_of(BIT, factor * CRITICAL), ONE_CLUSTER, SEED, TOL, 4)
     assert wanted == n_unstable == halves.shape[-1] - 1
     assert_allclose(halves.sum(-1, keepdims=True), ONE_CLUSTER)
     assert not n_unstable or np.ptp(halves[1, 0] / halves.sum((0, 1))) > 0.1
