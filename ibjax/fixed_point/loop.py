@@ -45,7 +45,7 @@ class _Accelerated(NamedTuple):
     least_error: Array
     idle: Array
     is_slack: Array
-    was_stiff: Array
+    needs_digits: Array
     turns_left: Array
     """The last turn only evaluates the final state."""
     converged: Array
@@ -59,8 +59,12 @@ def accelerate(
     progress: Progress,
     max_iterations: int = 2**30,
     newton: Callable[..., NewtonStep] = newton_step,
+    may_round: bool = False,
 ) -> Ended:
-    """Iterate with trust-region Newton steps. One that lowers the merit gives way to a plain step."""
+    """Iterate with trust-region Newton steps. One that lowers the merit gives way to a plain step.
+
+    Steps `may_round` to float32 only if the caller merges duplicate components, among which they stall.
+    """
 
     def advance(run: _Accelerated) -> tuple[_Accelerated, Point]:
         point = update(run.trial)
@@ -83,10 +87,10 @@ def accelerate(
         products = xp.where(accepted & (run.turns_left > 2), limits.max_steps - progress.steps - 1, 0)
         slack = SLACK * run.is_slack.astype(radius.dtype)
         tol = xp.where(run.is_slack, xp.maximum(limits.tol, FLAT_TOL), limits.tol)
-        may_round = ~run.was_stiff & (update.rounding < COARSE_BELOW)
+        rounds = ~run.needs_digits & (update.rounding < COARSE_BELOW) if may_round else xp.FALSE
         step = flow.branch(
             accepted,
-            lambda: newton(update, point, radius, tol, products, slack, may_round),
+            lambda: newton(update, point, radius, tol, products, slack, rounds),
             lambda: NewtonStep(best.image, run.pushed, run.length, radius + np.inf, xp.int32(0)),
         )
         progress = progress.advanced(step.steps)
@@ -110,7 +114,7 @@ def accelerate(
             xp.where(stalls, np.inf, xp.minimum(step.error, run.least_error)),
             idle,
             run.is_slack ^ (stalls & ~ends),
-            run.was_stiff | step.is_stiff,
+            run.needs_digits | step.is_stiff | (~has_moved & (idle > 1)),
             turns_left,
             is_close | at_rounding,
             progress,

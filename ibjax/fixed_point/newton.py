@@ -125,7 +125,7 @@ def newton_step(
     unit = xp.maximum(norm, eps)
     run = roughly(
         may_round,
-        0 if point.own_response is None else max(leaf.size for leaf in jax.tree.leaves(point)),
+        max(leaf.size for leaf in jax.tree.leaves(point)),
         _System.solve,
         system,
         residual / unit,

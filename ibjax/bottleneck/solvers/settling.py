@@ -51,7 +51,9 @@ def settle(
 
     def advance(carry: tuple) -> tuple[tuple, Settled]:
         state, swapped, progress, _ = carry
-        point, converged, progress, is_flat = accelerate(rule, state, limits, progress, TIDY_EVERY)
+        point, converged, progress, is_flat = accelerate(
+            rule, state, limits, progress, TIDY_EVERY, may_round=True
+        )
         is_final = converged | (progress.steps >= limits.max_steps)
         allowed, growth = xp.where(is_final, limit, state.shape[-1]), growth_of(point.state, point.image)
         state, place, merged, forced = tidy(point.state, growth, rule.beta, limits.tol, allowed)

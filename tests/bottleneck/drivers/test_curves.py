@@ -73,3 +73,11 @@ def test_the_slow_direction_next_to_a_transition_is_not_taken_for_a_flat_valley(
             # A tolerance that was asked for never yields.
             strict = ibjax.solve(table, beta=beta, tol=1e-9)
             assert ibjax.solve(table, beta=beta).rate == pytest.approx(float(strict.rate), abs=1e-7)
+
+
+def test_a_local_solver_converges_quickly_among_many_duplicates():
+    table, encoder = seeded(2, (128, 16)), np.eye(128)
+    for beta in np.geomspace(12, 4, 10):
+        found = ibjax.solve(table, beta=beta, solver=ibjax.BlahutArimoto(), init=encoder, max_steps=2000)
+        assert found.converged
+        encoder = np.asarray(found.encoder)
