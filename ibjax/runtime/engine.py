@@ -18,6 +18,7 @@ from jax.typing import DTypeLike
 
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.devices import is_on_cpu, platform_of
+from ibjax.runtime import heap
 from ibjax.runtime.batching import by_turns_on_cpu
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
@@ -35,7 +36,6 @@ ONE_PASS = 1 / 16
 """The size of the program of a single pass, such as `evaluate`."""
 KEPT_SHAPES = 12
 """For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
-KEPT_BYTES = 30 * 2**20
 CPU_THREADS = 2
 """Fixed, so that the numbers do not depend on the machine. XLA spreads a large step over the other cores."""
 
@@ -123,9 +123,7 @@ class Engine:
         arguments = jax.tree.map(_on_host, arguments)
         if not self.patience:
             return arguments
-        # Once it has seen so large a block freed, glibc keeps smaller ones. It would otherwise return each
-        # temporary array to the system, and faulting them in again takes a third of a sweep's time.
-        np.empty(KEPT_BYTES, np.uint8)
+        heap.retain()
         return jax.tree.map(
             lambda leaf: DenseTable(leaf.dense()) if isinstance(leaf, SparseTable) else leaf,
             arguments,
@@ -137,6 +135,9 @@ class Engine:
             # The core relies on infinities and NaN as JAX gives them, silently.
             with np.errstate(all="ignore"):
                 return self.shape.function(*arguments)
+        if self.work.cells > MOST_CELLS and not self.is_traced:
+            # Compiled apart from the call, so that the compiler's memory is free for the table's.
+            self.compiled(*arguments)
         with self._placed():
             if not self.on_host:
                 return self.shape.program(*arguments)
@@ -149,11 +150,13 @@ class Engine:
             contextlib.nullcontext() if self.platform == platform_of() else jax.default_device(self.platform)
         )
 
-    def for_threads(self, *arguments: Any) -> Callable[..., Any]:
-        """The compiled call for arguments like these. A new thread lacks the caller's JAX settings."""
+    def compiled(self, *arguments: Any) -> Callable[..., Any]:
+        """The call for arguments like these, fit for a new thread, which lacks the caller's JAX settings."""
         x64 = self.on_host or jax.config.values["jax_enable_x64"]
         with jax.enable_x64(x64), self._placed():
             program = self.shape.program.lower(*arguments).compile()
+        if self.work.cells > MOST_CELLS:
+            heap.release()
 
         def call(*arguments: Any) -> Any:
             with jax.enable_x64(x64):

@@ -131,7 +131,7 @@ def _from_host(
     dealt, order = _deal(tradeoff, batch[1:], spare_turns=stride)
     call: Any = way
     if n_groups > 1:
-        call = way.for_threads(table, Tradeoff(*(part[:stride, 0] for part in dealt)), first)
+        call = way.compiled(table, Tradeoff(*(part[:stride, 0] for part in dealt)), first)
     results: list[Any] = []
     finished, stop, lock = [0] * n_groups, threading.Event(), threading.Lock()
 
