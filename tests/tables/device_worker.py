@@ -54,6 +54,7 @@ def four_devices(counts, small, encoder, betas):
         "sweep": figures(curve),
         "reports": reports,
         "search": figures(ibjax.sweep(both_ways, beta=betas, n_clusters=8)),
+        "tall search": figures(ibjax.solve(dense, beta=betas[0])),
     }
 
 

@@ -102,6 +102,12 @@ def test_the_search_agrees_with_rows_and_lam_both_sharded(four):
             assert_allclose(four["search"][name][index], getattr(wanted, name), atol=1e-7)
 
 
+def test_the_search_agrees_on_a_table_too_tall_to_store_its_encoder(four):
+    found, wanted = four["tall search"], ibjax.solve(COUNTS, beta=BETAS[0])
+    assert found["converged"]
+    assert_allclose([found["rate"], ibjax.evaluate(COUNTS, found["encoder"]).rate], wanted.rate, atol=1e-7)
+
+
 def test_a_sharded_solve_lowers_for_gpu_and_tpu(four):
     assert_fit_for_accelerators(four["exported"])
     assert "mhlo.num_partitions = 4" in four["exported"] and "all_reduce" in four["exported"]

@@ -38,7 +38,8 @@ class Recipe(NamedTuple):
         encoder = xp.where(self.is_fixed, xp.stop_gradient(encoder), encoder)
         if self.labels is None:
             return encoder
-        labels = self.labels[xp.minimum(block.index, len(self.labels) - 1)]
+        # JAX refuses plain indexing here on a sharded table.
+        labels = self.labels.take(block.index, mode="clip")
         placed = xp.one_hot(labels, encoder.shape[1], encoder.dtype)
         return xp.where(labels[:, None] == UNPLACED, encoder, placed)
 
