@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ibjax.estimators._labels import code_values
+from ibjax.labelled.coding import factor
 
 
 def column_groups(groups: Any, names: Sequence[str], n_columns: int) -> list[tuple[int, ...]]:
@@ -31,7 +31,7 @@ def code_group(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Hashable
     joined, values = np.zeros(len(columns[0]), int), [()]
     for column in columns:
         try:
-            codes, labels = code_values(column)
+            codes, labels = factor(column)
         except TypeError as error:
             raise TypeError(f"each value of the X argument must be a string or a number: {error}") from None
         labels = (*labels, None)

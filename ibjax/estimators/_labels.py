@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from ibjax.bottleneck.model.samples import code_values
+from ibjax.labelled.coding import factor
 from ibjax.numerics.frames import as_pandas
 
 
@@ -52,7 +52,7 @@ def as_labels(
 
 
 def as_column(name: str, values: np.ndarray) -> Column:
-    codes, labels = code_values(values)
+    codes, labels = factor(values)
     for label in labels:
         if isinstance(label, float | np.floating) and not label.is_integer():
             raise ValueError(f"Unknown label type: {name} must hold classes, but {label} looks continuous")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ibjax.estimators._encoders import SHORT_TABLE, Encoders, Tally, one_hot, refine, seed_clusters
-from ibjax.tables.build import combinations
+from ibjax.labelled.coding import combinations
 
 N_STEPS = 100
 

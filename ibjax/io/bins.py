@@ -15,8 +15,8 @@ from ibjax.io.columns import EMPTY, NumberColumn
 from ibjax.io.labels import quoted
 from ibjax.io.numbers import any_number, to_number
 from ibjax.io.rows import Note, Records, distinct
-from ibjax.tables.crosstab import FEW_VALUES
-from ibjax.tables.totals import says_total
+from ibjax.labelled.bins import FEW_VALUES, bin_edges
+from ibjax.labelled.totals import says_total
 
 _SAMPLE_ROWS = 500_000
 
@@ -70,14 +70,7 @@ def equal_count_bounds(
     values, weights = _sample(rows, position, used, weight)
     if not weights.sum() > 0:
         raise ValueError(f"column {quoted(rows.names[position])} has no numbers to put in bins")
-    levels, level_of = np.unique(values, return_inverse=True)
-    mass = np.bincount(level_of, weights)
-    if len(levels) <= count:
-        edges = levels[1:]
-    else:
-        # Each value goes to the bin that holds the middle of its weight.
-        middle = (np.cumsum(mass) - mass / 2) / mass.sum()
-        edges = levels[1:][np.diff(np.minimum(np.floor(middle * count), count - 1)) > 0]
+    edges = bin_edges(values, count, weights)
     return list(pairwise([-math.inf, *edges.tolist(), math.inf]))
 
 

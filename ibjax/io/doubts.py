@@ -12,9 +12,9 @@ from ibjax.io.labels import fold, listing, plural, quoted
 from ibjax.io.rows import Note
 from ibjax.io.spelling import are_one, markers
 from ibjax.io.tally import CellTally
-from ibjax.tables.build import combinations
-from ibjax.tables.crosstab import seldom_repeat
-from ibjax.tables.totals import DoubtfulLabels, is_number, may_say_total, rounding_step, total_rows
+from ibjax.labelled.bins import seldom_repeat
+from ibjax.labelled.coding import combinations
+from ibjax.labelled.totals import DoubtfulLabels, is_number, may_say_total, rounding_step, total_rows
 
 _COMPARED_CELLS = 2**22
 

@@ -14,7 +14,7 @@ from ibjax.io.labels import listing, natural_order, plural, quoted
 from ibjax.io.request import Variables
 from ibjax.io.rows import Note, Records, distinct
 from ibjax.io.tally import CellTally, count_rows, left_out_note
-from ibjax.tables.build import combinations
+from ibjax.labelled.coding import combinations
 
 
 def count_long_form(rows: Records, variables: Variables, note: Note) -> Counts:

@@ -16,8 +16,8 @@ from ibjax.io.numbers import any_number
 from ibjax.io.request import Variables
 from ibjax.io.rows import Note, Records, numbered
 from ibjax.io.tally import CellTally
-from ibjax.tables.crosstab import LINES, LabelsAsCounts, check_crosstab, names_a_key, runs_like_labels
-from ibjax.tables.totals import DoubtfulLabels, is_number, may_say_total
+from ibjax.labelled.crosstab import LINES, LabelsAsCounts, check_crosstab, names_a_key, runs_like_labels
+from ibjax.labelled.totals import DoubtfulLabels, is_number, may_say_total
 
 _ONE_HEADER = "A matrix has one row of labels above it, and one label to the left of each row"
 

@@ -13,7 +13,7 @@ import pandas as pd
 from ibjax.io.labels import column_key, listing, plural, quoted
 from ibjax.io.numbers import any_number
 from ibjax.io.rows import Note, Records, distinct
-from ibjax.tables.crosstab import runs_like_labels
+from ibjax.labelled.crosstab import runs_like_labels
 
 _COUNT = re.compile(r"n|(.*[ _.])?(freq|frequency|counts?|prob|probability)|(count|number) of .*|n[_.]?obs")
 _FEW_COLUMNS, _FIRST_ROWS = 20, 5000

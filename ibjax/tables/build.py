@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -100,12 +99,3 @@ def table_of_cells(name: str, cells: Cells, sparse: bool | None) -> Table:
     # The places stay concrete under a caller's jit, so that the table can still be sharded.
     with jax.ensure_compile_time_eval():
         return jax.device_put(table)
-
-
-def combinations(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Number the combinations of codes in sorted order. Returns each cell's number, and a cell for each."""
-    numbers = np.zeros(len(columns[0]), dtype=np.int64)
-    for codes in columns:
-        keys = numbers * (int(codes.max()) + 1) + codes
-        _, examples, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return numbers, examples

@@ -12,11 +12,11 @@ import numpy as np
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from ibjax.labelled.crosstab import count_table
 from ibjax.numerics.checks import as_count, float_dtype, is_traced, namespace
 from ibjax.tables import processes
 from ibjax.tables.base import Table
 from ibjax.tables.build import cells_of, distinct_cells, is_sparse
-from ibjax.tables.crosstab import count_table
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import LAM, ROWS, ShardedTable, no_ambient_mesh
 from ibjax.tables.sparse import SparseTable, lay_out

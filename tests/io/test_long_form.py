@@ -142,7 +142,7 @@ def test_measurements_need_bins_or_leave(read, small_chunks, text):
 def test_bins_follow_the_weights_and_survive_ties(read):
     text = as_csv("x,y,w", [(0, "a", 90), *((n, "b", 1) for n in range(1, 11))])
     np.testing.assert_array_equal(
-        read(text, "x", "y", weight="w", bins=(("x", 3),)).table(), [[90, 0], [0, 10]]
+        read(text, "x", "y", weight="w", bins=(("x", 3),)).table(), [[90, 0], [0, 5], [0, 5]]
     )
 
 

@@ -10,9 +10,9 @@ from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.problem import Problem, problem_of
 from ibjax.bottleneck.model.sampled import Samples
 from ibjax.bottleneck.model.samples import Coded
+from ibjax.labelled.crosstab import count_table
 from ibjax.numerics.checks import is_traced
 from ibjax.tables.build import cells_of, is_sparse
-from ibjax.tables.crosstab import count_table
 
 LEAST_SAMPLES, LEAST_GROUPS = 10, 4
 ENOUGH_TRIALS = 10

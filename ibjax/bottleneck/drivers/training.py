@@ -18,9 +18,10 @@ from ibjax.bottleneck.model.problem import Problem, as_problem, problem_of
 from ibjax.bottleneck.model.samples import Coded, code_samples, code_weighed
 from ibjax.bottleneck.model.tradeoff import as_tradeoff, largest_beta
 from ibjax.bottleneck.solvers import descent as gradient
+from ibjax.labelled.bins import bin_edges, binned, refuse_measurements
+from ibjax.labelled.coding import as_frame, factor
 from ibjax.numerics.checks import as_count, as_numbers, float_dtype, is_traced
 from ibjax.runtime.progress import Report, reporting
-from ibjax.tables.crosstab import Measurements
 
 Encode = Callable[[Any, Any], Array]
 
@@ -196,12 +197,9 @@ class _Checked(NamedTuple):
 
 def _as_rows(n_samples: int, y: Any, z: Any, sample_weight: Any = None) -> Problem:
     """Each sample is a row of its own, which leaves I(X;U|Z) as it is."""
-    try:
-        code_samples(np.arange(n_samples), y, None)
-    except Measurements as doubt:
-        raise ValueError(
-            f"{doubt.cause}. Give y_bins, such as y_bins=16, to cut it at its quantiles"
-        ) from None
+    for _, column in as_frame("y", y).select_dtypes(exclude="category").items():
+        remedy = "Give y_bins, such as y_bins=16, to cut it at its quantiles"
+        refuse_measurements("y", factor(column).labels, len(column), remedy)
     return problem_of(*code_weighed(np.arange(n_samples), y, z, sample_weight))
 
 
@@ -214,18 +212,25 @@ def _as_samples(name: str, samples: Any, edges: Any, has_side: bool) -> tuple[An
 
 
 def _quantiles(y: Any, n_bins: int, sample_weight: Any) -> np.ndarray:
-    values, levels = as_numbers("y", y, 1, 2).astype(float), np.arange(1, n_bins) / n_bins
-    weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, float)
-    return np.nanquantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
+    """`TrainedEncoder.y_edges`. The top of a bin is the float just below the next one's least value."""
+    values = as_numbers("y", y, 1, 2).astype(float)
+    weights = None if sample_weight is None else np.asarray(sample_weight, float)
+    tops = np.full((n_bins - 1, values[0].size), np.inf)
+    for task, column in enumerate(values.reshape(len(values), -1).T):
+        edges = bin_edges(column, n_bins, weights)
+        tops[: len(edges), task] = np.nextafter(edges, -np.inf)
+    return tops.reshape(-1, *values.shape[1:])
 
 
-def _binned(y: Any, edges: np.ndarray | None) -> Any:
-    """Each value's bin; None for NaN."""
-    if edges is None:
+def _binned(y: Any, tops: np.ndarray | None) -> Any:
+    """Each value's bin, masked for NaN."""
+    if tops is None:
         return y
-    values = as_numbers("y", y, edges.ndim).astype(float)
-    bins = (values[:, None] > edges[None]).sum(1)
-    return np.where(np.isnan(values), None, bins) if np.isnan(values).any() else bins  # type: ignore[call-overload]
+    values = as_numbers("y", y, tops.ndim).astype(float)
+    tasks = zip(np.atleast_2d(values.T), np.atleast_2d(np.nextafter(tops, np.inf).T), strict=True)
+    return np.ma.masked_less(
+        np.column_stack([binned(*task).codes for task in tasks]).reshape(values.shape), 0
+    )
 
 
 def _encoder(encode: Encode, batch_size: int, parameters: Any, x: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from ibjax.tables.build import combinations
+from ibjax.labelled.coding import combinations
 
 NOTABLE_SHARE, NOTABLE_BITS = 0.1, 0.005
 

@@ -12,15 +12,15 @@ from jax import Array
 from ibjax.bottleneck.model.chance import warn_of
 from ibjax.bottleneck.model.labels import Labels, matched
 from ibjax.bottleneck.model.samples import Coded, code_weighed, doubt_of
+from ibjax.labelled.crosstab import count_table, label_text, labelled_rows
+from ibjax.labelled.totals import may_say_total
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
 from ibjax.numerics.frames import is_pandas
 from ibjax.runtime.points import indexed
 from ibjax.tables.base import Table
 from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, sum_by, table_of_cells
-from ibjax.tables.crosstab import count_table, label_text, labelled_rows
 from ibjax.tables.sparse import SparseTable
 from ibjax.tables.spread import shard_table, table_of_process_rows
-from ibjax.tables.totals import may_say_total
 
 
 @jax.tree_util.register_dataclass

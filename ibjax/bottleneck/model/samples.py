@@ -1,17 +1,16 @@
 """Counting labelled samples, on the host."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ibjax.bottleneck.model.chance import are_counts, chance_doubt
 from ibjax.bottleneck.model.labels import Labels, aligned
+from ibjax.labelled.bins import refuse_measurements
+from ibjax.labelled.coding import Factor, as_frame, factor, joined
 from ibjax.numerics.checks import as_masses, is_traced
-from ibjax.numerics.frames import as_pandas, is_pandas
-from ibjax.tables.build import combinations
-from ibjax.tables.crosstab import refuse_measurements
+from ibjax.numerics.frames import as_pandas
 
 
 class Coded(NamedTuple):
@@ -51,7 +50,7 @@ def doubt_of(coded: Coded, weights: Any) -> str | None:
 
 def code_labels(name: str, values: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
     """Of one variable that is never missing."""
-    frame = _as_frame(name, as_pandas(values))
+    frame = as_frame(name, as_pandas(values))
     return _code_columns(name, frame, len(frame))
 
 
@@ -63,7 +62,7 @@ def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None, joint_y
     """
     x, y, z = map(as_pandas, aligned(x=x, y=y, z=z))
     frames = {
-        name: _as_frame(name, value) for name, value in {"x": x, "y": y, "z": z}.items() if value is not None
+        name: as_frame(name, value) for name, value in {"x": x, "y": y, "z": z}.items() if value is not None
     }
     if x is None or y is None:
         raise ValueError("x and y are both needed")
@@ -104,47 +103,15 @@ def code_samples(x: Any, y: Any, z: Any, n_weighed: float | None = None, joint_y
     return Coded(sample, cell, task, shape, labels, n_samples, n_tasks if has_tasks else None)
 
 
-def _as_frame(name: str, value: Any) -> Any:
-    import pandas as pd
-
-    if is_traced(value):
-        raise ValueError(f"{name} holds labels, which cannot be traced; build the problem outside jit")
-    if is_pandas(value) or isinstance(value, pd.api.extensions.ExtensionArray):
-        frame = pd.DataFrame(value)
-    else:
-        # As objects, the labels 1 and "1" of one list stay apart.
-        array = np.asarray(value, dtype=None if hasattr(value, "dtype") else object)
-        if np.ma.is_masked(value):
-            array = np.where(value.mask, None, array.astype(object))  # type: ignore[call-overload]
-        if array.ndim not in (1, 2):
-            raise ValueError(f"{name} must have rank 1 or 2 (dimensions), but its shape is {array.shape}")
-        frame = pd.DataFrame(array, dtype=array.dtype if array.dtype == object else None)
-    if frame.size == 0:
-        raise ValueError(f"{name} is empty")
-    return frame
-
-
 def _column_names(frame: Any) -> tuple[str, ...]:
     return tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else ()
 
 
-def _code(name: str, values: Any, n_seen: float) -> tuple[np.ndarray, tuple[Hashable, ...]]:
-    codes, labels = code_values(values)
+def _code(name: str, values: Any, n_seen: float) -> Factor:
+    coded = factor(values)
     if values.dtype.name != "category":
-        refuse_measurements(name, labels, n_seen)
-    return codes, labels
-
-
-def code_values(values: Any) -> tuple[np.ndarray, tuple[Hashable, ...]]:
-    """A missing value gets the code −1."""
-    import pandas as pd
-
-    codes, uniques = pd.factorize(values)
-    labels: Sequence[Any] = pd.Index(uniques, tupleize_cols=False).tolist()
-    order = list(range(len(labels)))
-    with suppress(TypeError):
-        order = sorted(order, key=labels.__getitem__)
-    return np.append(np.argsort(order), -1)[codes].astype(int), tuple(labels[index] for index in order)
+        refuse_measurements(name, coded.labels, n_seen)
+    return coded
 
 
 def _code_columns(name: str, frame: Any, n_seen: float) -> tuple[np.ndarray, tuple[Hashable, ...]]:
@@ -155,8 +122,4 @@ def _code_columns(name: str, frame: Any, n_seen: float) -> tuple[np.ndarray, tup
         raise ValueError(
             f"{name}[{row}] is missing (None, NaN or masked); drop that sample or give it a label"
         )
-    if len(coded) == 1:
-        return coded[0]
-    joined, examples = combinations(list(codes.T))
-    parts = ([labels[code] for code in own[examples].tolist()] for own, labels in coded)
-    return joined, tuple(zip(*parts, strict=True))
+    return joined(coded)

@@ -4,7 +4,7 @@ import optax
 import pytest
 
 import ibjax
-from tests.oracles import rate_and_relevance, seeded
+from tests.oracles import binary_entropy, rate_and_relevance, seeded
 
 OPTIMIZER = optax.adam(optax.cosine_decay_schedule(0.05, 12_000))
 TABLE = seeded(2)
@@ -80,3 +80,13 @@ def test_bad_input_is_named(changes, message):
 def test_an_overflow_is_named():
     with pytest.raises(ValueError, match="smaller learning rate"):
         train(optimizer=optax.sgd(np.inf))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("tied", "bins"), [(0.8, 4), (0.95, 2)])
+def test_a_target_tied_at_either_end_keeps_its_information(sign, tied, bins):
+    x = (np.arange(400) >= 400 * tied).astype(int)
+    y = sign * np.where(x, np.linspace(0, 0.9, 400), 1.0)
+    trained = train(x=x, y=y, z=None, sample_weight=None, y_bins=bins, steps=1500, batch_size=8, lam=0.99)
+    assert trained.relevance == pytest.approx(binary_entropy(tied), abs=0.02)
+    assert len(trained.labels.y) == bins and trained.y_edges.shape == (bins - 1,)

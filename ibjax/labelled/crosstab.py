@@ -1,6 +1,5 @@
 """The one check of a labelled count table, for data frames and for files: what in it is not a count."""
 
-import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ibjax.numerics.checks import as_masses
-from ibjax.numerics.frames import as_pandas, is_pandas
-from ibjax.tables.totals import (
+from ibjax.labelled.bins import refuse_measurements
+from ibjax.labelled.totals import (
     DoubtfulLabels,
     is_number,
     may_say_total,
@@ -19,10 +17,10 @@ from ibjax.tables.totals import (
     total_rows,
     within_rounding,
 )
+from ibjax.numerics.checks import as_masses
+from ibjax.numerics.frames import as_pandas, is_pandas
 
 LINES = ("row", "column")
-FEW_VALUES = 20
-_SAMPLES_A_LABEL = 5
 
 _SIZE = re.compile(r"(.*[ (_])?(n|count|base|size|cases|freq|frequency|p\(.\)|prior)([ )_].*)?")
 _SHARE = re.compile(r"(.*[^\d ] ?)?%.*|(.*[ (_])?(percent|percentage|pct)([ )_].*)?")
@@ -31,14 +29,6 @@ _KEY = re.compile(r"(.*[ _])?(id|index|year|age|grade|level|code|dose|rank)|unna
 
 class LabelsAsCounts(DoubtfulLabels):
     """The first column of numbers may label the rows."""
-
-
-class Measurements(ValueError):
-    """Numbers that stand as labels seldom repeat."""
-
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(f"{cause}. {remedy}")
-        self.cause = cause
 
 
 class Crosstab(NamedTuple):
@@ -220,23 +210,6 @@ def _refuse_label_column(values: np.ndarray, rows: Sequence[str], columns: Seque
         or (is_run and len(first) > 4 and np.all(np.diff(levels) == 1))
     ):
         raise LabelsAsCounts(f"the column {name!r} looks like labels of the rows, not counts", [name], 1)
-
-
-def seldom_repeat(n_labels: int, n_samples: float) -> bool:
-    """Whether numbers that stand as labels are too many for their samples, as measurements are."""
-    return n_labels > FEW_VALUES and n_samples < _SAMPLES_A_LABEL * n_labels
-
-
-def refuse_measurements(name: str, labels: Sequence[Hashable], n_samples: float) -> None:
-    """Each such label would be a class of its own, and seem to tell all about the other variable."""
-    if seldom_repeat(len(labels), n_samples):
-        floats = [label for label in labels if isinstance(label, float) and math.isfinite(label)]
-        if len(floats) >= 0.9 * len(labels) and any(label % 1 for label in floats):
-            raise Measurements(
-                f"{name} looks like measurements: it has {len(labels):,} different numbers in "
-                f"{n_samples:,.0f} samples",
-                "Group them with pandas.qcut, or keep each as a label with .astype(str)",
-            )
 
 
 def label_text(label: Hashable) -> str:
