@@ -14,12 +14,12 @@ from ibjax.bottleneck.drivers.quantize import quantize
 from ibjax.bottleneck.drivers.solve import solve
 from ibjax.bottleneck.drivers.sweep import sweep
 from ibjax.bottleneck.drivers.training import TrainedEncoder, train_encoder
-from ibjax.bottleneck.model.chance import SamplingWarning
+from ibjax.bottleneck.model.counts import SamplingWarning
 from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.evaluation import Evaluation, evaluate
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.problem import Problem
-from ibjax.bottleneck.model.sampled import Samples
+from ibjax.bottleneck.model.samples import Samples
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.transitions import critical_lambda, transitions
 from ibjax.bottleneck.solvers.blahut_arimoto import BlahutArimoto, step

@@ -3,10 +3,13 @@
 import gc
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
+
+import jax
 
 from ibjax._interrupt import hand_back
 from ibjax.cli import INTERRUPTED, main
-from ibjax.cli.cache import keep_compiled_code
 
 
 def run() -> None:
@@ -14,7 +17,7 @@ def run() -> None:
     # Imports and tracing make many objects and little garbage, so collecting often only costs time.
     gc.freeze()
     gc.set_threshold(200_000)
-    keep_compiled_code()
+    _keep_compiled_code()
     hand_back()
     status = main()
     if status == INTERRUPTED:
@@ -23,6 +26,20 @@ def run() -> None:
         os._exit(status)
     gc.freeze()
     sys.exit(status)
+
+
+def _keep_compiled_code() -> None:
+    """Use JAX's cache folder if one is set, else ~/.cache/ibjax. Where that cannot be written, use none."""
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if (
+        jax.config.values["jax_enable_compilation_cache"]
+        and not jax.config.values["jax_compilation_cache_dir"]
+    ):
+        with suppress(OSError, RuntimeError):
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ibjax"
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                jax.config.update("jax_compilation_cache_dir", str(folder))
 
 
 if __name__ == "__main__":

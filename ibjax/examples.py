@@ -1,20 +1,21 @@
 """Small sources generated in code, for `ibjax curve --example`.
 
-Each function returns a table [X,Y] or [X,Y,Z], and the arguments of its `Labels`.
+Each function returns a table [X,Y] or [X,Y,Z], and its labels.
 """
 
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
-Example = tuple[np.ndarray, dict[str, tuple]]
+from ibjax.bottleneck.model.labels import Labels
+
+Example = tuple[np.ndarray, Labels]
 
 
 def binary() -> Example:
     """A fair bit, and the same bit flipped one time in ten. The curve has a closed form."""
     table = np.array([[0.45, 0.05], [0.05, 0.45]])
-    return table, {"x": ("0", "1"), "y": ("0", "1"), "x_names": ("sent",), "y_names": ("received",)}
+    return table, Labels(("0", "1"), ("0", "1"), None, ("sent",), ("received",))
 
 
 def dice() -> Example:
@@ -23,7 +24,7 @@ def dice() -> Example:
     for first, second in product(range(6), repeat=2):
         table[first + second, first] = 1 / 36
     sums, faces = tuple(map(str, range(2, 13))), tuple(map(str, range(1, 7)))
-    return table, {"x": sums, "y": faces, "x_names": ("sum",), "y_names": ("first die",)}
+    return table, Labels(sums, faces, None, ("sum",), ("first die",))
 
 
 def tasks() -> Example:
@@ -35,9 +36,8 @@ def tasks() -> Example:
         "square": (numbers**0.5 % 1 == 0, 0.2),
     }
     yes = np.column_stack([np.where(truth, 1 - error, error) for truth, error in questions.values()])
-    labels = {"x": tuple(map(str, numbers)), "y": ("no", "yes"), "z": tuple(questions)}
-    names = {"x_names": ("number",), "y_names": tuple(questions)}
-    return np.stack([1 - yes, yes], axis=1) / yes.size, labels | names
+    labels = Labels(tuple(map(str, numbers)), ("no", "yes"), tuple(questions), ("number",), tuple(questions))
+    return np.stack([1 - yes, yes], axis=1) / yes.size, labels
 
 
 def survey() -> Example:
@@ -47,9 +47,7 @@ def survey() -> Example:
     truth = kinds[np.arange(40) % 3] / 40
     table = np.random.default_rng(0).multinomial(1000, truth.ravel()).reshape(truth.shape)
     towns = tuple(f"town {number}" for number in range(1, 41))
-    return table, {"x": towns, "y": ways, "x_names": ("town",), "y_names": ("travels by",)}
+    return table, Labels(towns, ways, None, ("town",), ("travels by",))
 
 
-SOURCES: dict[str, Callable[[], Example]] = {
-    source.__name__: source for source in (binary, dice, tasks, survey)
-}
+SOURCES = {source.__name__: source for source in (binary, dice, tasks, survey)}

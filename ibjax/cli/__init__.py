@@ -1,24 +1,27 @@
-"""The command line.
+"""The frame of the command line: parsing, guarding files, and turning errors into exit statuses.
 
-A command is a module of this package with `add_arguments(parser)` and `run(arguments)`; its docstring is
-its help. It raises ValueError for bad input. Only the command that is called is imported.
+A command is a module of this package with `OPTIONS`, by the title of their group, and `run(arguments)`; its
+docstring is its help. It raises ValueError for bad input. Only the command that is called is imported.
 """
 
 import argparse
 import importlib
 import io
 import os
+import re
+import stat
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
 
 import jax
 
 import ibjax
-from ibjax.cli import cache
+from ibjax.cli.options import add_options
 from ibjax.cli.output import note, tell
-from ibjax.cli.values import check_distinct_files
 
 COMMANDS = {
     "curve": "find the best trade-off between rate and relevance for a table",
@@ -31,9 +34,8 @@ COMMANDS = {
     "capacity": "find the capacity of a channel",
 }
 
-BAD_INPUT = 2
-INTERRUPTED = 130
-PIPE_CLOSED = 141
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+"""As argparse exits, and as a shell reports SIGINT and SIGPIPE."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,16 +74,33 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    if not cache.drop_damaged(str(message)):
-        note(str(message))
+    # JAX never replaces an entry of its cache that it cannot read.
+    if found := re.match(r"Error reading persistent compilation cache entry for '(\w+)'", str(message)):
+        with suppress(OSError):
+            for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{found[1]}-*-cache"):
+                entry.unlink()
+            return
+    note(str(message))
 
 
 def _check_files(arguments: argparse.Namespace) -> None:
     """Whatever the command, nothing that it writes is a file that it reads or writes besides."""
-    given = vars(arguments)
-    outputs = {"--plot": given.get("plot"), "--save": given.get("save"), "standard output": sys.stdout}
-    for name in ("FILE", "SAVED", "--loss", "--cost"):
-        check_distinct_files(**{name: given.get(name.lstrip("-").lower())}, **outputs)
+    names = ("FILE", "SAVED", "--loss", "--cost", "--plot", "--save")
+    files = {name: vars(arguments).get(name.lstrip("-").lower()) for name in names}
+    seen: dict[object, str] = {}
+    for name, file in (files | {"standard output": sys.stdout}).items():
+        identity = _identity(sys.stdin if file == "-" else file)
+        if identity and seen.setdefault(identity, name) != name and name not in names[:4]:
+            raise ValueError(f"{seen[identity]} and {name} are the same file; choose another name")
+
+
+def _identity(file: Any) -> object:
+    """Equal for two names of one ordinary file, which need not exist yet. None for a pipe or a terminal."""
+    try:
+        found = os.stat(file if isinstance(file, str | Path) else file.fileno())
+    except (OSError, AttributeError):
+        return os.path.realpath(file) if isinstance(file, str | Path) else None
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
 
 
 def _cause(error: Exception) -> str:
@@ -113,7 +132,8 @@ def _parse(argv: list[str]) -> tuple:
         if argv[:1] == [name]:
             command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             subparser.description = command.__doc__
-            command.add_arguments(subparser)
+            for title, options in command.OPTIONS.items():
+                add_options(subparser.add_argument_group(title), options)
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {' '.join(unknown)}")

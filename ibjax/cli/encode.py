@@ -1,67 +1,51 @@
 """Apply a saved encoder to the rows of a file, and print each with its likeliest cluster and prediction."""
 
-import argparse
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
-from ibjax.cli.output import add_format_option, note, write_rows
-from ibjax.cli.point import SavedPoint, add_point_options, as_text, load_point
-from ibjax.cli.source import add_columns_option, add_layout_options, layout_of
-from ibjax.io.formats import open_rows
-from ibjax.io.labels import plural
+from ibjax.cli import options, source
+from ibjax.cli.options import Option
+from ibjax.cli.output import note, write_rows
+from ibjax.cli.point import POINT, SavedPoint, load_point
+from ibjax.io.errors import naming
+from ibjax.io.labels import as_text, plural
 from ibjax.io.lookup import UNSEEN, Lookup
-from ibjax.io.reading import naming
+from ibjax.io.reading import open_rows
+from ibjax.io.request import Layout
 from ibjax.io.rows import Records
 
+OPTIONS = {
+    **POINT,
+    "the rows": [
+        Option("FILE", "text, .xlsx or .parquet; - for standard input"),
+        Option("--x COL...", "the input columns (default: those that were saved)"),
+        Option("--z COL...", "the side information, which only predictions need"),
+        Option("--merge-similar", "match labels that differ only in case"),
+    ],
+    **options.LAYOUT,
+    "output": [Option("--soft", "also print every cluster's chance"), options.FORMAT._replace(default="csv")],
+}
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_point_options(parser)
-    parser.add_argument("file", metavar="FILE", help="text, .xlsx or .parquet; - for standard input")
-    columns = parser.add_argument_group("the rows")
-    add_columns_option(columns, "--x", "the input columns (default: those that were saved)")
-    add_columns_option(columns, "--z", "the side information, which only predictions need")
-    columns.add_argument("--merge-similar", action="store_true", help="match labels that differ only in case")
-    add_layout_options(parser)
-    output = parser.add_argument_group("output")
-    output.add_argument("--soft", action="store_true", help="also print the probability of every cluster")
-    add_format_option(output, default="csv")
 
-
-def run(arguments: argparse.Namespace) -> None:
-    point = load_point(arguments)
+def run(arguments: Namespace) -> None:
+    point, layout = load_point(arguments), source.request(Layout, arguments)
     x_names = arguments.x or point.solution.labels.x_names
     if not x_names:
         raise ValueError("the saved file has no column names; name the input columns with --x")
-    with naming(arguments.file), open_rows(arguments.file, x_names, layout_of(arguments), note) as rows:
-
-        def lookup(labels: Sequence, names: Sequence[str]) -> Lookup:
-            return Lookup(
-                labels, rows, [rows.position(name) for name in names], arguments.merge_similar, note
-            )
-
+    with naming(arguments.file), open_rows(arguments.file, x_names, layout, note) as rows:
         try:
-            inputs = lookup(point.x, x_names)
+            inputs = Lookup(point.x, rows, x_names, arguments.merge_similar, point.row_mass)
         except ValueError as error:
             raise ValueError(f"{error} (--x names the input columns)") from error
-        if point.row_mass is not None:
-            # A label with no samples has a row in the encoder, but nothing was learnt of it.
-            inputs.forget(set(np.flatnonzero(point.row_mass == 0).tolist()))
         z_names = _side_columns(point, rows, arguments.z)
-        sides = lookup(point.sides, z_names) if z_names else None
-        predicts = sides is not None or not point.sides
-        live = np.flatnonzero(np.asarray(point.solution.cluster_mass) > 0)
-        added = ["cluster", "cluster_probability"]
-        for task in [f"_{as_text(task)}" for task in point.tasks] or [""] if predicts else []:
-            added += [f"prediction{task}", f"prediction{task}_probability"]
-        added += [f"cluster_{cluster}" for cluster in live] if arguments.soft else []
-        encoded = _encoded(point, rows, inputs, sides, live, predicts, arguments.soft)
+        sides = Lookup(point.sides, rows, z_names, arguments.merge_similar) if z_names else None
+        encoded = _encoded(point, rows, inputs, sides, arguments.soft)
         # Taking a row first lets a fault early in the file stop the run before anything is printed.
-        first = next(encoded, None)
-        write_rows(
-            _unique([*rows.names, *added]), chain([] if first is None else [first], encoded), arguments.format
-        )
+        added, *first = islice(encoded, 2)
+        write_rows(_unique([*rows.names, *added]), chain(first, encoded), arguments.format)
     if inputs.unseen:
         note(
             f"{plural(inputs.unseen, 'row')} had an empty or unseen input, such as {inputs.first_unseen}, "
@@ -87,15 +71,12 @@ def _side_columns(point: SavedPoint, rows: Records, asked: list[str]) -> Sequenc
     return ()
 
 
-def _encoded(
-    point: SavedPoint,
-    rows: Records,
-    inputs: Lookup,
-    sides: Lookup | None,
-    live: np.ndarray,
-    predicts: bool,
-    soft: bool,
-) -> Iterator[tuple]:
+def _encoded(point: SavedPoint, rows: Records, inputs: Lookup, sides: Lookup | None, soft: bool) -> Iterator:
+    """The names of the added columns, and then each row with them."""
+    live, predicts = np.flatnonzero(np.asarray(point.solution.cluster_mass) > 0), sides or not point.sides
+    tasks = [f"prediction_{as_text(task)}" for task in point.tasks] or ["prediction"]
+    names = [name + end for name in ["cluster", *(tasks if predicts else ())] for end in ("", "_probability")]
+    yield names + [f"cluster_{cluster}" for cluster in live if soft]
     # The last row, which UNSEEN indexes, is the prior: nothing is known of such an input.
     encoder = np.vstack([point.solution.encoder, point.solution.cluster_mass])[:, live]
     decoder = point.decoder[live].reshape(len(live), len(point.tasks) or 1, -1, len(point.y))
@@ -111,10 +92,8 @@ def _encoded(
                 best = mixture.argmax()
                 result += [None, None] if side == UNSEEN else [as_text(point.y[best]), float(mixture[best])]
             results.append(result + chances.tolist() if soft else result)
-        cells = frame[list(range(len(rows.names)))].to_numpy().tolist()
-        yield from (
-            (*given, *results[pair]) for given, pair in zip(cells, pair_of.ravel().tolist(), strict=True)
-        )
+        for given, pair in zip(frame.to_numpy().tolist(), pair_of.ravel().tolist(), strict=True):
+            yield *given, *results[pair]
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Results on standard output as a table, CSV or JSON; everything else on standard error."""
+"""Results on standard output as a table, CSV or JSON, and in files; everything else on standard error."""
 
 import argparse
 import csv
@@ -7,10 +7,27 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ibjax.io.atomic import FileKind, replacing
 from ibjax.io.labels import printable
+from ibjax.io.saved import Saved, write_saved
+
+Panel = Callable[..., object]
+"""Draws on the axes `ax`."""
+
+LEAST_LISTED = 1e-9
+"""Smaller probabilities are below the solvers' tolerance, and are left out of a listing."""
+PICTURES = {".png": rb"\x89PNG", ".svg": rb"(?s)\W*(<[?!].*)?<svg\b", ".pdf": rb"%PDF", ".eps": rb"%!PS"}
+PICTURES |= dict.fromkeys((".jpg", ".jpeg"), rb"\xff\xd8\xff")
+"""How a file of each format begins."""
+_FORMATS = {"beta": ".5g", "gap": ".0e", "proved_gap": ".1e"}
+_FORMATS |= dict.fromkeys(("slope", "distortion", "cost", "budget"), ".6g")
 
 # A spreadsheet may split a line at semicolons or tabs, whatever the quotes, so a cell can begin after either.
 _FORMULA = re.compile(r'(?:^|(?<=[;\t\n]))(?=(?:[^\S\t\n]|")*[-+=@＝＋－＠])[^;\t\n]*')
@@ -25,26 +42,53 @@ def note(message: str) -> None:
     tell(f"note: {message}")
 
 
-def add_format_option(parser: argparse._ActionsContainer, default: str = "table") -> None:
-    parser.add_argument(
-        "--format", choices=("table", "csv", "json"), default=default, help=f"(default: {default})"
-    )
-
-
-def write_records(
-    records: Sequence[Mapping[str, Any]], form: str, formats: Mapping[str, str] | None = None
+def write_results(
+    arguments: argparse.Namespace,
+    names: Sequence[str],
+    rows: Iterable,
+    *panels: Panel,
+    saved: Saved | None = None,
 ) -> None:
-    """Print records that share their keys. `formats` gives a key's format in a table, such as ".3g"."""
-    names = list(records[0])
-    write_rows(names, ([record[name] for name in names] for record in records), form, formats)
+    """The files come first, since a pipe may close. The rows are printed even if a file fails."""
+    try:
+        write_files(arguments, panels, saved)
+    finally:
+        write_rows(names, rows, arguments.format)
 
 
-def write_rows(
-    names: Sequence[str], rows: Iterable[Sequence], form: str, formats: Mapping[str, str] | None = None
-) -> None:
+def write_files(arguments: argparse.Namespace, panels: Sequence[Panel], saved: Saved | None = None) -> None:
+    """What --save and --plot ask for. The panels stand side by side."""
+    if saved and arguments.save:
+        write_saved(arguments.save, saved)
+    if panels and (path := arguments.plot):
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6.4 * len(panels), 4.8), dpi=150, layout="constrained")
+        for ax, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            panel(ax=ax)
+        with warnings.catch_warnings(record=True) as caught, replacing(path, picture_kind(path)) as stream:
+            warnings.simplefilter("always")
+            figure.savefig(stream, format=path.suffix[1:].lower())
+        # A font that lacks a script gives one warning for each letter.
+        if caught:
+            note(f"while drawing: {caught[0].message}")
+
+
+def picture_kind(path: Path) -> FileKind:
+    suffix = path.suffix.lower()
+    return FileKind(f"a {suffix} picture", lambda stream: bool(re.match(PICTURES[suffix], stream.read(4096))))
+
+
+def points(columns: Mapping[str, Any]) -> tuple[list[str], list[tuple]]:
+    """The names and the numbered rows of these columns."""
+    values = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+    return ["point", *columns], [(point, *row) for point, row in enumerate(values)]
+
+
+def write_rows(names: Sequence[str], rows: Iterable, form: str, formats: Mapping = _FORMATS) -> None:
     """Print rows of plain Python values. CSV and JSON keep every digit, and are written as the rows come."""
     if form == "table":
-        _write_table(names, list(rows), formats or {})
+        _write_table(names, list(rows), formats)
     elif form == "csv":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -54,8 +98,9 @@ def write_rows(
     else:
         before = "[\n"
         for row in rows:
-            record = dict(zip(names, map(_json_cell, row), strict=True))
-            sys.stdout.write(before + json.dumps(record, default=str))
+            sys.stdout.write(
+                before + json.dumps(dict(zip(names, map(finite, row), strict=True)), default=str)
+            )
             before = ",\n"
         print("[]" if before == "[\n" else "\n]")
 
@@ -69,8 +114,8 @@ def _csv_cell(value: Any) -> Any:
     return _FORMULA.sub(lambda cell: cell[0] if _NUMBER.fullmatch(cell[0]) else f"'{cell[0]}", value)
 
 
-def _json_cell(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
+def finite(value: Any) -> Any:
+    """None for infinity and NaN, which JSON lacks."""
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -90,9 +135,8 @@ def _write_table(names: Sequence[str], rows: list[Sequence], formats: Mapping[st
     for place, name in enumerate(names):
         values = [row[place] for row in rows]
         texts = [printable(name), *(_table_cell(value, formats.get(name, ".6f")) for value in values)]
-        width = max(map(cell_len, texts))
-        is_text = any(isinstance(value, str | tuple) for value in values)
-        padded = ((text, " " * (width - cell_len(text))) for text in texts)
-        columns.append([text + space if is_text else space + text for text, space in padded])
+        width, is_text = max(map(cell_len, texts)), any(isinstance(value, str | tuple) for value in values)
+        pad = str.ljust if is_text else str.rjust
+        columns.append([pad(text, width + len(text) - cell_len(text)) for text in texts])
     for cells in zip(*columns, strict=True):
         print("  ".join(cells).rstrip())

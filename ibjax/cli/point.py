@@ -1,22 +1,37 @@
 """Choosing one point of a saved sweep, and naming what its clusters predict."""
 
-import argparse
+from argparse import Namespace
 from collections.abc import Hashable
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from ibjax.bottleneck.analysis import held_out
 from ibjax.bottleneck.model.solution import Solution
-from ibjax.cli import values
+from ibjax.cli.options import COUNT, INDEX, Option, number
 from ibjax.cli.output import note
 from ibjax.io.labels import plural
 from ibjax.io.saved import read_saved
 
-_TIE = 1e-7
+best_point = partial(held_out.best_point, tie=1e-7)
+"""Figures this close, in bits, are equal to within a few times the solver's tolerance."""
+
+POINT = {
+    "which point (by default the best held out, or else the most relevant)": [
+        Option("SAVED", "a file from `ibjax curve --save` or `ibjax.save`"),
+        [
+            Option("--point N", "its number in the table of `ibjax curve`", INDEX),
+            Option("--lam L", "the point nearest to this lam", number(0, 1)),
+            Option("--beta B", "the point nearest to this beta", number(0)),
+            Option("--rate R", "the most relevant point of at most R bits", number(0)),
+            Option("--clusters N", "the most relevant of at most N clusters", COUNT),
+        ],
+    ]
+}
 
 
-@dataclass(frozen=True)
-class SavedPoint:
+class SavedPoint(NamedTuple):
     """One solution in NumPy arrays, with a label for every index. `decoder` is [U, Z, Y]."""
 
     solution: Solution
@@ -30,26 +45,7 @@ class SavedPoint:
     """The labels of the side information, or () for none."""
 
 
-def add_point_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("saved", metavar="SAVED", help="a file from `ibjax curve --save` or `ibjax.save`")
-    group = parser.add_argument_group("which point (by default the best held out, or else the most relevant)")
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--point", type=values.whole_number(0), metavar="N", help="its number in the table of `ibjax curve`")
-    add("--lam", type=values.number(0, 1), metavar="L", help="the point nearest to this lam")
-    add("--beta", type=values.number(0), metavar="B", help="the point nearest to this beta")
-    add("--rate", type=values.number(0), metavar="R", help="the most relevant point of at most R bits")
-    add(
-        "--clusters", type=values.whole_number(1), metavar="N", help="the most relevant of at most N clusters"
-    )
-
-
-def best_point(loss: np.ndarray, rate: np.ndarray) -> int:
-    """The point of least loss; of those that tie, the one of least rate."""
-    loss = np.where(np.isnan(loss), np.inf, loss)
-    return int(np.argmin(np.where(loss <= loss.min() + _TIE, np.nan_to_num(rate, nan=np.inf), np.inf)))
-
-
-def load_point(arguments: argparse.Namespace) -> SavedPoint:
+def load_point(arguments: Namespace) -> SavedPoint:
     saved = read_saved(arguments.saved)
     sweep = saved.solution if saved.solution.lam.ndim else saved.solution[None]
     if sweep.lam.ndim > 1 or not len(sweep):
@@ -74,35 +70,22 @@ def load_point(arguments: argparse.Namespace) -> SavedPoint:
     return SavedPoint(solution, decoder, saved.row_mass, tuple(x), tuple(y), tasks, sides)
 
 
-def _choose(sweep: Solution, held_out_risk: np.ndarray | None, arguments: argparse.Namespace) -> int:
-    lam, rate, relevance = (np.asarray(field) for field in (sweep.lam, sweep.rate, sweep.relevance))
-    if arguments.point is not None:
-        if arguments.point >= len(sweep):
-            raise ValueError(
-                f"there is no point {arguments.point}; the file has points 0 to {len(sweep) - 1}"
-            )
-        return arguments.point
+def _choose(sweep: Solution, held_out_risk: np.ndarray | None, arguments: Namespace) -> int:
+    rate, relevance, point = np.asarray(sweep.rate), np.asarray(sweep.relevance), arguments.point
+    if point is not None:
+        if point >= len(sweep):
+            raise ValueError(f"there is no point {point}; the file has points 0 to {len(sweep) - 1}")
+        return point
     if arguments.lam is not None or arguments.beta is not None:
         wanted = arguments.lam if arguments.beta is None else 1 - 1 / (1 + arguments.beta)
-        return int(np.argmin(np.nan_to_num(np.abs(lam - wanted), nan=np.inf)))
-    for option, most, amounts in (
-        ("rate", arguments.rate, rate),
-        ("clusters", arguments.clusters, sweep.n_active),
-    ):
-        if most is not None:
+        return int(np.argmin(np.nan_to_num(np.abs(sweep.lam - wanted), nan=np.inf)))
+    for option, amounts in {"rate": rate, "clusters": np.asarray(sweep.n_active)}.items():
+        if (most := getattr(arguments, option)) is not None:
             # A rate copied from the printed table is rounded to six decimals.
-            allowed = amounts <= most + 1e-6
-            if not allowed.any():
-                raise ValueError(
-                    f"no saved point is within --{option} {most:g}; the least is {amounts.min():g}"
-                )
+            if not (allowed := amounts <= most + 1e-6).any():
+                raise ValueError(f"no point is within --{option} {most:g}; the least is {amounts.min():g}")
             return best_point(np.where(allowed, -relevance, np.inf), rate)
     if len(sweep) > 1:
         kind = "most relevant point" if held_out_risk is None else "point of least held-out risk"
         note(f"taking the {kind}; --point, --lam, --rate or --clusters chooses another")
     return best_point(-relevance if held_out_risk is None else held_out_risk, rate)
-
-
-def as_text(label: Hashable) -> str:
-    """A label in one cell of output."""
-    return " / ".join(map(as_text, label)) if isinstance(label, tuple) else str(label)

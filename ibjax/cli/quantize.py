@@ -1,69 +1,49 @@
 """Put each value of X in one of N clusters, so as to keep the most relevance I(Y;U|Z), in bits."""
 
-import argparse
-
-import numpy as np
+import math
+from argparse import Namespace
+from functools import partial
 
 import ibjax
 from ibjax import plot
-from ibjax.cli import family, values
-from ibjax.cli.output import add_format_option, write_records, write_rows
-from ibjax.cli.picture import add_plot_option, draw
-from ibjax.cli.source import add_source_options, read_source, to_problem
+from ibjax.bottleneck.model.problem import problem_of
+from ibjax.cli import options, output, source
+from ibjax.cli.options import INDEX, Option
 from ibjax.io import limits
-from ibjax.io.saved import Saved, write_saved
+from ibjax.io.saved import Saved
+
+OPTIONS = options.TABLE | {
+    "solving": [
+        options.CLUSTERS._replace(more={"required": True}),
+        Option("--contiguous", "each cluster is a run of inputs, in their order"),
+        Option("--symmetric", "mirrored inputs get mirrored clusters"),
+        Option("--seed N", "for the noise of the annealing", INDEX),
+        *options.limits("the least gain that is worth more moves (default: 1e-10)"),
+    ],
+    "output": [
+        Option("--members", "list the cluster of each input instead"),
+        options.FORMAT,
+        options.plot("the encoder"),
+        options.SAVE,
+    ],
+}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_source_options(parser)
-    group = parser.add_argument_group("solving")
-    add = group.add_argument
-    add(
-        "--clusters", type=values.whole_number(1), required=True, metavar="N", help="the most clusters to use"
-    )
-    add("--contiguous", action="store_true", help="each cluster is a run of inputs, in their order")
-    add("--symmetric", action="store_true", help="mirrored inputs get mirrored clusters")
-    add("--seed", type=values.whole_number(0), metavar="N", help="for the noise of the annealing")
-    family.add_limit_options(group, "the least gain that is worth more moves (default: 1e-10)")
-    output = parser.add_argument_group("output")
-    output.add_argument("--members", action="store_true", help="list the cluster of each input instead")
-    add_format_option(output)
-    add_plot_option(output, "the encoder")
-    output.add_argument("--save", type=values.output_file, metavar="FILE", help="keep the encoder, as .npz")
-
-
-def run(arguments: argparse.Namespace) -> None:
-    counts = read_source(arguments)
+def run(arguments: Namespace) -> None:
+    counts = source.read(arguments)
     n_clusters = min(arguments.clusters, counts.shape[0])
-    cells = n_clusters * (counts.shape[0] + int(np.prod(counts.shape[1:])))
+    cells = n_clusters * (counts.shape[0] + math.prod(counts.shape[1:]))
     if arguments.save:
         limits.check_saved(cells)
     if arguments.members or arguments.plot:
         limits.check_cells(cells, "the encoder")
     settings = {"contiguous": arguments.contiguous, "symmetric": arguments.symmetric, "key": arguments.seed}
-    found = family.solved(ibjax.quantize, arguments, to_problem(counts), n_clusters, **settings)
-    try:
-        if arguments.save:
-            write_saved(arguments.save, Saved(found, counts.row_mass()))
-        if arguments.plot:
-            draw(arguments.plot, lambda ax: plot.encoder(found, ax=ax))
-    finally:
-        if arguments.members:
-            clusters = np.asarray(found.encoder).argmax(1).tolist()
-            write_rows(
-                ["x", "cluster"],
-                zip(family.label_texts(counts, "x"), clusters, strict=True),
-                arguments.format,
-            )
-        else:
-            fields = {
-                "clusters": "n_active",
-                "rate": "rate",
-                "relevance": "relevance",
-                "risk": "risk",
-                "lost": "gap",
-                "converged": "converged",
-            }
-            write_records(
-                [{name: getattr(found, field).item() for name, field in fields.items()}], arguments.format
-            )
+    found = source.solved(ibjax.quantize, arguments, problem_of(counts), n_clusters, **settings)
+    names = ["clusters", "rate", "relevance", "risk", "lost", "converged"]
+    figures = found.n_active, found.rate, found.relevance, found.risk, found.gap, found.converged
+    rows = [[figure.item() for figure in figures]]
+    if arguments.members:
+        members = zip(source.label_texts(counts, "x"), found.encoder.argmax(1).tolist(), strict=True)
+        names, rows = ["x", "cluster"], [*map(list, members)]
+    saved = Saved(found, counts.row_mass())
+    output.write_results(arguments, names, rows, partial(plot.encoder, found), saved=saved)

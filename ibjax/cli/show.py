@@ -1,55 +1,46 @@
 """List the members and the predictions of each cluster of a saved encoder, by name."""
 
-import argparse
+from argparse import Namespace
 from collections.abc import Iterator
-from itertools import product
+from functools import partial
+from itertools import groupby, product
 
 import numpy as np
 
 from ibjax import plot
-from ibjax.cli import values
-from ibjax.cli.output import add_format_option, write_records, write_rows
-from ibjax.cli.picture import add_plot_option, draw
-from ibjax.cli.point import SavedPoint, add_point_options, as_text, load_point
-from ibjax.io.labels import printable
+from ibjax.cli import options, output
+from ibjax.cli.options import COUNT, Option
+from ibjax.cli.point import POINT, SavedPoint, load_point
+from ibjax.io.labels import as_text, printable
 
 _LEAST_SHOWN = 0.005
+"""A smaller chance would be printed as 0%."""
+_TOP = "the most members and predictions to list (default: 12 in a table, all in CSV and JSON)"
+
+OPTIONS = POINT | {"output": [Option("--top N", _TOP, COUNT), options.FORMAT, options.plot("the encoder")]}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_point_options(parser)
-    output = parser.add_argument_group("output")
-    output.add_argument(
-        "--top",
-        type=values.whole_number(1),
-        metavar="N",
-        help="the most members and predictions to list (default: 12 in a table, all in CSV and JSON)",
-    )
-    add_format_option(output)
-    add_plot_option(output, "the encoder")
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: Namespace) -> None:
     point = load_point(arguments)
-    if arguments.plot:
-        draw(arguments.plot, lambda ax: plot.encoder(point.solution, ax=ax))
+    output.write_files(arguments, [partial(plot.encoder, point.solution)])
+    clusters = _clusters(point, None if arguments.format == "table" else arguments.top)
     if arguments.format == "table":
-        for cluster in _clusters(point, None):
-            _print_cluster(cluster, point, arguments.top or 12)
+        for cluster in clusters:
+            _print_cluster(point, arguments.top or 12, *cluster)
     elif arguments.format == "json":
-        write_records(list(_clusters(point, arguments.top)), "json")
+        output.write_rows(("cluster", "mass", "members", "predictions"), clusters, "json")
     else:
         names = ("cluster", "mass", "kind", "task", "side", "label", "probability")
         rows = (
-            (cluster["cluster"], cluster["mass"], kind, *(entry.get(name) for name in names[3:]))
-            for cluster in _clusters(point, arguments.top)
-            for kind in ("member", "prediction")
-            for entry in cluster[f"{kind}s"]
+            (cluster, mass, kind, *map(entry.get, names[3:]))
+            for cluster, mass, members, predictions in clusters
+            for kind, entries in (("member", members), ("prediction", predictions))
+            for entry in entries
         )
-        write_rows(names, rows, "csv")
+        output.write_rows(names, rows, "csv")
 
 
-def _clusters(point: SavedPoint, top: int | None) -> Iterator[dict]:
+def _clusters(point: SavedPoint, top: int | None) -> Iterator[tuple]:
     """A row is a member of its likeliest cluster, and of any other that it has a fair chance to be in."""
     encoder, masses = np.asarray(point.solution.encoder), np.asarray(point.solution.cluster_mass)
     row_mass = np.ones(len(encoder)) if point.row_mass is None else point.row_mass
@@ -68,22 +59,16 @@ def _clusters(point: SavedPoint, top: int | None) -> Iterator[dict]:
             for y in np.argsort(-decoder, kind="stable")[:top]
             if decoder[y] > 0
         ]
-        yield {
-            "cluster": cluster,
-            "mass": float(masses[cluster]),
-            "members": members,
-            "predictions": predictions,
-        }
+        yield cluster, float(masses[cluster]), members, predictions
 
 
-def _print_cluster(cluster: dict, point: SavedPoint, top: int) -> None:
+def _print_cluster(
+    point: SavedPoint, top: int, cluster: int, mass: float, members: list, predictions: list
+) -> None:
     labels = point.solution.labels
-    print(f"cluster {cluster['cluster']}: {cluster['mass']:.1%} of the data")
-    print(f"  {printable(labels.x_names) or 'members'}: {_listed(cluster['members'], top)}")
-    by_context: dict[tuple, list[dict]] = {}
-    for entry in cluster["predictions"]:
-        by_context.setdefault((entry["task"], entry["side"]), []).append(entry)
-    for (task, side), entries in by_context.items():
+    print(f"cluster {cluster}: {mass:.1%} of the data")
+    print(f"  {printable(labels.x_names) or 'members'}: {_listed(members, top)}")
+    for (task, side), (*entries,) in groupby(predictions, lambda entry: (entry["task"], entry["side"])):
         target = printable(labels.y_names if task is None else task) or "y"
         given = "" if side is None else f" where {printable(labels.z_names) or 'z'} is {printable(side)}"
         likely = [entry for entry in entries if entry["probability"] >= _LEAST_SHOWN] or entries
@@ -92,8 +77,5 @@ def _print_cluster(cluster: dict, point: SavedPoint, top: int) -> None:
 
 
 def _listed(entries: list[dict], top: int) -> str:
-    rest = f", and {len(entries) - top:,} more" if len(entries) > top else ""
-    return (
-        ", ".join(f"{printable(entry['label'])} ({entry['probability']:.0%})" for entry in entries[:top])
-        + rest
-    )
+    shown = ", ".join(f"{printable(entry['label'])} ({entry['probability']:.0%})" for entry in entries[:top])
+    return shown + f", and {len(entries) - top:,} more" * (len(entries) > top)

@@ -1,101 +1,38 @@
-"""The options that say where a command's table comes from, and reading it."""
+"""Reading a command's table, and solving it under a progress bar."""
 
-import argparse
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 
 from ibjax import examples
-from ibjax.bottleneck.model.problem import Labels, Problem
-from ibjax.cli import values
+from ibjax.bottleneck.model.counts import Counts, are_counts
 from ibjax.cli.output import note, tell
-from ibjax.io.counts import Counts
-from ibjax.io.labels import plural
+from ibjax.io.labels import as_text, plural
 from ibjax.io.request import Layout, Variables
-from ibjax.runtime.progress import progress_bar
+from ibjax.runtime.progress import progress_bar, with_progress
 
 
-def add_columns_option(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
-    parser.add_argument(flag, nargs="+", action="extend", default=[], metavar="COL", help=help)
-
-
-def add_source_options(parser: argparse.ArgumentParser) -> None:
-    """Add FILE, --example, and all that `read_source` needs."""
-    table = parser.add_argument_group("the table")
-    add = table.add_argument
-    add(
-        "file",
-        nargs="?",
-        metavar="FILE",
-        help="text, Excel, Parquet, NumPy, MATLAB, Stata or ARFF; - for standard input",
-    )
-    add("--example", choices=examples.SOURCES, help="a source generated in code, in place of FILE")
-    add_columns_option(table, "--x", "the input; several columns form one variable")
-    add_columns_option(table, "--y", "the target; several columns are tasks")
-    add("--joint-y", action="store_true", help="several --y columns form one variable")
-    add_columns_option(table, "--z", "side information, which only the decoder sees")
-    add("--weight", metavar="COL", help="counts or probabilities (default: each row is one sample)")
-    add("--matrix", action="store_true", help="FILE is a contingency table, with X down and Y across")
-    add(
-        "--bins",
-        nargs="+",
-        action="extend",
-        default=[],
-        type=values.bin_count,
-        metavar="[COL=]N",
-        help="cut COL, or every column of measurements, into N bins of equal weight",
-    )
-    add_columns_option(table, "--as-labels", "take these columns' values as they are, without doubts")
-    add("--merge-similar", action="store_true", help="merge all labels that differ only in case")
-    add("--fill-down", action="store_true", help="an empty cell takes the label above it")
-    add("--unweighted", action="store_true", help="each row is one sample, though a column looks like counts")
-    add_layout_options(parser)
-
-
-def add_layout_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the file's layout").add_argument
-    add("--no-header", action="store_true", help="the file has no header; number its columns from 1")
-    add("--separator", type=values.separator, metavar="CHAR", help="one character, tab or space")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    add("--encoding", type=values.encoding, default=Layout.encoding, metavar="NAME", help="(default: UTF-8)")
-    add("--skip-rows", type=values.whole_number(0), metavar="N", help="the table starts after N lines")
-    add("--sheet", "--array", metavar="NAME", help="the sheet of a workbook, or the array of an .npz file")
-    add("--missing", nargs="+", action="extend", default=[], metavar="TEXT", help="read these as empty cells")
-
-
-def layout_of(arguments: argparse.Namespace) -> Layout:
-    return Layout(
-        header=not arguments.no_header,
-        matrix=getattr(arguments, "matrix", False),
-        separator=arguments.separator,
-        decimal=arguments.decimal,
-        encoding=arguments.encoding,
-        skip_rows=arguments.skip_rows,
-        sheet=arguments.sheet,
-        missing=tuple(arguments.missing),
+def request(kind: type, arguments: Namespace) -> Any:
+    """The `Layout` or the `Variables` that the options of the same names ask for."""
+    given = vars(arguments) | {"header": not arguments.no_header}
+    values = {field.name: given[field.name] for field in fields(kind) if given.get(field.name) is not None}
+    return kind(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
     )
 
 
-def read_source(arguments: argparse.Namespace, show: Callable[[list[str]], None] | None = None) -> Counts:
+def read(arguments: Namespace, show: Callable[[list[str]], None] | None = None) -> Counts:
     """The counts of FILE or of the example. `show` is told what was read, merged and left out."""
-    variables = Variables(
-        x=tuple(arguments.x),
-        y=tuple(arguments.y),
-        z=tuple(arguments.z),
-        weight=arguments.weight,
-        bins=tuple(arguments.bins),
-        as_labels=tuple(arguments.as_labels),
-        merge_similar=arguments.merge_similar,
-        fill_down=arguments.fill_down,
-        unweighted=arguments.unweighted,
-        joint_y=arguments.joint_y,
-    )
+    variables = request(Variables, arguments)
     if arguments.example:
         if arguments.file is not None or variables != Variables():
             raise ValueError("--example is a whole table, so it takes no FILE and no columns")
-        table, labels = examples.SOURCES[arguments.example]()
-        return Counts.from_cells(table.shape, np.nonzero(table), table[table > 0], labels)
+        return Counts.of_table(*examples.SOURCES[arguments.example]())
     if arguments.file is None:
         swallowed = [name for name in variables.columns if Path(name).is_file()]
         raise ValueError(
@@ -108,7 +45,7 @@ def read_source(arguments: argparse.Namespace, show: Callable[[list[str]], None]
     notes: list[str] = []
     try:
         with progress_bar("reading"):
-            counts = read_counts(arguments.file, variables, layout_of(arguments), notes.append)
+            counts = read_counts(arguments.file, variables, request(Layout, arguments), notes.append)
     except ValueError:
         if notes:
             note("; ".join(notes))
@@ -119,13 +56,30 @@ def read_source(arguments: argparse.Namespace, show: Callable[[list[str]], None]
 
 def _summary(counts: Counts) -> str:
     def described(variable: str, size: int) -> str:
-        names = ", ".join(counts.labels.get(f"{variable}_names", ()))
+        names = ", ".join(getattr(counts.labels, f"{variable}_names"))
         return f"{size:,} of {variable}" + f" ({names})" * bool(names)
 
     total = counts.weights.sum()
-    amount = plural(int(total), "sample") if counts.are_samples else f"a weight of {total:.6g}"
+    amount = plural(int(total), "sample") if are_counts(counts.weights) else f"a weight of {total:.6g}"
     return f"read {amount}: {', '.join(map(described, 'xyz', counts.shape))}"
 
 
-def to_problem(counts: Counts) -> Problem:
-    return Problem.from_joint(counts.table()).with_labels(Labels(**counts.labels))
+def label_texts(counts: Counts, variable: str) -> list[str]:
+    """A name for each value of "x", "y" or "z"; its index, where the file gave none."""
+    return [*map(as_text, getattr(counts.labels, variable) or range(counts.shape["xyz".index(variable)]))]
+
+
+def costs_for(file: str, labels: Sequence[str], arguments: Namespace) -> tuple[np.ndarray, list[str]]:
+    from ibjax.io.costs import read_costs  # It loads pandas.
+
+    return read_costs(file, labels, Layout(decimal=arguments.decimal, encoding=arguments.encoding), note)
+
+
+def solved(solve: Callable[..., Any], arguments: Namespace, *given: Any, **more: Any) -> Any:
+    """The result in NumPy arrays, with a note if it did not converge."""
+    limits = {"tol": arguments.tol, "max_steps": arguments.max_steps}
+    found = jax.device_get(with_progress("solving", lambda _: solve(*given, **more, **limits)))
+    if failed := np.size(found.converged) - np.count_nonzero(found.converged):
+        points = plural(np.size(found.converged), "point")
+        note(f"{failed:,} of {points} did not converge; raise --max-steps or --tol")
+    return found

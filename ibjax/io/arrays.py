@@ -2,68 +2,71 @@
 
 import math
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ibjax.bottleneck.model.counts import Counts
+from ibjax.bottleneck.model.labels import Labels
 from ibjax.io import limits
-from ibjax.io.binary import check_whole, reading_as, stored_array
-from ibjax.io.counts import Counts
+from ibjax.io.errors import Refusal, reading_as
 from ibjax.io.labels import listing, quoted
-from ibjax.io.saved import HEADER
+from ibjax.io.saved import HEADER, array_header, read_member
 
 SUFFIXES = (".npy", ".npz", ".mat")
 _MOST_SAMPLED_COLUMNS, _LEAST_SAMPLES = 4, 20
+"""Samples have a column for each of x, y, z and a weight at most, and enough rows for codes to repeat."""
 
 
 def read_array(path: Path, name: str | None) -> Any:
-    """An [X,Y] or [X,Y,Z] array, dense or sparse. `name` chooses among the arrays of a file."""
-    if path.suffix.lower() == ".mat":
-        return _matlab(path, name)
+    """An [X,Y] or [X,Y,Z] array, dense or in COO form. `name` chooses among the arrays of a file."""
     if path.suffix.lower() == ".npy":
-        with reading_as("an array of numbers in NumPy's format"):
-            # Mapped, so that the size is known before anything is read.
-            array = np.lib.format.open_memmap(path, mode="r")
-        return _checked(array)
-    with reading_as("an .npz archive"):
-        archive = zipfile.ZipFile(path)
-    with archive:
+        return _checked(mapped_array(path))
+    if path.suffix.lower() == ".mat":
+        with reading_as("a MATLAB file of version 7 or earlier; in MATLAB, save it with -v7"):
+            return _matlab(path, name)
+    with reading_as("an .npz archive of numbers"), zipfile.ZipFile(path) as archive:
         if HEADER in archive.namelist():
-            raise ValueError("this is a saved solution, not a table; `ibjax show` and `ibjax encode` read it")
-        with reading_as("an .npz archive"):
-            members = [member for member in archive.namelist() if member.endswith(".npy")]
-            arrays = {member.removesuffix(".npy"): stored_array(archive, member) for member in members}
+            raise Refusal("this is a saved solution, not a table; `ibjax show` and `ibjax encode` read it")
+        names = [member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")]
+        arrays = {key: array_header(archive, key) for key in names}
         if name is None and {"format", "shape", "data"} <= arrays.keys():
-            limits.check_cells(max(array.size for array in arrays.values()) // 3, "the sparse table", 48)
-            if any(
-                array.dtype.kind not in "biuf"
-                and (array.ndim or archive.getinfo(f"{key}.npy").file_size > 999)
-                for key, array in arrays.items()
-            ):
-                raise ValueError("the sparse array holds text, but a table holds counts or probabilities")
-            return _sparse(path)
+            return _sparse(path, archive, arrays)
         name = _chosen({key: array.shape for key, array in arrays.items()}, name)
         _checked(arrays[name])
-        with reading_as("an array of numbers in NumPy's format"), np.load(path) as stored:
-            check_whole(archive, f"{name}.npy", arrays[name])
-            return stored[name]
+        return read_member(archive, name)
+
+
+def mapped_array(path: str | Path) -> np.ndarray:
+    """Mapped, so that the size is known before anything is read."""
+    with reading_as("an array of numbers in NumPy's format"):
+        return np.lib.format.open_memmap(path, mode="r")
+
+
+def _sparse(path: Path, archive: zipfile.ZipFile, arrays: dict[str, np.ndarray]) -> Any:
+    from scipy.sparse import load_npz
+
+    limits.check_cells(max(array.size for array in arrays.values()) // 3, "the sparse table", 48)
+    for key, array in arrays.items():
+        if array.dtype.kind not in "biuf" and (array.ndim or archive.getinfo(f"{key}.npy").file_size > 999):
+            raise Refusal("the sparse array holds text, but a table holds counts or probabilities")
+    if hasattr(stored := load_npz(path), "check_format"):
+        stored.check_format(full_check=True)
+    return _checked(stored.tocoo())
 
 
 def _matlab(path: Path, name: str | None) -> Any:
     from scipy.io import loadmat, whosmat
 
-    kind = "a MATLAB file of version 7 or earlier; in MATLAB, save it with -v7"
-    with reading_as(kind), path.open("rb") as stream:
-        found = {
-            key: (shape, held)
-            for key, shape, held in whosmat(stream)
-            if held not in ("char", "cell", "struct")
+    with path.open("rb") as stream:
+        found = {key: (shape, kind) for key, shape, kind in whosmat(stream)}
+        shapes = {
+            key: shape for key, (shape, kind) in found.items() if kind not in ("char", "cell", "struct")
         }
-    name = _chosen({key: shape for key, (shape, _) in found.items()}, name)
-    if found[name][1] != "sparse":
-        limits.check_cells(math.prod(found[name][0]), "the array")
-    with reading_as(kind), path.open("rb") as stream:
+        if found[name := _chosen(shapes, name)][1] != "sparse":
+            limits.check_cells(math.prod(shapes[name]), "the array")
         array = loadmat(stream, variable_names=[name])[name]
     return _checked(array if isinstance(array, np.ndarray) else array.tocoo())
 
@@ -76,21 +79,23 @@ def _chosen(shapes: dict[str, tuple], name: str | None) -> str:
         return likely[0]
     if name not in shapes:
         cause = "choose an array with --array" if name is None else f"there is no array {quoted(name)}"
-        raise ValueError(f"{cause}; those with 2 or 3 axes are: {listing(tables) or 'none'}")
+        raise Refusal(f"{cause}; those with 2 or 3 axes are: {listing(tables) or 'none'}")
     return name
 
 
 def count_array(array: Any, is_table: bool) -> Counts:
     """Unless it `is_table` for sure, an array that looks like a list of samples is refused."""
-    if not isinstance(array, np.ndarray):
-        return _counts(array.shape, array.coords, array.data)
-    if not is_table and _looks_like_samples(array):
+    if not is_table and isinstance(array, np.ndarray) and _looks_like_samples(array):
         raise ValueError(
             f"the array of shape {array.shape} looks like codes, one row a sample. If it is, name its "
             "columns, as in --x 1 --y 2; if it is a table of counts, add --matrix"
         )
-    indices = np.nonzero(array)
-    return _counts(array.shape, indices, array[indices])
+    counts = Counts.of_table(array, Labels())
+    weights = np.asarray(counts.weights, float)
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
+        cell = [int(axis[bad.argmax()]) for axis in counts.entries()[2][: array.ndim]]
+        raise ValueError(f"cell {cell} is {weights[bad.argmax()]}, but counts are finite and not negative")
+    return replace(counts, weights=weights)
 
 
 def _looks_like_samples(array: np.ndarray) -> bool:
@@ -99,42 +104,19 @@ def _looks_like_samples(array: np.ndarray) -> bool:
         return False
     for column in np.asarray(array[:: max(len(array) // 10_000, 1)], float).T:
         codes, times = np.unique(column, return_counts=True)
-        if (
-            np.any(codes % 1)
-            or not 1 < len(codes) <= len(column) / 4
-            or times.min() < len(column) / len(codes) / 20
-        ):
+        repeat = 1 < len(codes) <= len(column) / 4 and times.min() >= len(column) / len(codes) / 20
+        if np.any(codes % 1) or not repeat:
             return False
     return True
 
 
-def _sparse(path: Path) -> Counts:
-    from scipy.sparse import load_npz
-
-    with reading_as("a sparse array in SciPy's format"):
-        stored = load_npz(path)
-        if hasattr(stored, "check_format"):
-            stored.check_format(full_check=True)
-        table = stored.tocoo()
-    return _checked(table)
-
-
 def _checked(array: Any) -> Any:
     if array.ndim not in (2, 3):
-        raise ValueError(f"the array has shape {array.shape}, but a table is [X,Y] or [X,Y,Z]")
+        raise Refusal(f"the array has shape {array.shape}, but a table is [X,Y] or [X,Y,Z]")
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"the array holds {array.dtype}, but a table holds counts or probabilities")
+        raise Refusal(f"the array holds {array.dtype}, but a table holds counts or probabilities")
     limits.check_cells(array.size, "the array")
     # A sparse array's size is that of its stored cells. Its empty rows cost memory too.
     if (longest := max(array.shape[0], math.prod(array.shape[1:]))) > array.size:
         limits.check_labels(longest, "an axis of the array")
     return array
-
-
-def _counts(shape: tuple[int, ...], indices: tuple[np.ndarray, ...], values: np.ndarray) -> Counts:
-    weights = np.asarray(values, dtype=float)
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        cell = [int(index[bad.argmax()]) for index in indices]
-        raise ValueError(f"cell {cell} is {weights[bad.argmax()]}, but counts are finite and not negative")
-    return Counts.from_cells(shape, indices, weights, {})

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io import limits
-from ibjax.io.binary import reading_as
-from ibjax.io.columns import NumberColumn
-from ibjax.io.formats import open_rows
-from ibjax.io.labels import clean, listing, plural, quoted
-from ibjax.io.numbers import any_number
-from ibjax.io.reading import naming
-from ibjax.io.request import Layout
-from ibjax.io.rows import Note, numbered
+from ibjax.io.arrays import mapped_array
+from ibjax.io.errors import naming
+from ibjax.io.labels import any_number, clean, listing, plural, quoted
+from ibjax.io.numbers import NumberReader
+from ibjax.io.reading import open_rows
+from ibjax.io.request import Layout, Note
+from ibjax.io.rows import numbered
 
 _FORBIDDEN = {"inf", "+inf", "infinity", "+infinity", "∞"}
 
@@ -27,9 +26,8 @@ def read_costs(file: str, labels: Sequence[str], layout: Layout, note: Note) -> 
     The file has a header and a first column of labels, or else it holds numbers only.
     """
     with naming(file):
-        costs, own_labels, names = (
-            _read_array(file) if Path(file).suffix.lower() == ".npy" else _read_rows(file, layout, note)
-        )
+        is_array = Path(file).suffix.lower() == ".npy"
+        costs, own_labels, names = _read_array(file) if is_array else _read_rows(file, layout, note)
         if own_labels is None:
             if len(costs) != len(labels):
                 raise ValueError(
@@ -48,8 +46,7 @@ def read_costs(file: str, labels: Sequence[str], layout: Layout, note: Note) -> 
 
 
 def _read_array(file: str) -> tuple[np.ndarray, None, list[str]]:
-    with reading_as("an array of numbers in NumPy's format"):
-        array = np.lib.format.open_memmap(file, mode="r")
+    array = mapped_array(file)
     limits.check_cells(array.size, "the array")
     if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "biuf":
         raise ValueError(f"it must hold numbers on one or two axes, not {array.dtype} of shape {array.shape}")
@@ -77,9 +74,11 @@ def _read_rows(file: str, layout: Layout, note: Note) -> tuple[np.ndarray, list[
         labelled = layout.header and cells.shape[1] > 1
         body = cells.iloc[:, int(labelled) :]
         forbidden = body.map(lambda text: text.casefold() in _FORBIDDEN)
-        costs = NumberColumn(rows, note).values(body.mask(forbidden, "0"))
+        costs = NumberReader(rows).read(body.mask(forbidden, "0"))
         if len(empty := np.argwhere(np.isnan(costs))):
-            place, name = rows.place(body.index[empty[0, 0]]), rows.names[body.columns[empty[0, 1]]]
-            raise ValueError(f"{place}, column {quoted(name)} is empty; write a number, or inf to forbid")
+            place, name = body.index[empty[0, 0]], rows.names[body.columns[empty[0, 1]]]
+            raise ValueError(
+                f"{rows.unit} {place}, column {quoted(name)} is empty; write a number, or inf to forbid"
+            )
     names = [rows.names[column] for column in body.columns] if layout.header else numbered(body.shape[1])
     return np.where(forbidden, np.inf, costs), list(cells.iloc[:, 0]) if labelled else None, names

@@ -5,11 +5,10 @@ import csv
 import gzip
 import io
 import lzma
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, compress, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,36 +16,45 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io import limits
-from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start, usual_width
+from ibjax.io.errors import Refusal, reading_as
 from ibjax.io.labels import clean, plural
-from ibjax.io.request import Layout
-from ibjax.io.rows import CHUNK_CELLS, Note, Records, numbered
+from ibjax.io.request import Layout, Note
+from ibjax.io.rows import (
+    CHUNK_CELLS,
+    HEAD_ROWS,
+    Grid,
+    Records,
+    named_header,
+    numbered,
+    table_start,
+    usual_width,
+)
 
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODING_ADVICE = "Name its encoding with --encoding, such as cp1252 for Windows or utf-16"
 _HEAD_CHARACTERS, _LEAST_HEAD_ROWS = 2**19, 4
-_BLOCK = 2**16
-_END = "\ue000"
-"""A line put after the last. An open quote swallows it."""
+"""The head is split once for each separator, so that of a wide file is cut short."""
+_AS_WRITTEN = {"dtype": object, "na_filter": False, "index_col": False, "skip_blank_lines": False}
+_AS_WRITTEN |= {"skipinitialspace": True, "low_memory": False}
+_SPARE_FIELDS = 8
+"""Read past the last column, to catch a row that a stray separator has shifted."""
 
 
 def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     """Open a text file. The `wanted` column names help to find the separator and the header."""
-    skipped = layout.skip_rows or 0
-    lines: list[str] = []
-    with _lines(path, layout.encoding, skipped) as stream:
-        for line in islice(stream, HEAD_ROWS):
-            lines.append(line)
-            if len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS:
-                break
+    skipped, lines = layout.skip_rows or 0, list[str]()
+    for line in islice(_lines(path, layout.encoding), skipped, skipped + HEAD_ROWS):
+        lines.append(line)
+        if len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS:
+            break
     if lines and lines[0].count("\0") > len(lines[0]) // 4:
         raise ValueError(f"the file does not read as text. {_ENCODING_ADVICE}")
     if "".join(lines[:2])[:200].replace("\n", "").replace(" ", "").startswith(('[{"', '{"', "[[")):
         raise ValueError("the file is JSON, not a table; save it as .csv")
     separator = layout.separator or _find_separator(lines, wanted if layout.header else ())
-    head, ends = _split(lines, separator)
+    head, ends = _head(lines, separator), _split(lines, separator)[1]
     limits.check_columns(max(map(len, head), default=0))
     start = table_start(head, wanted, layout, note)
     header = head[start] if layout.header else None
@@ -60,23 +68,15 @@ def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note
         note("the header is one name short, as R writes it, so the first column was taken as row names")
         names = ["", *names]
     # Trailing separators make no columns.
-    while (
-        len(names) > 1 and not names[-1] and not any(row[len(names) - 1 : len(names)] > [""] for row in head)
-    ):
+    while len(names) > 1 and not names[-1] and not any(any(row[len(names) - 1 : len(names)]) for row in head):
         names.pop()
-    size = max(CHUNK_CELLS // max(map(len, head)), 200 if max(map(len, head)) < 1000 else 1)
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        with _lines(path, layout.encoding, skipped) as stream:
-            for rows, places in _batches(_records(chain(stream, [_END]), separator), size, skipped):
-                if set(map(len, rows)) - {len(names)}:
-                    pairs = zip(rows, places, strict=True)
-                    rows = [_fitted(row, line, len(names), separator) for row, line in pairs]
-                columns = list(dict.fromkeys(positions))
-                cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(names))
-                yield pd.DataFrame(cells.reshape(-1, len(names))[:, columns], places, columns, object)
+        body = islice(_lines(path, layout.encoding), skipped, None)
+        for frame in _parsed(body, separator, len(names) + _SPARE_FIELDS, skipped + 1):
+            yield _table_rows(frame, len(names), separator)
 
-    return Records(names, chunks, lambda line: f"line {line}", replace(layout, separator=separator))
+    return Records(names, chunks, replace(layout, separator=separator), note, "line")
 
 
 def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
@@ -89,91 +89,83 @@ def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
     )
 
 
-@contextmanager
-def _lines(path: Path, encoding: str, skipped: int) -> Iterator[Iterator[str]]:
-    def blocks(stream: Any) -> Iterator[Iterable[str]]:
-        while block := stream.read(_BLOCK):
-            rest = stream.readline(limits.MAX_LINE)
-            if len(rest) == limits.MAX_LINE:
-                raise ValueError(f"a line is too long; the limit is {limits.MAX_LINE:,} characters")
-            yield io.StringIO(block + rest)
-
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
-            yield islice(chain.from_iterable(blocks(stream)), skipped, None)
-    except UnicodeError as error:
-        raise ValueError(
-            f"the file is not {encoding.removesuffix('-sig')} text. {_ENCODING_ADVICE}"
-        ) from error
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        # A decompressor's complaint is an OSError with no number.
-        if getattr(error, "errno", None):
-            raise
-        raise ValueError(f"the file is damaged: {error}") from error
-
-
-def _records(lines: Iterable[str], separator: str) -> Any:
-    csv.field_size_limit(limits.MAX_LINE)
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _batches(records: Any, size: int, before: int) -> Iterator[tuple[Grid, np.ndarray]]:
-    """The rows that are not blank, and the line on which each starts."""
-    is_last = False
-    while not is_last:
-        first, is_cut = before + records.line_num + 1, False
-        rows: Grid = []
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with reading_as("text"), _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
         try:
-            rows.extend(islice(records, size))
-        except csv.Error:
-            is_cut = True
-        texts = list(map("".join, rows))
-        places = first + np.arange(len(rows) + 1)
-        if places[-1] != before + records.line_num + 1:
-            places[1:] += np.cumsum([text.count("\n") for text in texts], dtype=int)
-        is_last = is_cut or _END in texts[-1][-2:]
-        if is_last and (is_cut or rows[-1] != [_END]):
-            raise ValueError(f"line {places[-1 if is_cut else -2]} opens a quote that is never closed")
-        if not is_last and all(map(str.strip, texts)):
-            yield rows, places[:-1]
-        else:
-            filled = list(map(bool, map(str.strip, texts[: len(texts) - is_last])))
-            yield list(compress(rows, filled)), places[: len(filled)][np.array(filled, bool)]
+            while line := stream.readline(limits.MAX_LINE):
+                if len(line) == limits.MAX_LINE:
+                    raise Refusal(f"a line is too long; the limit is {limits.MAX_LINE:,} characters")
+                yield line if line[-1] == "\n" else line + "\n"
+        except UnicodeError:
+            raise Refusal(
+                f"the file is not {encoding.removesuffix('-sig')} text. {_ENCODING_ADVICE}"
+            ) from None
 
 
-def _fitted(row: list[str], line: int, width: int, separator: str) -> list[str]:
-    is_long = bool("".join(row[width:]).strip())
-    if separator == " " and (is_long or 1 < len(row) < width):
+def _parsed(lines: Iterator[str], separator: str, width: int, first: int) -> Iterator[pd.DataFrame]:
+    """Frames of `width` columns, indexed by the line on which each record starts."""
+    # pandas spends tens of microseconds on each column, so even a wide frame gets a hundred rows.
+    size, header = max(CHUNK_CELLS // width, 100), separator.join(numbered(width)) + "\n"
+    batch = [*islice(lines, size)]
+    while batch:
+        # The added line closes a quote that the batch ends in. That record then waits for the next batch.
+        closed = [*batch, 'end"\n']
+        text = io.StringIO(header + "".join(_spaced(closed, separator)))
+        cells = pd.read_csv(text, sep=separator, usecols=range(width), **_AS_WRITTEN).to_numpy()
+        *starts, end = range(len(closed)) if len(cells) == len(closed) else _split(closed, separator)[1][:-1]
+        waiting, more = batch[end:], [*islice(lines, size)]
+        if waiting and (not more or sum(map(len, waiting)) > limits.MAX_LINE):
+            raise ValueError(f"line {first + end} opens a quote that is never closed")
+        yield pd.DataFrame(cells[:-1], first + np.array(starts, int), dtype=object)
+        first, batch = first + end, waiting + more
+
+
+def _table_rows(frame: pd.DataFrame, width: int, separator: str) -> pd.DataFrame:
+    """Without the blank rows and the spare fields. A row that does not fit is refused."""
+    cells = frame.to_numpy()
+    is_long = _is_filled(cells[:, width:])
+    is_short = (cells[:, 1] != "") & (cells[:, width - 1] == "") if separator == " " else False
+    if (is_wrong := is_long | is_short).any():
+        line, amount = frame.index[is_wrong.argmax()], "more" if is_long[is_wrong.argmax()] else "fewer"
         raise ValueError(
-            f"line {line} has {'more' if is_long else 'fewer'} than {plural(width, 'field')}. Where spaces "
-            "part the fields, as in a table printed for reading, nothing shows which label or cell is left "
-            "out or split; save the table as .csv, with every label in every row"
+            f"line {line} has {amount} than {plural(width, 'field')}. Where spaces part the fields, as in a "
+            "table printed for reading, nothing shows which label or cell is left out or split; save the "
+            "table as .csv, with every label in every row"
+            if separator == " "
+            else f"line {line} has more than the table's {plural(width, 'field')}. Put quotes around a value "
+            f"that holds {separator!r}, and give every column a name, also a column of row names"
         )
-    if is_long:
-        raise ValueError(
-            f"line {line} has more than the table's {plural(width, 'field')}. Put quotes around a value that "
-            f"holds {separator!r}, and give every column a name, also a column of row names"
-        )
-    return row[:width] + [""] * (width - len(row))
+    return frame.iloc[_is_filled(cells[:, :width]), :width]
+
+
+def _is_filled(cells: np.ndarray) -> np.ndarray:
+    return np.array([*map(bool, map(str.strip, map("".join, cells.tolist())))], bool)
+
+
+def _spaced(lines: list[str], separator: str) -> list[str]:
+    """Where spaces part the fields, tabs do too. An empty last field gets a space, to show it is there."""
+    if separator != " ":
+        return lines
+    return [re.sub(' ""$', ' " "', line.replace("\t", " ").strip(" \n")) + "\n" for line in lines]
 
 
 def _split(lines: list[str], separator: str) -> tuple[Grid, list[int]]:
-    """The cleaned cells of each record, and the number of lines before each record and after the last."""
-    records = _records(lines, separator)
-    head, ends = [], [0]
-    try:
-        for record in records:
-            head.append([cell and clean(cell) for cell in record[: limits.MAX_COLUMNS + 1]])
-            ends.append(records.line_num)
-    except csv.Error:
-        pass  # An open quote: this is the wrong separator, or the head ends here.
-    return head, ends
+    """What pandas does not tell: each record's own fields, and the lines before each and after the last."""
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader(_spaced(lines, separator), delimiter=separator, skipinitialspace=True)
+    found = [(record, reader.line_num) for record in reader]
+    return [record for record, _ in found], [0, *(end for _, end in found)]
+
+
+def _head(lines: list[str], separator: str) -> Grid:
+    return [
+        [cell and clean(cell) for cell in row[: limits.MAX_COLUMNS + 1]]
+        for row in _split(lines, separator)[0]
+    ]
 
 
 def _find_separator(lines: list[str], wanted: Sequence[str]) -> str:
-    heads = {separator: _split(lines, separator)[0] for separator in _SEPARATORS}
+    heads = {separator: _head(lines, separator) for separator in _SEPARATORS}
     likely = sorted(heads, key=lambda separator: usual_width(heads[separator]) < 2)
     for separator in likely:
         is_too_wide = usual_width(heads[separator]) > limits.MAX_COLUMNS

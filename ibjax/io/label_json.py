@@ -1,27 +1,19 @@
 """Labels as JSON that brings back the same values. Nothing in it can run code."""
 
 import datetime
+import importlib
 import math
 import sys
 from collections.abc import Callable, Hashable
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-
-def _pandas() -> Any:
-    import pandas
-
-    return pandas
-
-
-def _from_json_list(parts: list) -> list:
-    return [from_json(part) for part in parts]
-
-
+_pandas = partial(importlib.import_module, "pandas")
 _READERS: dict[str, Callable[[Any], Hashable]] = {
     "float": float,
     "bytes": bytes.fromhex,
@@ -32,10 +24,10 @@ _READERS: dict[str, Callable[[Any], Hashable]] = {
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
     "timedelta": lambda parts: datetime.timedelta(*parts),
-    "set": lambda parts: frozenset(_from_json_list(parts)),
+    "set": lambda parts: frozenset(map(from_json, parts)),
     "datetime64": np.datetime64,
     "timestamp": lambda text: _pandas().Timestamp(text),
-    "interval": lambda parts: _pandas().Interval(*_from_json_list(parts)),
+    "interval": lambda parts: _pandas().Interval(*map(from_json, parts)),
     "period": lambda parts: _pandas().Period(*parts),
 }
 
@@ -80,7 +72,7 @@ def to_json(label: Any) -> Any:
 
 def from_json(value: Any) -> Hashable:
     if isinstance(value, list):
-        return tuple(_from_json_list(value))
+        return tuple(map(from_json, value))
     if isinstance(value, dict):
         ((tag, content),) = value.items()
         return _READERS[tag](content)

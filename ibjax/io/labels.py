@@ -1,5 +1,6 @@
-"""Labels as text: cleaning, comparing, ordering and showing them."""
+"""The text of a cell: cleaning, comparing, ordering and showing it, and reading it as a number."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
@@ -7,6 +8,11 @@ from collections.abc import Hashable, Sequence
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PADDING = " \t\x00\u200b\ufeff"
 _TYPED = str.maketrans("‘’ʼ“”„‐–—−", "'''" + '"""' + "----")
+_GROUPING = {".": ", '’", ",": ". '’"}
+_FORMS = {
+    mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{grouping}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, grouping in _GROUPING.items()
+}
 
 
 def clean(text: str) -> str:
@@ -41,15 +47,41 @@ def natural_order(label: str) -> tuple:
     return (1, [float(part) if place % 2 else part for place, part in enumerate(parts)], label)
 
 
+def to_number(text: str, mark: str) -> float:
+    """Read a number that has this decimal mark; NaN if it is not one.
+
+    >>> to_number("1.234,5", ","), to_number("1.234,5", "."), to_number("12,5 %", ",")
+    (1234.5, nan, 0.125)
+    """
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    digits = text.removesuffix("%").rstrip()
+    if not _FORMS[mark].fullmatch(digits):
+        return math.nan
+    try:
+        value = float(re.sub(f"[{_GROUPING[mark]}]", "", digits).replace(mark, "."))
+        return value / 100 if text.endswith("%") else value
+    except ValueError:
+        return math.nan
+
+
+def any_number(text: str) -> float:
+    """Read a number with either decimal mark, for judging what a column holds; NaN if it is not one."""
+    value = to_number(text, ".")
+    return to_number(text, ",") if math.isnan(value) else value
+
+
+def as_text(label: Hashable) -> str:
+    """A label in one cell of output."""
+    return " / ".join(map(as_text, label)) if isinstance(label, tuple) else str(label)
+
+
 def printable(label: Hashable) -> str:
     r"""A label on one line, with control characters spelled out so that no terminal obeys them.
 
     >>> print(printable(("1st", "a\nb")))
     1st / a\nb
     """
-    if isinstance(label, tuple):
-        return " / ".join(map(printable, label))
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(label))
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], as_text(label))
 
 
 def quoted(text: str) -> str:

@@ -1,4 +1,6 @@
-"""The largest tables and saved solutions that are read."""
+"""The largest tables and saved solutions that are read. Each limit stands for a few gigabytes of memory."""
+
+from ibjax.io.errors import Refusal
 
 MAX_LABELS = 10_000_000
 MAX_CELLS = 250_000_000
@@ -6,8 +8,6 @@ MAX_COLUMNS = 250_000
 MAX_LINE = 2**23
 MAX_WORKBOOK_BYTES = 10**9
 MAX_SAVED_NUMBERS = 4_000_000_000
-
-_LABEL_BYTES = 150
 
 
 def memory(size: float) -> str:
@@ -20,41 +20,27 @@ def memory(size: float) -> str:
     return f"{size / 1000**power:,.1f}".removesuffix(".0") + " " + "kMGTP"[power - 1] + "B"
 
 
-def check_cells(cells: int, what: str, bytes_each: int = 8) -> None:
-    """Refuse to hold more than MAX_CELLS cells."""
-    if cells > MAX_CELLS:
-        raise ValueError(
-            f"{what} has {cells:,} cells and would need {memory(cells * bytes_each)} of memory; "
-            f"the limit is {MAX_CELLS:,} cells"
+def _check(what: str, count: int, unit: str, limit: int, bytes_each: int, advice: str = "") -> None:
+    if count > limit:
+        raise Refusal(
+            f"{what} has {count:,} {unit} and would need {memory(count * bytes_each)} of memory; "
+            f"the limit is {limit:,} {unit}{advice}"
         )
+
+
+def check_cells(cells: int, what: str, bytes_each: int = 8) -> None:
+    _check(what, cells, "cells", MAX_CELLS, bytes_each)
+
+
+def check_labels(labels: int, what: str) -> None:
+    """A label takes about 150 bytes, as a string with its entry in a dictionary."""
+    _check(what, labels, "different values", MAX_LABELS, 150)
+
+
+def check_saved(numbers: int) -> None:
+    _check("the solution", numbers, "numbers", MAX_SAVED_NUMBERS, 8, ". Save fewer points or fewer clusters")
 
 
 def check_columns(columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise ValueError(f"a row has too many columns; the limit is {MAX_COLUMNS:,}")
-
-
-def check_workbook(unpacked: int) -> None:
-    if unpacked > MAX_WORKBOOK_BYTES:
-        raise ValueError(
-            f"the workbook unpacks to {memory(unpacked)}; the limit is {memory(MAX_WORKBOOK_BYTES)}. "
-            "Save it as .csv"
-        )
-
-
-def check_labels(labels: int, what: str) -> None:
-    """Refuse a variable with more than MAX_LABELS values."""
-    if labels > MAX_LABELS:
-        raise ValueError(
-            f"{what} has at least {labels:,} different values, whose labels alone would need "
-            f"{memory(labels * _LABEL_BYTES)} of memory; the limit is {MAX_LABELS:,} values"
-        )
-
-
-def check_saved(numbers: int) -> None:
-    """Refuse to write or read a solution of more than MAX_SAVED_NUMBERS numbers."""
-    if numbers > MAX_SAVED_NUMBERS:
-        raise ValueError(
-            f"the solution holds {numbers:,} numbers and would need {memory(8 * numbers)} of memory to load; "
-            f"the limit is {MAX_SAVED_NUMBERS:,} numbers. Save fewer points or fewer clusters"
-        )
+        raise Refusal(f"a row has too many columns; the limit is {MAX_COLUMNS:,}")

@@ -3,32 +3,27 @@
 import math
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ibjax.io.labels import column_key, listing, plural, quoted
-from ibjax.io.numbers import any_number
-from ibjax.io.rows import Note, Records, distinct
+from ibjax.io.labels import any_number, column_key, listing, plural, quoted
+from ibjax.io.rows import Records, mapped
 from ibjax.labelled.crosstab import runs_like_labels
 
 _COUNT = re.compile(r"n|(.*[ _.])?(freq|frequency|counts?|prob|probability)|(count|number) of .*|n[_.]?obs")
-_FEW_COLUMNS, _FIRST_ROWS = 20, 5000
-
-
-def _is_among(cells: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
-    codes, texts = distinct(cells)
-    return np.array(list(map(test, texts)), bool)[codes]
+_FEW_COLUMNS = 20
+"""A table of counts is narrow, so in a wider one only their name can show them."""
 
 
 def _is_name(name: str, text: str) -> bool:
     return text.strip('"# ').casefold() == name.strip("# ").casefold()
 
 
-def without_repeated_headers(rows: Records, note: Note) -> Records:
+def without_repeated_headers(rows: Records) -> Records:
     """Files that were joined end to end repeat their header."""
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
@@ -36,9 +31,8 @@ def without_repeated_headers(rows: Records, note: Note) -> Records:
         for frame in rows.chunks(positions):
             found = frame
             for position in positions:
-                if not len(found):
-                    break
-                found = found[_is_among(found[position], partial(_is_name, rows.names[position]))]
+                if len(found):
+                    found = found[mapped(found[position], partial(_is_name, rows.names[position]), bool)]
             copies, others = copies + len(found), others + len(frame) - len(found)
             yield frame.drop(found.index) if len(found) else frame
         if copies > 2 and 3 * copies > others:
@@ -47,7 +41,7 @@ def without_repeated_headers(rows: Records, note: Note) -> Records:
                 f"{plural(copies, 'row')}; if the file has no header, add --no-header"
             )
         if copies:
-            note(f"left out {plural(copies, 'repeated header')}")
+            rows.note(f"left out {plural(copies, 'repeated header')}")
 
     return replace(rows, chunks=chunks) if rows.layout.header else rows
 
@@ -61,17 +55,12 @@ def filled_down(rows: Records, labelled: Sequence[int]) -> Records:
             frame = frame.copy()
             for position in above:
                 cells = np.append(above[position], frame[position].to_numpy(object)).astype(object)
-                is_filled = np.append(True, _is_among(frame[position], bool))
+                is_filled = np.append(True, mapped(frame[position], bool, bool))
                 cells = cells[np.maximum.accumulate(np.arange(len(cells)) * is_filled)]
                 frame[position], above[position] = pd.Series(cells[1:], frame.index, object), cells[-1]
             yield frame
 
     return replace(rows, chunks=chunks)
-
-
-def first_rows(rows: Records, positions: Sequence[int]) -> pd.DataFrame:
-    frame = next(rows.chunks(positions), pd.DataFrame(columns=list(positions)))
-    return frame[list(positions)].head(_FIRST_ROWS).map(str.strip)
 
 
 def refuse_labels_written_once(rows: Records, frame: pd.DataFrame, positions: Sequence[int]) -> None:
@@ -94,7 +83,7 @@ def refuse_unused_counts(rows: Records, used: Sequence[int]) -> None:
     unused = [position for position in range(len(rows.names)) if position not in used]
     named = [position for position in unused if _COUNT.fullmatch(column_key(rows.names[position]))]
     unused = unused if len(unused) <= _FEW_COLUMNS else named[:_FEW_COLUMNS]
-    frame = first_rows(rows, [*used, *unused]) if unused else pd.DataFrame()
+    frame = rows.first_rows([*used, *unused]) if unused else pd.DataFrame()
     numeric = [position for position in unused if len(frame) and _may_be_counts(frame[position])]
     found = [position for position in named if position in numeric]
     if numeric and not found and len(frame) > 3:

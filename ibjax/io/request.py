@@ -1,6 +1,10 @@
 """What is asked of a file. It needs no pandas, so that a command that reads none starts sooner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+Note = Callable[[str], None]
+"""Tells the user what was assumed, merged or left out."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +42,7 @@ class Variables:
     @property
     def columns(self) -> tuple[str, ...]:
         return (*self.x, *self.y, *self.z, *([] if self.weight is None else [self.weight]))
+
+
+def quiet(message: str) -> None:
+    """A `Note` that tells nobody."""

@@ -1,17 +1,23 @@
-"""What every row-wise format is turned into: named columns of text, read in chunks."""
+"""What every row-wise format is turned into: named columns of text, read in chunks, below any title."""
 
 import difflib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ibjax.io.labels import clean, column_key, fold, listing, quoted
-from ibjax.io.request import Layout
+from ibjax.io.labels import any_number, clean, column_key, fold, listing, plural, quoted
+from ibjax.io.request import Layout, Note
 
-Note = Callable[[str], None]
+Grid = list[list[str]]
 
 CHUNK_CELLS = 500_000
+"""As strings they take some tens of megabytes."""
+HEAD_ROWS, FIRST_ROWS = 100, 5000
+"""The rows searched for the header, and those that show what a column holds."""
 
 
 @dataclass(frozen=True)
@@ -19,15 +25,20 @@ class Records:
     """The data rows of a file.
 
     `chunks(positions)` yields frames of strings that hold at least those columns, under their positions.
-    `place` turns a value of a frame's index into words, such as "line 7".
+    Their index numbers the file's lines or rows, whichever `unit` says, from 1.
     """
 
     names: list[str]
     chunks: Callable[[Sequence[int]], Iterator[pd.DataFrame]]
-    place: Callable[[int], str]
     layout: Layout
+    note: Note
+    unit: str = "row"
     former_texts: dict[str, str] = field(default_factory=dict)
     """For cells of the latest chunk: the labels that they have in files saved by earlier releases."""
+
+    def first_rows(self, positions: Sequence[int]) -> pd.DataFrame:
+        frame = next(self.chunks(positions), pd.DataFrame(columns=list(positions)))
+        return frame[list(positions)].head(FIRST_ROWS).map(str.strip)
 
     def position(self, name: str) -> int:
         """Find a column by its name, in any case unless two columns differ only in case."""
@@ -59,7 +70,81 @@ def numbered(width: int) -> list[str]:
     return [str(number) for number in range(1, width + 1)]
 
 
-def distinct(cells: pd.Series) -> tuple:
-    """Split a column into codes [rows] and the cleaned texts that they point to."""
-    codes, texts = pd.factorize(cells.to_numpy(dtype=object))
-    return codes, [clean(text) for text in texts]
+def mapped(cells: Any, function: Callable[[str], Any], dtype: type = object) -> np.ndarray:
+    """`function` of each cell's cleaned text, called once for each distinct one."""
+    codes, texts = pd.factorize(np.asarray(cells, object))
+    return np.fromiter((function(clean(text)) for text in texts), dtype, len(texts))[codes]
+
+
+def usual_width(head: Grid) -> int:
+    """The commonest number of fields in a row; of two equally common, the larger."""
+    widths = Counter(len(row) for row in head if any(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def table_start(head: Grid, wanted: Sequence[str], layout: Layout, note: Note) -> int:
+    """The place in `head` of the header, or of the first data row if there is no header."""
+    used = [place for place, row in enumerate(head) if any(row)]
+    if not used:
+        raise ValueError("the file is empty" + (" below the rows skipped" if layout.skip_rows else ""))
+    if layout.skip_rows is not None:
+        return used[0]
+    # With one name misspelt, the others still show the header, and so the nearest name can be offered.
+    searches = [wanted, *([name] for name in wanted)] if layout.header else []
+    found = (named_header(head, names) for names in searches)
+    start = next((place for place in found if place is not None), _below_title(head, used, layout))
+    if above := used.index(start):
+        title = " ".join(filter(None, head[used[0]]))
+        note(f"skipped {plural(above, 'row')} above the table, from {quoted(title)} (see --skip-rows)")
+    return start
+
+
+def named_header(head: Grid, wanted: Sequence[str]) -> int | None:
+    """The row that holds all the wanted column names, unless it looks like a row of data."""
+    keys, width = set(map(column_key, wanted)), usual_width(head)
+    first = next((place for place, row in enumerate(head) if any(row)), 0)
+    # A title can mention the columns too, but is seldom as wide as the table.
+    for place in sorted(range(len(head) if keys else 0), key=lambda place: len(head[place]) != width):
+        if keys <= set(map(column_key, head[place])) and (place == first or not _is_data(head, place, keys)):
+            return place
+    return None
+
+
+def _is_data(head: Grid, place: int, keys: set[str]) -> bool:
+    row = head[place]
+    if all(key.isdigit() for key in keys) and _filled(head[place - 1]) >= _filled(row):
+        return True
+    others = [other for other in head if other != row and len(other) == len(row)]
+    return all(
+        any(other[at] == cell for other in others) for at, cell in enumerate(row) if column_key(cell) in keys
+    )
+
+
+def _below_title(head: Grid, used: list[int], layout: Layout) -> int:
+    """The first row below any title, judged by the shape of the rows alone."""
+    fullest, usual = max(map(_filled, head)), int(np.median([_filled(head[place]) for place in used]))
+    # A matrix's header may lack its corner cell.
+    corner = int(layout.matrix and layout.header)
+    for place in used:
+        row = head[place]
+        above_a_gap = any(not any(later) for later in head[place : used[-1]][:10])
+        is_title = (
+            _filled(row) == 1 < usual
+            or len(row) < usual_width(head) - corner
+            or (above_a_gap and _filled(row) < min(usual, fullest - corner))
+            or (corner and place < used[-1] and _names_the_columns(row, head[place + 1], fullest))
+        )
+        if not is_title:
+            return place
+    return used[0]
+
+
+def _names_the_columns(row: list[str], below: list[str], fullest: int) -> bool:
+    """Whether this is a pivot table's top row, which names the variable whose labels stand below it."""
+    is_short = _filled(row[1:]) == 1 < fullest - 1 <= _filled(below[1:])
+    are_labels = any(np.isnan(any_number(cell)) for cell in below[1:] if cell)
+    return is_short and (are_labels or "Column Labels" in row or "Row Labels" in below)
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))

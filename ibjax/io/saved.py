@@ -5,8 +5,10 @@ import math
 import os
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Any, BinaryIO
+from contextlib import suppress
+from dataclasses import fields
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
 import jax
 import numpy as np
@@ -16,7 +18,7 @@ from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.io import limits
 from ibjax.io.atomic import FileKind, replacing
-from ibjax.io.binary import check_whole, reading_as, stored_array
+from ibjax.io.errors import Refusal, naming, reading_as
 from ibjax.io.label_json import from_json, to_json
 from ibjax.numerics.checks import is_traced
 
@@ -40,28 +42,19 @@ ARRAYS = {
 }
 
 
-def _is_solution(stream: BinaryIO) -> bool:
-    try:
-        with reading_as(FORMAT), zipfile.ZipFile(stream) as archive, archive.open(HEADER) as header:
-            return json.dumps(FORMAT).encode() in header.read(4096)
-    except ValueError:
-        return False
+def _holds(member: str, mark: bytes, stream: BinaryIO) -> bool:
+    with suppress(ValueError), reading_as(FORMAT), zipfile.ZipFile(stream) as archive:
+        return mark in archive.open(member).read(4096)
+    return False
 
 
-def _is_estimate(stream: BinaryIO) -> bool:
-    try:
-        with reading_as(FORMAT), zipfile.ZipFile(stream) as archive, archive.open("format.npy") as member:
-            return ESTIMATE_FORMAT.encode("utf-32-le") in member.read(4096)
-    except ValueError:
-        return False
+ESTIMATE_FILE = FileKind(
+    "an estimate saved by ibjax", partial(_holds, "format.npy", ESTIMATE_FORMAT.encode("utf-32-le"))
+)
+SOLUTION_FILE = FileKind("a solution saved by ibjax", partial(_holds, HEADER, json.dumps(FORMAT).encode()))
 
 
-ESTIMATE_FILE = FileKind("an estimate saved by ibjax", _is_estimate)
-SOLUTION_FILE = FileKind("a solution saved by ibjax", _is_solution)
-
-
-@dataclass(frozen=True)
-class Saved:
+class Saved(NamedTuple):
     """A file's content. The command line adds p(x) [X], and the held-out risk of each point."""
 
     solution: Solution
@@ -99,8 +92,11 @@ def load(path: str | os.PathLike) -> Any:
     With x64 off, the arrays of a float64 solution come back as NumPy arrays, so that no digit is lost.
     """
     with open(path, "rb") as stream:
-        if _is_estimate(stream):
-            return _read_estimate(path)
+        if ESTIMATE_FILE.holds(stream):
+            with naming(os.fspath(path)), reading_as(ESTIMATE_FILE.name), zipfile.ZipFile(path) as archive:
+                _check_version(read_member(archive, "version"))
+                figures = {name: read_member(archive, name) for name in FIGURES}
+                return Estimate(**figures, level=float(read_member(archive, "level")))
     solution = read_saved(path).solution
     fits = jax.dtypes.canonicalize_dtype(solution.rate.dtype) == solution.rate.dtype
     return jax.device_put(solution) if fits else solution
@@ -132,64 +128,53 @@ def write_saved(path: str | os.PathLike, saved: Saved) -> None:
 
 def _write_array(archive: zipfile.ZipFile, name: str, shape: tuple, dtype: np.dtype, parts: Iterable) -> None:
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-        np.lib.format.write_array_header_1_0(
-            member, {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        )
+        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(member, header)
         for part in parts:
             member.write(np.asarray(part, dtype).tobytes())
 
 
 def read_saved(path: str | os.PathLike) -> Saved:
     """The file's content, in NumPy arrays."""
-    try:
-        return _read(path)
-    except ValueError as error:
-        raise ValueError(f"{os.fspath(path)}: {error}") from error
-
-
-def _read(path: str | os.PathLike) -> Saved:
-    kind = SOLUTION_FILE.name
-    with reading_as(kind):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        with reading_as(kind):
-            header = json.loads(archive.read(HEADER))
-            if header["format"] != FORMAT or not header["version"] >= 1:
-                raise ValueError("its header names another format")
-        if header["version"] > VERSION:
-            raise ValueError(
-                f"the file has format version {header['version']}, which is newer than this ibjax reads "
-                f"(up to {VERSION}); upgrade ibjax"
-            )
-        with reading_as(kind):
-            # The list in the header exposes a damaged name, which would otherwise drop an optional array.
-            names = header["arrays"]
-            stand_ins = {name: stored_array(archive, f"{name}.npy") for name in names}
+    with naming(os.fspath(path)), reading_as(SOLUTION_FILE.name), zipfile.ZipFile(path) as archive:
+        header = json.loads(archive.read(HEADER))
+        if header["format"] != FORMAT or not header["version"] >= 1:
+            raise ValueError("its header names another format")
+        _check_version(header["version"])
+        # The list in the header exposes a damaged name, which would otherwise drop an optional array.
+        stand_ins = {name: array_header(archive, name) for name in header["arrays"]}
         limits.check_saved(sum(array.size for array in stand_ins.values()))
-        with reading_as(kind):
-            labels = Labels(**{name: from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
-            _check_shapes(stand_ins, labels)
-            for name, array in stand_ins.items():
-                check_whole(archive, f"{name}.npy", array)
-            arrays = {name: _read_array(archive, name) for name in names}
-            extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
-            given: dict[str, Any] = {f"_{name}": arrays.pop(name) for name in PER_CLUSTER}
-            given |= {"history": None, **arrays}
-            return Saved(Solution(**given, labels=labels), *extras)
+        labels = Labels(**{name: from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
+        _check_shapes(stand_ins, labels)
+        arrays: dict[str, Any] = {
+            "_" * (name in PER_CLUSTER) + name: read_member(archive, name) for name in stand_ins
+        }
+        extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
+        return Saved(Solution(history=arrays.pop("history", None), **arrays, labels=labels), *extras)
 
 
-def _read_estimate(path: str | os.PathLike) -> Estimate:
-    with reading_as(ESTIMATE_FILE.name), zipfile.ZipFile(path) as archive:
-        for name in (names := (*FIGURES, "level", "version")):
-            check_whole(archive, f"{name}.npy", stored_array(archive, f"{name}.npy"))
-        *figures, level, version = (_read_array(archive, name) for name in names)
+def _check_version(version: Any) -> None:
     if version > VERSION:
-        raise ValueError(f"{os.fspath(path)} has format version {version}; upgrade ibjax to read it")
-    return Estimate(**dict(zip(FIGURES, figures, strict=True)), level=float(level))
+        raise Refusal(
+            f"the file has format version {version}, which is newer than this ibjax reads (up to {VERSION}); "
+            "upgrade ibjax"
+        )
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    with archive.open(f"{name}.npy") as member:
+def array_header(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """A stand-in with the shape and dtype of an array in an .npz archive, from its header alone."""
+    with archive.open(f"{name}.npy") as stream:
+        major, _ = np.lib.format.read_magic(stream)
+        shape, _, dtype = getattr(np.lib.format, f"read_array_header_{min(major, 2)}_0")(stream)
+    return np.broadcast_to(np.zeros((), dtype if dtype.itemsize <= 64 else dtype.kind + "1"), shape)
+
+
+def read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    # NumPy would make room for all that a header claims. Deflate packs at most 1,032 bytes into one.
+    stored = archive.getinfo(f"{name}.npy")
+    if array_header(archive, name).nbytes > min(stored.file_size, 1032 * stored.compress_size):
+        raise ValueError(f"{name} is shorter than its shape")
+    with archive.open(stored) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         # The checksum is tested only at the end of the member.
         if member.read(1):

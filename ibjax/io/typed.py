@@ -11,12 +11,10 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io import limits
-from ibjax.io.binary import reading_as
-from ibjax.io.extras import require
-from ibjax.io.header import HEAD_ROWS, Grid, named_header, table_start
+from ibjax.io.errors import Refusal, reading_as, require
 from ibjax.io.labels import clean, fold, listing, plural, quoted
-from ibjax.io.request import Layout
-from ibjax.io.rows import CHUNK_CELLS, Note, Records, numbered
+from ibjax.io.request import Layout, Note
+from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, numbered, table_start
 
 _STRAY_GAP, _MOST_STRAYS = 50, 5
 """So few cells, beyond so many empty rows or columns, are no part of the table."""
@@ -32,43 +30,40 @@ def cell_text(cell: Any, layout: Layout) -> str:
     return cell.decode() if isinstance(cell, bytes) else str(cell)
 
 
-def frame_rows(frame: pd.DataFrame, layout: Layout) -> Records:
+def frame_rows(frame: pd.DataFrame, layout: Layout, note: Note) -> Records:
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         texts = {at: [cell_text(cell, layout) for cell in frame.iloc[:, at].array] for at in positions}
-        yield pd.DataFrame(texts, dtype=object)
+        yield pd.DataFrame(texts, range(1, len(frame) + 1), dtype=object)
 
     names = [clean(str(name)) for name in frame.columns] if layout.header else numbered(frame.shape[1])
-    return Records(names, chunks, _row, layout)
-
-
-def _row(record: int) -> str:
-    return f"row {record + 1}"
+    return Records(names, chunks, layout, note)
 
 
 def stata_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     with reading_as("a Stata table"):
-        return frame_rows(pd.read_stata(path), layout)
+        return frame_rows(pd.read_stata(path), layout, note)
 
 
 def arff_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     from scipy.io.arff import loadarff
 
     with reading_as("an ARFF table of nominal and numeric columns; save it as .csv"):
-        return frame_rows(pd.DataFrame(loadarff(path)[0]), layout)
+        return frame_rows(pd.DataFrame(loadarff(path)[0]), layout, note)
 
 
 def excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     require("excel", "reading an Excel file")
     import openpyxl
 
-    with reading_as("an Excel workbook"), zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist() if member.filename.endswith(".xml"))
-    limits.check_workbook(unpacked)
-    with warnings.catch_warnings(), reading_as("an Excel workbook"):
+    with warnings.catch_warnings(), reading_as("an Excel workbook"), zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist() if member.filename.endswith(".xml"))
+        if size > limits.MAX_WORKBOOK_BYTES:
+            size, most = map(limits.memory, (size, limits.MAX_WORKBOOK_BYTES))  # type: ignore[assignment]
+            raise Refusal(f"the workbook unpacks to {size}; the limit is {most}. Save it as .csv")
         warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles that it cannot keep.
         sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(path, data_only=True).worksheets}
     frame = _sheet_cells(sheets[_chosen_sheet(sheets, wanted, layout, note)], layout, note)
-    frame = frame.loc[layout.skip_rows or 0 :]
+    frame = frame.loc[(layout.skip_rows or 0) + 1 :]
     if layout.matrix:
         frame = frame.loc[:, (frame != "").any()]
         frame.columns = range(frame.shape[1])
@@ -76,11 +71,11 @@ def excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) ->
     start = table_start(head, wanted, layout, note)
     names = head[start] if layout.header else numbered(frame.shape[1])
     body = frame.loc[frame.index[0] + start + layout.header :]
-    return Records(names, lambda positions: iter([body]), _row, layout)
+    return Records(names, lambda positions: iter([body]), layout, note)
 
 
 def _sheet_cells(sheet: Any, layout: Layout, note: Note) -> pd.DataFrame:
-    """The rows that are not blank, under their numbers from 0."""
+    """The rows that are not blank, under their numbers from 1."""
     # openpyxl's public iterators would make every cell of the rectangle.
     texts = ((place, cell_text(cell.value, layout)) for place, cell in sheet._cells.items())
     cells = {place: text for place, text in texts if text.strip()}
@@ -100,15 +95,13 @@ def _sheet_cells(sheet: Any, layout: Layout, note: Note) -> pd.DataFrame:
     limits.check_cells(shape[0] * shape[1], "the sheet")
     grid = np.full(shape, "", object)
     grid[rows, places[is_near, 1]] = np.array(list(cells.values()), object)[is_near]
-    return pd.DataFrame(grid, numbers, dtype=object)
+    return pd.DataFrame(grid, numbers + 1, dtype=object)
 
 
 def _head(frame: pd.DataFrame) -> Grid:
     """From the first row that is not blank, with the blank ones below it."""
-    if frame.empty:
-        return []
     top = frame.reindex(
-        range(frame.index[0], min(frame.index[0] + HEAD_ROWS, frame.index[-1] + 1)), fill_value=""
+        range(frame.index[0], frame.index[-1] + 1)[:HEAD_ROWS] if frame.size else [], fill_value=""
     )
     return [[cell and clean(cell) for cell in row] for row in top.to_numpy()]
 
@@ -132,7 +125,6 @@ def _chosen_sheet(sheets: dict[str, Any], wanted: Sequence[str], layout: Layout,
 def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
     require("parquet", "reading a Parquet file")
     import pyarrow as pa
-    import pyarrow.compute
     import pyarrow.parquet as pq
 
     pd.io.parquet.get_engine("pyarrow")  # It tells Arrow of periods and intervals.
@@ -144,53 +136,42 @@ def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) 
     if layout.matrix:
         # pandas stores a frame's index, which holds a matrix's row labels, after the other columns.
         stored.sort(key=lambda name: name not in index)
-        if (
-            layout.header
-            and index
-            and isinstance(index[0], dict)
-            and _is_number(schema.field(stored[0]).type)
-        ):
-            stored.insert(0, None)
+        is_range = layout.header and index and isinstance(index[0], dict)
+        stored = [None, *stored] if is_range and _is_number(schema.field(stored[0]).type) else stored
     arrow_texts: dict[str, str] = {}
 
-    def text(batch: Any, name: str | None, rows: range) -> Any:
+    def text(batch: Any, name: str | None, rows: range) -> list[str]:
         if name is None:
-            return [str(index[0]["start"] + index[0]["step"] * row) for row in rows]
+            return [str(index[0]["start"] + index[0]["step"] * (row - 1)) for row in rows]
         column = batch[name]
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         if pa.types.is_floating(column.type):
             column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is missing.
-        if pa.types.is_nested(column.type):
-            return [cell_text(cell, layout) for cell in column.to_pylist()]
+        is_nested = pa.types.is_nested((plain := getattr(column, "storage", column)).type)
+        own = [] if is_nested else plain.cast("string").fill_null("").to_pylist()
         if _is_number(column.type):
-            return pa.compute.replace_substring(_cast(column), ".", layout.decimal or ".").to_pylist()
-        if "string" in str(column.type):
-            return _cast(column).to_pylist()
-        texts = [cell_text(cell, layout) for cell in column.to_pandas().array]
-        if not pa.types.is_nested(getattr(column, "storage", column).type):
-            arrow_texts.update(zip(texts, _cast(getattr(column, "storage", column)).to_pylist(), strict=True))
+            return [number.replace(".", layout.decimal or ".") for number in own]
+        if not is_nested and "string" in str(column.type):
+            return own
+        cells = column.to_pylist() if pa.types.is_nested(column.type) else column.to_pandas().array
+        texts = [cell_text(cell, layout) for cell in cells]
+        arrow_texts.update(zip(texts, own, strict=False))
         return texts
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        rows = range(0)
+        rows, columns = range(1), list({stored[position] for position in positions} - {None})
         with reading_as("a Parquet table of labels and numbers"), pq.ParquetFile(path) as table:
-            columns = list({stored[position] for position in positions} - {None})
             for batch in table.iter_batches(max(CHUNK_CELLS // max(len(columns), 1), 200), columns=columns):
                 rows = range(rows.stop, rows.stop + len(batch))
                 arrow_texts.clear()
-                yield pd.DataFrame(
-                    {at: text(batch, stored[at], rows) for at in positions}, rows, dtype=object
-                )
+                texts = {at: text(batch, stored[at], rows) for at in positions}
+                yield pd.DataFrame(texts, rows, dtype=object)
 
     names = ["" if name is None or name.startswith("__index_level") else clean(name) for name in stored]
-    return Records(names if layout.header else numbered(len(stored)), chunks, _row, layout, arrow_texts)
+    return Records(
+        names if layout.header else numbered(len(stored)), chunks, layout, note, "row", arrow_texts
+    )
 
 
 def _is_number(kind: Any) -> bool:
-    import pyarrow as pa
-
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
-def _cast(column: Any) -> Any:
-    return column.cast("string").fill_null("")
+    return str(kind).startswith(("int", "uint", "halffloat", "float", "double", "decimal"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ibjax.labelled.bins import refuse_measurements
 from ibjax.labelled.totals import (
-    DoubtfulLabels,
+    AmbiguousLabels,
     is_number,
     may_say_total,
     rounding_step,
@@ -27,7 +27,7 @@ _SHARE = re.compile(r"(.*[^\d ] ?)?%.*|(.*[ (_])?(percent|percentage|pct)([ )_].
 _KEY = re.compile(r"(.*[ _])?(id|index|year|age|grade|level|code|dose|rank)|unnamed: \d+|level_\d")
 
 
-class LabelsAsCounts(DoubtfulLabels):
+class LabelsAsCounts(AmbiguousLabels):
     """The first column of numbers may label the rows."""
 
 
@@ -42,7 +42,7 @@ class Crosstab(NamedTuple):
 def check_crosstab(
     values: np.ndarray, labels: Sequence[Sequence[str]], axes: Sequence[int] = (0, 1)
 ) -> Crosstab:
-    """Leave out the margins along `axes`, and turn shares back into counts. Raises `DoubtfulLabels`.
+    """Leave out the margins along `axes`, and turn shares back into counts. Raises `AmbiguousLabels`.
 
     >>> table = np.array([[1, 2, 3], [5, 4, 9], [6, 6, 12]])
     >>> check_crosstab(table, (["a", "b", "All"], ["p", "q", "All"])).counts.tolist()
@@ -96,8 +96,8 @@ def check_crosstab(
 def _along(axis: int) -> Iterator[None]:
     try:
         yield
-    except DoubtfulLabels as doubt:
-        raise DoubtfulLabels(f"among the {LINES[axis]}s, {doubt}", doubt.labels, axis) from None
+    except AmbiguousLabels as error:
+        raise AmbiguousLabels(f"among the {LINES[axis]}s, {error}", error.labels, axis) from None
 
 
 def _is_flat(line: np.ndarray) -> bool:
@@ -131,7 +131,7 @@ def _sizes_beside_shares(values: np.ndarray, labels: list[str], step: float) -> 
         if may_say_total(label) or _SIZE.fullmatch(label.casefold()):
             return [row, *wholes]
         if not is_number(label) and rounding_step(sizes) == 1 > rounding_step(shares) and sizes.min() > 1:
-            raise DoubtfulLabels(
+            raise AmbiguousLabels(
                 f"all but {label!r} are shares of a whole. If it holds their sizes, name it 'N'", [label]
             )
     return []
@@ -154,7 +154,7 @@ def _has_both_margins(values: np.ndarray, last_row: str, last_column: str, step:
 def _refuse_mixed_shares(labels: list[str]) -> None:
     shares = [label for label in labels if _SHARE.fullmatch(label.casefold())]
     if shares and len(shares) < sum(not may_say_total(label) for label in labels) and len(labels) <= 100:
-        raise DoubtfulLabels(f"{shares[0]!r} is named as a percentage, and stands beside counts", shares)
+        raise AmbiguousLabels(f"{shares[0]!r} is named as a percentage, and stands beside counts", shares)
 
 
 def _refuse_overall_shares(values: np.ndarray, labels: list[str], step: float, axis: int) -> None:
@@ -162,7 +162,7 @@ def _refuse_overall_shares(values: np.ndarray, labels: list[str], step: float, a
         if may_say_total(labels[row]) and _are_shares(values.T, step):
             others, slack = np.delete(values, row, 0), step + 1e-6
             if np.all((values[row] >= others.min(0) - slack) & (values[row] <= others.max(0) + slack)):
-                raise DoubtfulLabels(
+                raise AmbiguousLabels(
                     f"each holds shares of its own whole and {labels[row]!r} their average, so the sizes of "
                     f"the {LINES[axis]}s are lost. Give the counts; without it, they all weigh the same",
                     [labels[row]],
@@ -255,12 +255,12 @@ def count_table(name: str, table: Any, *ranks: int) -> tuple[Any, Any, Any]:
         return values, None, None
     try:
         found = check_crosstab(values, [[label_text(label) for label in axis] for axis in frame.axes])
-    except LabelsAsCounts as doubt:
-        remedy = f"Make it the index with .set_index({doubt.labels[0]!r})"
-        raise ValueError(f"{name}: {doubt}. {remedy}, or pass .to_numpy() to count it") from None
-    except DoubtfulLabels as doubt:
-        remedy = f"Leave it out with .drop({('index', 'columns')[doubt.axis]}={doubt.labels!r})"
-        raise ValueError(f"{name}: {doubt}. {remedy}, or pass .to_numpy() to count it") from None
+    except LabelsAsCounts as error:
+        remedy = f"Make it the index with .set_index({error.labels[0]!r})"
+        raise ValueError(f"{name}: {error}. {remedy}, or pass .to_numpy() to count it") from None
+    except AmbiguousLabels as error:
+        remedy = f"Leave it out with .drop({('index', 'columns')[error.axis]}={error.labels!r})"
+        raise ValueError(f"{name}: {error}. {remedy}, or pass .to_numpy() to count it") from None
     rows, columns = (axis[kept] for axis, kept in zip(frame.axes, found.kept, strict=True))
     if rounding_step(found.counts) == 1 and min(found.counts.shape) > 1:
         refuse_measurements(f"the index of {name}", rows, found.counts.sum())

@@ -14,12 +14,13 @@ _TOTAL = re.compile(
 _MAYBE_TOTAL = re.compile(r"all( .*)?|overall|everyone|combined|margin(s|al)?|ensemble|alle|tous|todos")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?")
 
-# Where no name helps, a match is believed if chance would give it this seldom, and doubted up to the second.
-SURE, DOUBTFUL = 2e-4, 0.05
+SURE, POSSIBLE = 2e-4, 0.05
+"""An unnamed row that chance would match this seldom is a total, and up to the second it is ambiguous."""
 _SEARCHED_ROWS = 5000
+"""Subtotals are for people to read, so a longer table has none."""
 
 
-class DoubtfulLabels(ValueError):
+class AmbiguousLabels(ValueError):
     """The rows (`axis` 0) or columns (1) with these `labels` may hold something other than counts."""
 
     def __init__(self, cause: str, labels: Sequence[str], axis: int = 0) -> None:
@@ -72,7 +73,7 @@ def coincidence(total: np.ndarray, terms: np.ndarray, step: float) -> float:
     # A copy of one cell, or a sum that repeats, is what a symmetric channel has.
     sums = np.unique(rest[np.count_nonzero(terms, axis=0) > 1])
     chance = np.minimum((2 * abs(total - rest).max() + grain) / (sums + grain), 1).prod()
-    return float(chance if len(sums) > 1 else max(chance, DOUBTFUL))
+    return float(chance if len(sums) > 1 else max(chance, POSSIBLE))
 
 
 def is_total(label: str, total: np.ndarray, terms: np.ndarray, step: float) -> bool:
@@ -83,12 +84,12 @@ def is_total(label: str, total: np.ndarray, terms: np.ndarray, step: float) -> b
     error, chance = abs(total - rest), coincidence(total, terms, step)
     is_exact = error <= 1e-6 * rest
     if not may_say_total(label):
-        if SURE <= chance < DOUBTFUL and (is_exact.all() or step < 1):
-            raise DoubtfulLabels(f"{label!r} is the sum of the others, but is not named as a total", [label])
+        if SURE <= chance < POSSIBLE and (is_exact.all() or step < 1):
+            raise AmbiguousLabels(f"{label!r} is the sum of the others, but is not named as a total", [label])
         return chance < SURE
     fits = within_rounding(total, terms, step) | (error <= 0.005 * rest)
     # Whole numbers are seldom rounded, so beside an ordinary answer a near miss must be beyond chance.
-    is_close = chance < DOUBTFUL if step == 1 and not is_sure_name else error.sum() <= 0.25 * rest.sum()
+    is_close = chance < POSSIBLE if step == 1 and not is_sure_name else error.sum() <= 0.25 * rest.sum()
     if is_exact.all() or (fits.all() and is_close):
         return True
     filled = (total > 0) | (rest > 0)
@@ -97,7 +98,7 @@ def is_total(label: str, total: np.ndarray, terms: np.ndarray, step: float) -> b
         or np.all((total >= 0.9 * rest) & (total <= 1.25 * rest))
         or is_exact[filled].sum() > max(filled.sum() / 2, 1)
     ):
-        raise DoubtfulLabels(
+        raise AmbiguousLabels(
             f"{label!r} is named as a total, but is not quite the sum of the others", [label]
         )
     return False
@@ -130,7 +131,7 @@ def total_rows(values: np.ndarray, labels: Sequence[str], step: float) -> list[i
     found = subtotals(values, labels, step)
     if unnamed := [labels[row] for row in found if not may_say_total(labels[row])]:
         shown = ", ".join(map(repr, unnamed[:5])) + ", ..." * (len(unnamed) > 5)
-        raise DoubtfulLabels(f"{shown} each add up those beside them, as subtotals do", unnamed)
+        raise AmbiguousLabels(f"{shown} each add up those beside them, as subtotals do", unnamed)
     named = [row for row, label in enumerate(labels) if may_say_total(label)]
     ends = [row for row in (len(labels) - 1, 0) if not is_number(labels[row])]
     sizes = values.sum(1, dtype=float)

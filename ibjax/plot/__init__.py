@@ -4,9 +4,6 @@ They need matplotlib: pip install 'ibjax[plot]'.
 """
 
 from ibjax.plot._clusters import encoder, splitting
-from ibjax.plot._comparison import comparison
-from ibjax.plot._efficiency import efficiency
-from ibjax.plot._estimate import estimate
-from ibjax.plot._lines import convergence, curve, held_out
+from ibjax.plot._curves import comparison, convergence, curve, efficiency, estimate, held_out
 
 __all__ = ["comparison", "convergence", "curve", "efficiency", "encoder", "estimate", "held_out", "splitting"]

@@ -1,22 +1,17 @@
 """Pictures of who is in which cluster."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ibjax.bottleneck.model.solution import Solution
-from ibjax.plot._canvas import PLAIN, axes, points_of, short
+from ibjax.plot._canvas import PLAIN, Axes, axes, points_of, short
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_NAMED_ROWS = 40
-_DRAWN_ROWS = 2000
-_DRAWN_POINTS = 100
+_NAMED_ROWS, _DRAWN_ROWS, _DRAWN_POINTS = 40, 2000, 100
+"""About as many as a figure of the usual size has lines of text, pixels, and room for branches."""
 
 
-def encoder(solution: Solution, *, ax: "Axes | None" = None) -> "Axes":
+def encoder(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """P(u|x) of one solution as a heat map, with the rows grouped by their likeliest cluster.
 
     Empty clusters are left out, and the others keep their numbers. Of many rows, 40 are named.
@@ -41,7 +36,7 @@ def encoder(solution: Solution, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def splitting(solutions: Solution, *, ax: "Axes | None" = None) -> "Axes":
+def splitting(solutions: Solution, *, ax: Axes | None = None) -> Axes:
     """The clusters of a sweep as a tree that branches as λ grows.
 
     The rows of X run down the side, similar ones together. Each cluster is drawn at the mean height of its
@@ -104,7 +99,7 @@ def _evenly(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def _name_rows(ax: "Axes", solution: Solution, rows: np.ndarray) -> None:
+def _name_rows(ax: Axes, solution: Solution, rows: np.ndarray) -> None:
     labels, named = solution.labels, _evenly(len(rows), _NAMED_ROWS)
     texts = [short(row if labels.x is None else labels.x[row]) for row in rows[named]]
     ax.set_yticks(named, texts, fontsize="medium" if len(named) <= 20 else "x-small", **PLAIN)

@@ -116,7 +116,7 @@ OFF = crosstab(margins=True, margins_name="Total").iloc[:, :-1] + np.array([[0],
         ),
     ],
 )
-def test_a_doubtful_frame_is_refused_with_remedies_that_work(frame, message, remedy, truth):
+def test_an_ambiguous_frame_is_refused_with_remedies_that_work(frame, message, remedy, truth):
     with pytest.raises(ValueError, match=message):
         Problem.from_joint(frame)
     np.testing.assert_allclose(Problem.from_joint(remedy(frame)).joint, truth)

@@ -214,5 +214,5 @@ def test_bad_input_exits_with_2_and_names_the_cause(ibjax_command, survey, line,
 @pytest.mark.parametrize("name", examples.SOURCES)
 def test_an_example_has_a_label_for_every_index(name):
     table, labels = examples.SOURCES[name]()
-    assert table.shape == tuple(len(labels[axis]) for axis in "xyz" if axis in labels)
+    assert table.shape == tuple(len(own) for own in (labels.x, labels.y, labels.z) if own)
     assert information(np.atleast_3d(table)) > 0.1

@@ -1,7 +1,24 @@
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from ibjax.io.reading import read_counts
 from ibjax.io.request import Layout, Variables
+
+
+def table_of(counts):
+    """The weights, summed into a dense table."""
+    (row, _, cell), table = counts.entries(), np.zeros(counts.shape)
+    np.add.at(table, cell[: table.ndim], counts.weights[row])
+    return table
+
+
+def view(counts):
+    labels = vars(counts.labels)
+    return SimpleNamespace(
+        **vars(counts) | {"counts": counts, "labels": labels, "table": lambda: table_of(counts)}
+    )
 
 
 @pytest.fixture
@@ -20,13 +37,13 @@ def read(tmp_path, notes):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         layout = Layout(**{key: options.pop(key) for key in Layout.__annotations__ if key in options})
         columns = (tuple(names.split()) if isinstance(names, str) else names for names in (x, y, z))
-        return read_counts(path, Variables(*columns, **options), layout, notes.append)
+        return view(read_counts(path, Variables(*columns, **options), layout, notes.append))
 
     return read
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    """Read 200 rows at a time."""
+    """Read 100 or 200 rows at a time."""
     monkeypatch.setattr("ibjax.io.delimited.CHUNK_CELLS", 1)
     monkeypatch.setattr("ibjax.io.typed.CHUNK_CELLS", 1)

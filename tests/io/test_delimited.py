@@ -7,6 +7,7 @@ import pytest
 
 from ibjax.io.reading import read_counts
 from ibjax.io.request import Layout, Variables
+from tests.io.conftest import table_of
 
 CLEAN = "Size,Bought,Weight\nsmall,no,1.5\nsmall,yes,1200\nvery big,no,3\nvery big,yes,0.25\n"
 TABLE = [[1.5, 1200], [3, 0.25]]
@@ -95,7 +96,7 @@ def test_another_encoding_needs_the_option(read, encoding):
 def test_standard_input_and_compressed_files(read, monkeypatch, notes):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode())))
     counts = read_counts("-", Variables(("Size",), ("Bought",), weight="Weight"), Layout(), notes.append)
-    np.testing.assert_array_equal(counts.table(), TABLE)
+    np.testing.assert_array_equal(table_of(counts), TABLE)
     packed = gzip.compress(CLEAN.encode())
     np.testing.assert_array_equal(
         read(packed, "Size", "Bought", weight="Weight", name="t.csv.gz").table(), TABLE

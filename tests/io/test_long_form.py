@@ -2,10 +2,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import ibjax
+from ibjax.bottleneck.analysis.resampling import hold_out
+from ibjax.bottleneck.model.problem import problem_of
 from ibjax.io import limits
+from ibjax.tables.sparse import SparseTable
+from tests.io.conftest import table_of
 
 
 def as_csv(header, rows):
@@ -31,7 +34,7 @@ def test_counts_match_a_plain_counter_in_any_row_order(read, small_chunks, seed)
     )
     assert [int(a) for a, _ in labels["x"]] == sorted(int(a) for a, _ in labels["x"])
     shuffled = read(as_csv("a,b,s,t,z", rows[::-1]), "a b", "s t", "z")
-    np.testing.assert_array_equal(shuffled.split(0.3, 0)[1].table(), counts.split(0.3, 0)[1].table())
+    np.testing.assert_array_equal(*(table_of(hold_out(one.counts, 0.3, 0)[1]) for one in (shuffled, counts)))
 
 
 def test_a_label_of_zero_weight_keeps_its_place(read):
@@ -78,7 +81,7 @@ def test_margins_are_left_out_only_if_they_add_up(read, notes):
         ('x,y\n"5 ft,p\nb,q\n"c,p\n', "x", "y", True, "stray quote"),
     ],
 )
-def test_a_doubtful_first_row_is_refused(read, top, x, y, header, message):
+def test_an_ambiguous_first_row_is_refused(read, top, x, y, header, message):
     with pytest.raises(ValueError, match=message):
         read(top + "1,2\n2,1\n" * 6, x, y, header=header)
 
@@ -104,11 +107,11 @@ def test_a_marker_is_missing_unless_the_other_labels_are_of_its_kind(read, label
 
 def test_a_row_with_one_empty_target_counts_in_the_other_task_as_in_python(read):
     rows = [("a", "p", "r"), ("a", "", "s"), ("b", "q", "s"), ("b", "q", ""), ("b", "p", "r"), ("a", "", "r")]
-    table = read(as_csv("x,s,t", rows), "x", "s t").table()
+    counts = read(as_csv("x,s,t", rows), "x", "s t").counts
     expected = ibjax.Problem.from_samples(
         [row[0] for row in rows], [[y or None for y in row[1:]] for row in rows]
     )
-    np.testing.assert_allclose(table / table.sum(), expected.joint)
+    np.testing.assert_allclose(problem_of(counts).joint, expected.joint)
 
 
 @pytest.mark.parametrize(
@@ -162,9 +165,9 @@ def test_whole_numbers_that_seldom_repeat_only_warn(read, notes):
 
 
 def test_a_large_empty_table_stays_sparse(read):
-    table = read(as_csv("x,y", ((f"a{n}", f"b{n}") for n in range(3000))), "x", "y").table()
-    assert sparse.issparse(table) and table.shape == (3000, 3000)
-    np.testing.assert_array_equal(table.diagonal(), 1)
+    problem = problem_of(read(as_csv("x,y", ((f"a{n}", f"b{n}") for n in range(3000))), "x", "y").counts)
+    assert isinstance(problem.table, SparseTable) and problem.shape == (3000, 3000)
+    np.testing.assert_allclose(problem.joint.diagonal(), 1 / 3000)
 
 
 @pytest.mark.parametrize("limit", ["MAX_LABELS", "MAX_CELLS"])
@@ -177,18 +180,18 @@ def test_a_limit_stops_the_reading_before_the_file_ends(read, small_chunks, monk
 def test_the_bias_is_what_chance_gives(read):
     random = np.random.default_rng(0)
     counts = read(as_csv("x,y,z", random.integers(0, [15, 8, 3], (6000, 3))), "x", "y", "z")
-    information, bias = counts.information_and_bias()
+    information, bias = counts.counts.information_and_bias()
     assert bias == pytest.approx(3 * 14 * 7 / (2 * 6000 * np.log(2)))
     assert information == pytest.approx(bias, rel=0.25)  # three standard deviations of chi-squared
 
 
 def test_a_split_loses_no_sample(read):
     counts = read("x,y,w\na,p,4000\nb,q,6000\n", "x", "y", weight="w")
-    rest, aside = counts.split(0.25, 0)
-    np.testing.assert_array_equal(rest.table() + aside.table(), counts.table())
+    rest, aside = hold_out(counts.counts, 0.25, 0)
+    np.testing.assert_array_equal(table_of(rest) + table_of(aside), counts.table())
     assert aside.weights.sum() == pytest.approx(2500, abs=150)
     with pytest.raises(ValueError, match="fractions"):
-        read("x,y,w\na,p,0.5\n", "x", "y", weight="w").split(0.25, 0)
+        hold_out(read("x,y,w\na,p,0.5\n", "x", "y", weight="w").counts, 0.25, 0)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The true curve from samples: the fitted one, less the bias that a jackknife finds at each rate."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,11 +10,11 @@ from ibjax.bottleneck.analysis import resampling
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate
 from ibjax.bottleneck.drivers.options import as_seed
 from ibjax.bottleneck.drivers.sweep import sweep
+from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.evaluation import joint_and_row_mass
-from ibjax.bottleneck.model.new_samples import task_losses
-from ibjax.bottleneck.model.problem import Problem
-from ibjax.bottleneck.model.sampled import Samples
+from ibjax.bottleneck.model.new_samples import held_out_relevance
+from ibjax.bottleneck.model.problem import Problem, problem_of
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.solvers.search.solver import QuickSearch
 from ibjax.numerics.checks import as_numbers, is_traced, require
@@ -22,6 +23,7 @@ from ibjax.runtime.progress import Report, reporting
 TOL, SPARE_POINTS = 1e-5, 2
 """Of the resampled curves: the tolerance, and how many of the grid's points they take past the last rate."""
 N_PARTS, N_SHUFFLES = 12, 3
+"""Each costs a curve. With 12 parts, Student's factor is only an eighth above the normal one."""
 FEW_PARTS, FEW_SHUFFLES, LARGE_TABLE = 5, 1, 2**12
 """What a table of more cells gets. Its figures vary less, and its curves take longer."""
 CHANCE_BIAS, MOSTLY_CHANCE = 0.7, (0.3, 0.7)
@@ -59,7 +61,7 @@ def estimate(
     >>> round(float(found.fitted), 3), float(found.low)
     (0.018, 0.0)
     """
-    samples = resampling.as_samples(samples)
+    counts = resampling.as_counts(samples)
     if rate is not None:
         rate = as_numbers("rate", rate, 0, 1)
         if is_traced(rate):
@@ -68,21 +70,19 @@ def estimate(
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     with reporting("estimating", progress) as report:
-        curve = _swept(samples._problem, None, n_clusters)
-        if rate is None:
-            rate, fitted = np.asarray(curve.rate, float), curve.relevance
-        else:
-            fitted = solve_at_rate(
-                samples._problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False
-            ).relevance
-        return corrected(samples, curve, rate, np.asarray(fitted, float), level, n_clusters, key, report)
+        curve = _swept(problem := problem_of(counts), None, n_clusters)
+        found = curve
+        if rate is not None:
+            found = solve_at_rate(problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False)
+        rate = np.asarray(curve.rate, float) if rate is None else rate
+        return corrected(counts, curve, rate, found.relevance, level, n_clusters, key, report)
 
 
 def corrected(
-    samples: Samples,
+    counts: Counts,
     curve: Solution,
     rate: np.ndarray,
-    fitted: np.ndarray,
+    fitted: Any,
     level: float,
     n_clusters: int | None,
     key: Any,
@@ -92,25 +92,24 @@ def corrected(
     from scipy.special import stdtrit
 
     rng, rates = np.random.default_rng(int(as_seed(key))), rate.ravel()
-    is_large = np.prod(samples._problem.shape, dtype=float) > LARGE_TABLE
+    table_of = partial(problem_of, dtype=curve.rate.dtype)
+    is_large = np.prod(counts.shape, dtype=float) > LARGE_TABLE
     n_parts, n_shuffles = (FEW_PARTS, FEW_SHUFFLES) if is_large else (N_PARTS, N_SHUFFLES)
     grid = np.asarray(curve.beta)[: np.count_nonzero(curve.rate <= rates.max()) + SPARE_POINTS]
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
-    for part in resampling.parts(samples, n_parts, rng):
-        rest = resampling.table_of(samples, samples._weights - part)
-        own = _swept(rest, grid, n_clusters)
-        shares.append(part.sum() / samples._weights.sum())
+    for rest, part in resampling.folds(counts, n_parts, rng):
+        own = _swept(table := table_of(rest), grid, n_clusters)
+        shares.append(part.weights.sum() / counts.weights.sum())
         changes.append(_at(own, rates) - whole)
-        n_labels = (samples._weights - part)[samples._coded.sample].sum()
-        held_out.append(_kept(own, rest, resampling.table_of(samples, part), n_labels, rates))
+        held_out.append(_kept(own, table, table_of(part), rest.n_labels, rates))
         report(len(shares), n_parts + n_shuffles)
     for done in range(n_shuffles):
-        shuffled, scale = resampling.shuffled(samples, rng)
-        chances.append(scale * _at(_swept(shuffled, None, n_clusters), rates))
+        shuffled, scale = resampling.shuffled(counts, rng)
+        chances.append(scale * _at(_swept(table_of(shuffled), None, n_clusters), rates))
         report(n_parts + done + 1, n_parts + n_shuffles)
 
     # The jackknife for parts of unequal size.
-    share, change, fitted = np.array(shares)[:, None], np.array(changes), fitted.ravel()
+    share, change, fitted = np.array(shares)[:, None], np.array(changes), np.asarray(fitted, float).ravel()
     bias = ((1 - share) * change).sum(0)
     variance = (((1 / share - 1) * change - bias) ** 2 / (1 / share - 1)).mean(0)
     chance, factor = np.mean(chances, 0), stdtrit(len(shares) - 1, (1 + level) / 2)
@@ -121,12 +120,8 @@ def corrected(
     # With few samples a cell the jackknife falls short, so a curve that chance could give proves nothing.
     spread = np.maximum(np.std(chances, 0) * 1.25, CHANCE_SPREAD * chance)
     low = np.where(fitted <= chance + factor * spread, 0, middle - reach)
-    figures = (
-        *np.clip([middle, low, middle + reach], 0, rates),
-        fitted,
-        share[:, 0] @ np.array(held_out),
-        chance,
-    )
+    interval = np.clip([middle, low, middle + reach], 0, rates)
+    figures = *interval, fitted, share[:, 0] @ np.array(held_out), chance
     return Estimate(rate, *(figure.reshape(rate.shape) for figure in figures), level=float(level))  # type: ignore[arg-type, misc]
 
 
@@ -138,13 +133,9 @@ def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) ->
 
 def _at(curve: Any, rates: np.ndarray) -> np.ndarray:
     """The relevance between a sweep's points: a cubic, kept between their chord and their tangents."""
-    rate, relevance = (
-        np.maximum.accumulate(np.asarray(part, float)) for part in (curve.rate, curve.relevance)
-    )
-    slope, left = (
-        1 / np.asarray(curve.beta, float),
-        np.searchsorted(rate, rates, "right").clip(1, len(rate) - 1) - 1,
-    )
+    rate, relevance = np.maximum.accumulate(np.asarray([curve.rate, curve.relevance], float), 1)
+    slope = 1 / np.asarray(curve.beta, float)
+    left = np.searchsorted(rate, rates, "right").clip(1, len(rate) - 1) - 1
     width = np.maximum(rate[left + 1] - rate[left], 1e-300)
     along, rise = np.clip(rates - rate[left], 0, width) / width, relevance[left + 1] - relevance[left]
     first, second = np.maximum(slope[left] * width - rise, 0), np.maximum(rise - slope[left + 1] * width, 0)
@@ -156,10 +147,10 @@ def _kept(curve: Any, fitted: Problem, new: Problem, n_labels: float, rates: np.
     """What the decoders gain over p(y|z) on the new samples, interpolated at each rate."""
     rate, places = np.maximum.accumulate(curve.rate), [np.arange(size) for size in fitted.table.shape[1:]]
     after = np.searchsorted(rate, rates)
-    points = np.unique(np.concatenate([[0], after - 1, after]).clip(0, len(rate) - 1))
-    risks = []
+    points = np.unique(np.concatenate([after - 1, after]).clip(0, len(rate) - 1))
+    gains = []
     for point in points:
         encoder = np.asarray(curve[int(point)].encoder)
         joint, new_joint = (joint_and_row_mass(problem.table, encoder)[0] for problem in (fitted, new))
-        risks.append(task_losses(n_labels * joint, new_joint, places[0], places[1], 1.0).sum())
-    return np.interp(rates, rate[points], risks[0] - np.array(risks))
+        gains.append(held_out_relevance(n_labels * joint, new_joint, *places))
+    return np.interp(rates, rate[points], gains)

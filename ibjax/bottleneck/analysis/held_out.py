@@ -1,21 +1,23 @@
 """The risk of a sweep's encoders on samples that they were not fitted to."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ibjax.bottleneck.drivers.training import TrainedEncoder, as_measured
-from ibjax.bottleneck.model.chance import are_counts
+from ibjax.bottleneck.model.counts import are_counts
 from ibjax.bottleneck.model.evaluation import Evaluation, joint_and_row_mass
 from ibjax.bottleneck.model.new_samples import positions, share, task_losses
 from ibjax.bottleneck.model.problem import Problem, as_problem
-from ibjax.bottleneck.model.sampled import Samples
+from ibjax.bottleneck.model.samples import Samples
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.checks import as_masses, is_traced, require
 from ibjax.tables.build import is_sparse
 
 TIE = 1e-9
+"""Risks this close, in bits, differ only by rounding."""
 
 
 class HeldOutRisk(NamedTuple):
@@ -61,49 +63,49 @@ def held_out_risk(
     if not 0 < smoothing < np.inf:
         raise ValueError(f"smoothing must be a positive number of samples, not {smoothing!r}")
     if isinstance(solutions, TrainedEncoder):
-        return _of_trained(solutions, train, held_out, n_samples, smoothing)
-    if not isinstance(solutions, Solution) or is_traced(solutions) or solutions.lam.ndim > 1:
+        fitted, joint, n_labels = as_measured(solutions, train)
+        new, new_joint, _ = as_measured(solutions, held_out)
+        points: Any = [(solutions, joint, new_joint)]
+        n_samples = n_labels if n_samples is None else n_samples
+    elif isinstance(solutions, Solution) and not is_traced(solutions) and solutions.lam.ndim < 2:
+        fitted, new = as_problem(train), as_problem(held_out)
+        points = _joints(jax.device_get(solutions), fitted, new)
+    else:
         raise ValueError("solutions must be the result of one solve or sweep, outside jit, vmap and grad")
-    fitted, new = as_problem(train), as_problem(held_out)
     n_samples = _sample_counts(train, fitted, n_samples)
-    x, y, z = (positions(fitted, new, axis) for axis in range(3))
-    if solutions.labels.x is not None and fitted.labels.x not in (None, solutions.labels.x):
-        raise ValueError("solutions were not fitted to train: their labels of x differ")
-
-    sweep = jax.device_get(solutions)
+    y, z = (positions(fitted, new, axis) for axis in (1, 2))
     task_risks, risks = [], []
+    for point, joint, new_joint in points:
+        _check_fitted(point, joint)
+        joint = share(joint, joint.sum((0, 2), keepdims=True)) if n_samples.ndim else joint
+        loss = task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
+        risks.append(loss.sum())
+        task_risks.append(share(loss, new_joint.sum((0, 2))))
+    risk, rate = np.array(risks), np.atleast_1d(solutions.rate)
+    if np.isnan(risk).all():
+        raise ValueError("no point of solutions has an encoder: every solve failed")
+    best = best_point(risk, rate, TIE)
+    return HeldOutRisk(risk, np.array(task_risks), best, float(rate[best]))
+
+
+def best_point(loss: np.ndarray, rate: np.ndarray, tie: float) -> int:
+    """The point of least loss; of those within `tie` of it, the one of least rate."""
+    loss = np.where(np.isnan(loss), np.inf, loss)
+    return int(np.argmin(np.where(loss <= loss.min() + tie, np.nan_to_num(rate, nan=np.inf), np.inf)))
+
+
+def _joints(sweep: Solution, fitted: Problem, new: Problem) -> Iterator[tuple]:
+    """Each point, with its q(y,z,u) on both tables."""
+    x = positions(fitted, new, 0)
+    if sweep.labels.x is not None and fitted.labels.x not in (None, sweep.labels.x):
+        raise ValueError("solutions were not fitted to train: their labels of x differ")
     for point in sweep if sweep.lam.ndim else [sweep]:
         encoder = np.asarray(point.encoder)
         if len(encoder) != fitted.shape[0]:
             raise ValueError(f"solutions have {len(encoder)} values of x, but train has {fitted.shape[0]}")
         joint, row_mass = joint_and_row_mass(fitted.table, encoder)
-        _check_fitted(point, joint)
-        seen = (x >= 0) & (row_mass[x] > 0)
-        new_joint, _ = joint_and_row_mass(new.table, np.where(seen[:, None], encoder[x], joint.sum((0, 1))))
-        if n_samples.ndim:
-            joint = share(joint, joint.sum((0, 2), keepdims=True))
-        loss = task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
-        risks.append(loss.sum())
-        task_risks.append(share(loss, new_joint.sum((0, 2))))
-    risk, rate = np.array(risks), np.atleast_1d(sweep.rate)
-    if np.isnan(risk).all():
-        raise ValueError("no point of solutions has an encoder: every solve failed")
-    best = int(np.argmin(np.where(risk <= np.nanmin(risk) + TIE, rate, np.inf)))
-    return HeldOutRisk(risk, np.array(task_risks), best, float(rate[best]))
-
-
-def _of_trained(
-    trained: TrainedEncoder, train: Any, held_out: Any, n_samples: Any, smoothing: float
-) -> HeldOutRisk:
-    (fitted, joint, n_labels), (new, new_joint, _) = (
-        as_measured(trained, part) for part in (train, held_out)
-    )
-    _check_fitted(trained, joint)
-    n_samples = _sample_counts(train, fitted, n_labels if n_samples is None else n_samples)
-    joint = share(joint, joint.sum((0, 2), keepdims=True)) if n_samples.ndim else joint
-    y, z = (positions(fitted, new, axis) for axis in (1, 2))
-    loss = task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
-    return HeldOutRisk(loss.sum()[None], share(loss, new_joint.sum((0, 2)))[None], 0, float(trained.rate))
+        encoder = np.where(((x >= 0) & (row_mass[x] > 0))[:, None], encoder[x], joint.sum((0, 1)))
+        yield point, joint, joint_and_row_mass(new.table, encoder)[0]
 
 
 def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
@@ -117,8 +119,8 @@ def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
 
 
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:
-    if n_samples is None and isinstance(train, Samples) and are_counts(train._weights):
-        n_samples = train._weights[train._coded.sample].sum()
+    if n_samples is None and isinstance(train, Samples) and are_counts(train._counts.weights):
+        n_samples = train._counts.n_labels
     if n_samples is None:
         train = problem if isinstance(train, Samples) else train
         cells = None if train is problem else train.tocoo().data if is_sparse(train) else np.asarray(train)

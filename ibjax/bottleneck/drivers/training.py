@@ -11,24 +11,25 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.bottleneck.drivers.options import as_seed
+from ibjax.bottleneck.model.counts import Counts, count_samples
 from ibjax.bottleneck.model.evaluation import Evaluation, evaluate, joint_and_row_mass
 from ibjax.bottleneck.model.labels import Labels, aligned
-from ibjax.bottleneck.model.new_samples import positions, task_losses
+from ibjax.bottleneck.model.new_samples import held_out_relevance, positions
 from ibjax.bottleneck.model.problem import Problem, as_problem, problem_of
-from ibjax.bottleneck.model.samples import Coded, code_samples, code_weighed
 from ibjax.bottleneck.model.tradeoff import as_tradeoff, largest_beta
 from ibjax.bottleneck.solvers import descent as gradient
 from ibjax.labelled.bins import bin_edges, binned, refuse_measurements
 from ibjax.labelled.coding import as_frame, factor
-from ibjax.numerics.checks import as_count, as_numbers, float_dtype, is_traced
+from ibjax.numerics.checks import as_count, as_masses, as_numbers, float_dtype, is_traced
 from ibjax.runtime.progress import Report, reporting
+from ibjax.tables.build import Cells
 
 Encode = Callable[[Any, Any], Array]
 
 CHUNK_STEPS = 256
 """Steps in one compiled call. Between calls the host draws minibatches, and hears Ctrl-C."""
 LEAST_CHECKS = 25
-"""With samples to validate on, the parameters are checked at least this often."""
+"""With samples to validate on, the parameters are checked at least this often, to catch their best."""
 SYMMETRY_NOISE = 0.05
 """On the decoder's first logits, since equal decoders would keep a uniform encoder uniform for ever."""
 
@@ -116,35 +117,29 @@ def train_encoder(
             "train_encoder draws its minibatches on the host; call it outside jit, vmap and grad"
         )
     x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
-    x, n_samples = _as_inputs(x)
+    edges = None if y_bins is None else _y_edges(y, as_count("y_bins", y_bins, 2), sample_weight)
+    x, counts = _as_rows(edges, x, y, z, sample_weight)
     parameters = jax.tree.map(jnp.asarray, parameters)
     dtype = _logit_dtype(encode, parameters, x, batch_size)
     tradeoff = as_tradeoff(lam, beta, dtype, rank=0).astype(dtype)
-
-    edges = None if y_bins is None else _quantiles(y, as_count("y_bins", y_bins, 2), sample_weight)
-    y, encoder_of = _binned(y, edges), partial(_encoder, encode, batch_size)
-    problem = _as_rows(n_samples, y, z, sample_weight)
-    coded = code_samples(np.arange(n_samples), y, z, np.inf)
-    draw = _sampler(coded, sample_weight, random := np.random.default_rng(int(as_seed(key))))
+    problem, encoder_of = problem_of(counts), partial(_encoder, encode, batch_size)
+    draw = _sampler(cells := counts.cells(), random := np.random.default_rng(int(as_seed(key))))
     if validation is not None:
-        new_x, new, _ = _as_samples("validation", validation, edges, z is not None)
+        new_x, new_counts = _as_rows(edges, *_as_tuple("validation", validation, z is not None))
+        new = problem_of(new_counts)
         labels, sides = (positions(problem, new, axis) for axis in (1, 2))
 
     def checked(parameters: Any) -> _Checked:
         if validation is None:
             return _Checked(0, None, None, parameters)
         encoder = encoder_of(parameters, new_x)
-        counts = len(coded.sample) * joint_and_row_mass(problem.table, encoder_of(parameters, x))[0]
-        new_joint, _ = joint_and_row_mass(new.table, encoder)
-        risk = task_losses(counts, new_joint, labels, sides, 1.0).sum()
-        blind = task_losses(
-            counts.sum(2, keepdims=True), new_joint.sum(2, keepdims=True), labels, sides, 1.0
-        ).sum()
-        rate, relevance = evaluate(new, encoder).rate, jnp.asarray(blind - risk, dtype)
+        fitted = len(cells.mass) * joint_and_row_mass(problem.table, encoder_of(parameters, x))[0]
+        gain = held_out_relevance(fitted, joint_and_row_mass(new.table, encoder)[0], labels, sides)
+        rate, relevance = evaluate(new, encoder).rate, jnp.asarray(gain, dtype)
         return _Checked(float(tradeoff.lam * relevance - tradeoff.cost * rate), rate, relevance, parameters)
 
     start = evaluate(problem, encoder_of(parameters, x))
-    everything, best = (parameters, *_starting_tables(start, coded, random, dtype)), checked(parameters)
+    everything, best = (parameters, *_starting_tables(start, random, dtype)), checked(parameters)
     memory, losses = None, []
     run = partial(_train, encode, optimizer, x, np.minimum(tradeoff.beta, dtype.type(largest_beta(dtype))))
     stride = CHUNK_STEPS if validation is None else min(CHUNK_STEPS, -(-steps // LEAST_CHECKS))
@@ -174,14 +169,15 @@ def train_encoder(
     )
 
 
-def as_measured(trained: TrainedEncoder, samples: Any) -> tuple[Problem, np.ndarray, int | None]:
+def as_measured(trained: TrainedEncoder, samples: Any) -> tuple[Problem, np.ndarray, float | None]:
     """The problem of samples, or of a table whose labels of x are the inputs; its q(y,z,u); and its size."""
     if trained._encode is None:
         raise ValueError(
             "a pickle does not hold the function `encode`; use the result of train_encoder itself"
         )
     if isinstance(samples, tuple):
-        x, problem, n_labels = _as_samples("the samples", samples, trained.y_edges, len(samples) == 3)
+        x, counts = _as_rows(trained.y_edges, *_as_tuple("the samples", samples, len(samples) == 3))
+        problem, n_labels = problem_of(counts), counts.n_labels
     else:
         problem, n_labels = as_problem(samples), None
         x, _ = _as_inputs(np.array(problem.labels.x or range(problem.shape[0])))
@@ -195,42 +191,34 @@ class _Checked(NamedTuple):
     parameters: Any
 
 
-def _as_rows(n_samples: int, y: Any, z: Any, sample_weight: Any = None) -> Problem:
-    """Each sample is a row of its own, which leaves I(X;U|Z) as it is."""
+def _as_tuple(name: str, samples: Any, has_side: bool) -> list:
+    if not isinstance(samples, tuple | list) or len(samples) != 2 + has_side:
+        raise ValueError(f"{name} must be {'(x, y, z), since z is given' if has_side else '(x, y)'}")
+    return aligned(**dict(zip("xyz", samples, strict=False)))
+
+
+def _as_rows(tops: Any, x: Any, y: Any, z: Any = None, sample_weight: Any = None) -> tuple[Any, Counts]:
+    """The inputs, and counts in which each sample is a value of x of its own: that keeps I(X;U|Z)."""
+    x, n_samples = _as_inputs(x)
+    if tops is not None:
+        values = as_numbers("y", y, tops.ndim).astype(float)
+        tasks = zip(np.atleast_2d(values.T), np.atleast_2d(np.nextafter(tops, np.inf).T), strict=True)
+        y = np.ma.masked_less(np.transpose([binned(*task).codes for task in tasks]), 0).reshape(values.shape)
     for _, column in as_frame("y", y).select_dtypes(exclude="category").items():
         remedy = "Give y_bins, such as y_bins=16, to cut it at its quantiles"
         refuse_measurements("y", factor(column).labels, len(column), remedy)
-    return problem_of(*code_weighed(np.arange(n_samples), y, z, sample_weight))
+    return x, count_samples(np.arange(n_samples), y, z, sample_weight)
 
 
-def _as_samples(name: str, samples: Any, edges: Any, has_side: bool) -> tuple[Any, Problem, int]:
-    if not isinstance(samples, tuple | list) or len(samples) != 2 + has_side:
-        raise ValueError(f"{name} must be {'(x, y, z), since z is given' if has_side else '(x, y)'}")
-    x, y, z = aligned(**dict(zip("xyz", (*samples, None), strict=False)))
-    (x, n_samples), y = _as_inputs(x), _binned(y, edges)
-    return x, _as_rows(n_samples, y, z), len(code_samples(np.arange(n_samples), y, z).sample)
-
-
-def _quantiles(y: Any, n_bins: int, sample_weight: Any) -> np.ndarray:
-    """`TrainedEncoder.y_edges`. The top of a bin is the float just below the next one's least value."""
+def _y_edges(y: Any, n_bins: int, sample_weight: Any) -> np.ndarray:
+    """The top of a bin is the float just below the next one's least value."""
     values = as_numbers("y", y, 1, 2).astype(float)
-    weights = None if sample_weight is None else np.asarray(sample_weight, float)
+    weights = None if sample_weight is None else as_masses("sample_weight", sample_weight, 1)
     tops = np.full((n_bins - 1, values[0].size), np.inf)
     for task, column in enumerate(values.reshape(len(values), -1).T):
         edges = bin_edges(column, n_bins, weights)
         tops[: len(edges), task] = np.nextafter(edges, -np.inf)
     return tops.reshape(-1, *values.shape[1:])
-
-
-def _binned(y: Any, tops: np.ndarray | None) -> Any:
-    """Each value's bin, masked for NaN."""
-    if tops is None:
-        return y
-    values = as_numbers("y", y, tops.ndim).astype(float)
-    tasks = zip(np.atleast_2d(values.T), np.atleast_2d(np.nextafter(tops, np.inf).T), strict=True)
-    return np.ma.masked_less(
-        np.column_stack([binned(*task).codes for task in tasks]).reshape(values.shape), 0
-    )
 
 
 def _encoder(encode: Encode, batch_size: int, parameters: Any, x: Any) -> np.ndarray:
@@ -269,23 +257,20 @@ def _logit_dtype(encode: Encode, parameters: Any, x: Any, batch_size: int) -> np
     return float_dtype(logits)
 
 
-def _sampler(coded: Coded, sample_weight: Any, random: np.random.Generator) -> Callable[[tuple], _Batch]:
-    """Draws observed labels as `Problem.from_samples` weighs them: by sample, with equal tasks."""
-    weights = np.ones(coded.n_samples) if sample_weight is None else np.asarray(sample_weight, float)
-    mass = weights[coded.sample] / weights.max()
-    totals = np.bincount(coded.task, mass)
-    edges = np.cumsum(mass / np.where(totals > 0, totals, 1)[coded.task])
+def _sampler(cells: Cells, random: np.random.Generator) -> Callable[[tuple], _Batch]:
+    """Draws the labels that were seen, as the table weighs them."""
+    ends = np.cumsum(cells.mass)
 
     def draw(shape: tuple) -> _Batch:
-        entries = np.searchsorted(edges / edges[-1], random.random(shape), side="right")
-        return _Batch(*(part[entries].astype(np.int32) for part in coded.cell))
+        entries = np.searchsorted(ends / ends[-1], random.random(shape), side="right")
+        return _Batch(*(part[entries].astype(np.int32) for part in cells.cell))
 
     return draw
 
 
-def _starting_tables(start: Evaluation, coded: Coded, random: np.random.Generator, dtype: np.dtype) -> tuple:
-    _, n_labels, n_sides = coded.shape
-    best = np.asarray(start.decoder).reshape(-1, n_sides, n_labels).T
+def _starting_tables(start: Evaluation, random: np.random.Generator, dtype: np.dtype) -> tuple:
+    n_sides = len(start.task_rate)
+    best = np.asarray(start.decoder).reshape(len(start.decoder), n_sides, -1).T
     noisy = best * np.exp(SYMMETRY_NOISE * random.standard_normal(best.shape))
     code = np.tile(np.asarray(start.cluster_mass), (n_sides, 1))
     return tuple(gradient.starting_logits(table.astype(dtype)) for table in (noisy, code))
@@ -335,8 +320,7 @@ def _train(
         everything, memory, losses = run
         loss = partial(_batch_loss, encode, x, beta, _take(batches, step))
         value, slope = jax.value_and_grad(loss)(everything)
-        return *gradient.descend(optimizer, loss, everything, memory, value, slope), losses.at[step].set(
-            value
-        )
+        everything, memory = gradient.descend(optimizer, loss, everything, memory, value, slope)
+        return everything, memory, losses.at[step].set(value)
 
     return lax.fori_loop(0, count, advance, (everything, memory, jnp.zeros(CHUNK_STEPS, beta.dtype)))

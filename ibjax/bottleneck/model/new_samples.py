@@ -1,10 +1,9 @@
 """The risk of a decoder, counted on one table, on the samples of another."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from ibjax.bottleneck.model.problem import Problem
+from ibjax.labelled.coding import Factor
 
 
 def task_losses(
@@ -24,6 +23,12 @@ def task_losses(
     return 0 - (new_joint * np.log2(np.where(new_joint > 0, decoder, 1))).sum((0, 2))
 
 
+def held_out_relevance(counts: np.ndarray, new_joint: np.ndarray, y: np.ndarray, z: np.ndarray) -> float:
+    """What the decoder gains over p(y|z) on the new samples, both smoothed by one sample."""
+    blind = task_losses(counts.sum(2, keepdims=True), new_joint.sum(2, keepdims=True), y, z, 1.0)
+    return float(blind.sum() - task_losses(counts, new_joint, y, z, 1.0).sum())
+
+
 def share(part: np.ndarray, total: np.ndarray) -> np.ndarray:
     return part / np.where(total == 0, 1, total)
 
@@ -32,12 +37,10 @@ def positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:
     """Where each held-out value of x, y or z stands in the training table; −1 if nowhere."""
     name = "xyz"[axis]
     known, asked = getattr(fitted.labels, name), getattr(new.labels, name)
-    if fitted.has_side == new.has_side and known is not None and asked is not None:
-        position: dict[Hashable, int] = {label: index for index, label in enumerate(known)}
-        if known != asked and len(position) < len(known):
+    if fitted.has_side == new.has_side and known is not None and asked is not None and known != asked:
+        if len(set(known)) < len(known):
             raise ValueError(f"train repeats a label of {name}, so held_out cannot be matched to it")
-        if known != asked:
-            return np.array([position.get(label, -1) for label in asked])
+        return Factor(np.arange(len(asked)), asked).codes_in(known)
     if fitted.has_side != new.has_side or fitted.table.shape[axis] != new.table.shape[axis]:
         raise ValueError(f"train has shape {fitted.shape} and held_out {new.shape}, with no labels to match")
     return np.arange(new.table.shape[axis])

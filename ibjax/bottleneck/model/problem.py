@@ -9,16 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.chance import warn_of
+from ibjax.bottleneck.model.counts import Counts, count_samples, task_scale
 from ibjax.bottleneck.model.labels import Labels, matched
-from ibjax.bottleneck.model.samples import Coded, code_weighed, doubt_of
 from ibjax.labelled.crosstab import count_table, label_text, labelled_rows
 from ibjax.labelled.totals import may_say_total
-from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, namespace
+from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, namespace
 from ibjax.numerics.frames import is_pandas
 from ibjax.runtime.points import indexed
 from ibjax.tables.base import Table
-from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, sum_by, table_of_cells
+from ibjax.tables.build import Cells, cells_of, dense_table, is_sparse, share_of_total, table_of_cells
 from ibjax.tables.sparse import SparseTable
 from ibjax.tables.spread import shard_table, table_of_process_rows
 
@@ -96,9 +95,9 @@ class Problem:
         >>> Problem.from_samples(["a", "b", "b"], [["yes", "low"], ["no", None], ["no", "high"]])
         Problem(X=2, Y=4, Z=2)
         """
-        coded, weights = code_weighed(x, y, z, sample_weight, joint_y)
-        problem = problem_of(coded, weights, task_weights)
-        warn_of(doubt_of(coded, weights))
+        counts = count_samples(x, y, z, sample_weight, joint_y=joint_y, task_weights=task_weights)
+        problem = problem_of(counts)
+        counts.warn()
         return problem
 
     @classmethod
@@ -129,7 +128,7 @@ class Problem:
         masses = [(part.mass if sparse else part) for part in parts]
         xp = namespace(masses, task_weights)
         masses = [xp.asarray(mass, dtype if xp is jnp else float) for mass in masses]
-        scale = _task_scale(xp.stack([mass.sum() for mass in masses]), task_weights)
+        scale = task_scale(xp.stack([mass.sum() for mass in masses]), task_weights)
         masses = [mass * scale[task] for task, mass in enumerate(masses)]
         if not sparse:
             padded = [xp.pad(mass, [(0, 0), (0, shape[1] - mass.shape[1])]) for mass in masses]
@@ -220,21 +219,9 @@ def as_problem(problem: Any) -> Problem:
     return problem if isinstance(problem, Problem) else Problem.from_joint(problem)
 
 
-def problem_of(
-    coded: Coded, weights: Any, task_weights: Any = None, dtype: np.dtype | None = None
-) -> Problem:
-    """The table of coded samples with checked weights [n]."""
-    if coded.n_tasks is None and task_weights is not None:
-        raise ValueError("task_weights needs tasks: give y as [n, tasks]")
-    dtype = dtype or float_dtype(weights)
-    # Summed in float32, a million small weights would lose digits.
-    mass = share_of_total("sample_weight", weights, dtype if is_traced(weights) else np.dtype(float))
-    mass = mass[coded.sample]
-    if coded.n_tasks is not None:
-        task_weights = matched("task_weights", task_weights, coded.labels.y_names or None, "y")
-        mass = mass * _task_scale(sum_by(coded.task, mass, coded.n_tasks), task_weights)[coded.task]
-    table = table_of_cells("sample_weight", Cells(mass, coded.cell, coded.shape, dtype), sparse=None)
-    return Problem(table, coded.labels.z is not None, coded.labels)
+def problem_of(counts: Counts, dtype: np.dtype | None = None, sparse: bool | None = None) -> Problem:
+    table = table_of_cells("sample_weight", counts.cells(dtype), sparse)
+    return Problem(table, len(counts.shape) == 3, counts.labels)
 
 
 def _prior_and_channel(p_x: Any, channel: Any) -> tuple[Any, Any, Labels]:
@@ -276,15 +263,3 @@ def _task_tables(tables: list[Any]) -> tuple[list[Any], Labels]:
             part = matched(name, part, y, first, axis=1).to_numpy()
         parts.append(part)
     return parts, Labels(x, y if y is not None and all(part.shape[1] == len(y) for part in parts) else None)
-
-
-def _task_scale(totals: Any, task_weights: Any) -> Any:
-    """The factor on each task's cells that gives it its weight."""
-    weights = np.ones(len(totals)) if task_weights is None else as_masses("task_weights", task_weights, 1)
-    if len(weights) != len(totals):
-        raise ValueError(f"lengths differ: task_weights has {len(weights)}, there are {len(totals)} tasks")
-    weights = share_of_total("task_weights", weights, float_dtype(totals))
-    xp = namespace(totals, weights)
-    if xp is np and totals.any() and not (totals * weights).any():
-        raise ValueError("task_weights gives all the weight to empty tasks")
-    return xp.where(totals == 0, 0, weights) / xp.where(totals == 0, 1, totals)

@@ -1,0 +1,163 @@
+"""Options as data, and those that commands share. A bad value is refused before any file is read."""
+
+import io
+import math
+import os
+from argparse import ArgumentTypeError as BadValue
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ibjax import examples
+from ibjax.cli.output import PICTURES, picture_kind
+from ibjax.io.atomic import FileKind, check_replaceable
+from ibjax.io.errors import require
+from ibjax.io.request import Layout
+from ibjax.io.saved import SOLUTION_FILE
+
+
+class Option(NamedTuple):
+    """`usage` is as --help shows it: "--flag", "--flag VALUE", "--flag VALUE..." or "FILE".
+
+    `kind` converts a value, or lists the choices. `more` goes to argparse as it is.
+    """
+
+    usage: str
+    help: str
+    kind: Any = None
+    default: Any = None
+    more: dict | None = None
+
+
+def add_options(group: Any, options: Iterable[Option | list[Option]]) -> None:
+    """Of the options in an inner list, only one may be given."""
+    for option in options:
+        if isinstance(option, list):
+            add_options(group.add_mutually_exclusive_group(), option)
+            continue
+        flags, _, value = option.usage.partition(" ")
+        settings = {"type" if callable(option.kind) else "choices": option.kind, "default": option.default}
+        if flags.isupper():
+            flags, value = flags.lower(), flags
+        if value.endswith("..."):
+            settings |= {"nargs": "+", "action": "extend"}
+        settings["metavar"] = value.removesuffix("...") or None
+        settings = settings if value or option.kind else {"action": "store_true"}
+        group.add_argument(*flags.split("/"), help=option.help, **settings | (option.more or {}))
+
+
+def number(low: float, high: float = math.inf, *, strict: bool = False) -> Callable[[str], float]:
+    """A number from `low` to `high`; with `strict`, not the ends themselves."""
+
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            advice = "; write 0.5, and put spaces between values" if "," in text else ""
+            raise BadValue(f"{text!r} is not a number{advice}") from None
+        if not (low < value < high if strict else low <= value <= high):
+            allowed = f"{low:g} or more" if high == math.inf else f"between {low:g} and {high:g}"
+            raise BadValue(f"must be {allowed}, not {text}")
+        return value
+
+    return parse
+
+
+def whole_number(low: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) < 2**31):
+            raise BadValue(f"must be a whole number from {low} to {2**31 - 1:,}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _bin_count(text: str) -> tuple[str | None, int]:
+    name, _, count = text.rpartition("=")
+    if not (count.isdecimal() and 2 <= int(count) < 2**31):
+        raise BadValue(f"give 2 or more bins as N or COL=N, not {text!r}")
+    return name or None, int(count)
+
+
+def _separator(text: str) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+        raise BadValue(f"give one ASCII character, tab or space, not {text!r}")
+    return character
+
+
+def _encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=name)
+    except LookupError:
+        raise BadValue(f"{name!r} is no text encoding; try cp1252 or utf-16") from None
+    return name
+
+
+def _output_file(text: str, kind: FileKind = SOLUTION_FILE) -> Path:
+    """A file that can be written, checked now so that no long run is lost to a typing error."""
+    path = Path(text)
+    if path.exists() and not path.is_file():
+        raise BadValue(f"{text!r} is a folder or a device, not a file")
+    if not path.parent.is_dir():
+        raise BadValue(f"there is no folder {str(path.parent)!r}")
+    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise BadValue(f"there is no permission to write {text!r}")
+    try:
+        check_replaceable(path, kind)
+    except ValueError as error:
+        raise BadValue(str(error)) from None
+    return path
+
+
+def _picture_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in PICTURES:
+        raise BadValue(f"the name must end in one of {' '.join(PICTURES)}")
+    require("plot", "--plot")
+    return _output_file(text, picture_kind(Path(text)))
+
+
+def plot(subject: str) -> Option:
+    return Option("--plot FILE", f"draw {subject}: .png, .svg or .pdf", _picture_file)
+
+
+def limits(tol: str) -> list[Option]:
+    return [Option("--tol BITS", tol, SHARE), Option("--max-steps N", "the most steps at each point", COUNT)]
+
+
+COUNT, INDEX, SHARE = whole_number(1), whole_number(0), number(0, 1, strict=True)
+CLUSTERS = Option("--clusters N", "the most clusters to use", COUNT)
+BETA = Option("--beta B...", "the same as lam / (1 - lam)", number(0))
+FORMAT = Option("--format", "(default: %(default)s)", ("table", "csv", "json"), "table")
+SAVE = Option("--save FILE", "keep the encoders, as .npz", _output_file)
+_FILE = "text, Excel, Parquet, NumPy, MATLAB, Stata or ARFF; - for standard input"
+
+LAYOUT = {
+    "the file's layout": [
+        Option("--no-header", "the file has no header; number its columns from 1"),
+        Option("--separator CHAR", "one character, tab or space", _separator),
+        Option("--decimal MARK", "the decimal mark: . or ,", (".", ",")),
+        Option("--encoding NAME", "(default: UTF-8)", _encoding, Layout.encoding),
+        Option("--skip-rows N", "the table starts after N lines", INDEX),
+        Option("--sheet/--array NAME", "the sheet of a workbook, or the array of an .npz file"),
+        Option("--missing TEXT...", "read these as empty cells"),
+    ]
+}
+TABLE = {
+    "the table": [
+        Option("FILE", _FILE, more={"nargs": "?"}),
+        Option("--example", "a source generated in code, in place of FILE", examples.SOURCES),
+        Option("--x COL...", "the input; several columns form one variable"),
+        Option("--y COL...", "the target; several columns are tasks"),
+        Option("--joint-y", "several --y columns form one variable"),
+        Option("--z COL...", "side information, which only the decoder sees"),
+        Option("--weight COL", "counts or probabilities (default: each row is one sample)"),
+        Option("--matrix", "FILE is a contingency table, with X down and Y across"),
+        Option("--bins [COL=]N...", "cut COL, or all measurements, into N bins of equal weight", _bin_count),
+        Option("--as-labels COL...", "take these columns' values as they are written"),
+        Option("--merge-similar", "merge all labels that differ only in case"),
+        Option("--fill-down", "an empty cell takes the label above it"),
+        Option("--unweighted", "each row is one sample, though a column looks like counts"),
+    ],
+    **LAYOUT,
+}

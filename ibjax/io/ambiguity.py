@@ -1,0 +1,139 @@
+"""Where a file's labels do not mean what they literally say: the right labels, or a refusal.
+
+A column of labels is a series of strings under the column's name, in which "" is a missing value.
+"""
+
+import math
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ibjax.io.labels import any_number, fold, listing, plural, quoted, to_number
+from ibjax.io.request import Note
+from ibjax.labelled.bins import FEW_VALUES, seldom_repeat
+
+_ALWAYS_MISSING = re.compile(r"(?i)n/a|n\.a\.|<na>|\\n|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!|error)")
+_MISSING_WORDS = ("NA", "nan", "NaN", "NaT", "null", "NULL")
+_MISSING_MARKS, _AMBIGUOUS_MARKS = ("?", "."), ("*", "-", "--", "–", "—", "..", "...")
+_ALPHABET, _VOCABULARY = 15, 500
+"""So many single characters are those of a text, and so many words may well include "null"."""
+_SHORT_ANSWERS = ({"m", "f"}, {"m", "w"}, {"y", "n"}, {"t", "f"})
+_SHORT_WORDS = ("no", "ok", "ja", "si", "up", "on")
+
+
+def remedies(labels: Sequence[str], *names: str) -> str:
+    """How to leave these labels of the named columns out, and how to keep them."""
+    leave = f"--missing {shlex.join(labels)}"
+    # argparse would take a value such as "--" for an option.
+    if any(label.startswith("-") for label in labels):
+        leave = " ".join(f"--missing={shlex.quote(label)}" for label in labels)
+    return f"To leave that out, add {leave}; to count it, add --as-labels {shlex.join(names)}"
+
+
+def measurement_kind(labels: Sequence[str]) -> str | None:
+    """ "decimal" or "whole" if these distinct labels are many and nearly all numbers; otherwise None."""
+    sample = [label for label in labels[:: max(len(labels) // 1000, 1)] if label]
+    numbers = [value for value in map(any_number, sample) if math.isfinite(value)]
+    if len(labels) <= FEW_VALUES or len(numbers) < 0.9 * len(sample):
+        return None
+    with_comma = (to_number(label, ",") for label in sample if "," in label)
+    return "decimal" if any(value % 1 > 0 for value in (*numbers, *with_comma)) else "whole"
+
+
+def check_measurements(column: pd.Series, weights: np.ndarray, note: Note, can_bin: bool = True) -> None:
+    """Refuse a column of decimals that seldom repeat. Whole numbers only get a note."""
+    labels, name, samples = column.unique(), column.name, weights.sum()
+    if seldom_repeat(len(labels), samples) and not np.any(weights % 1) and (kind := measurement_kind(labels)):
+        grouping = f"with --bins {shlex.quote(name + '=8')}" if can_bin else "before counting"
+        message = (
+            f"column {quoted(name)} looks like measurements: it has {len(labels):,} different numbers in "
+            f"{plural(int(samples), 'sample')}. Group them {grouping}, or keep each as a label "
+            f"with --as-labels {shlex.quote(name)}"
+        )
+        if kind == "decimal":
+            raise ValueError(message)
+        note(message)
+
+
+def without_markers(column: pd.Series, note: Note) -> pd.Series:
+    """With the empty label for each that marks a missing value, unless the others are of its kind.
+
+    >>> [without_markers(pd.Series([other, "NA"], name="x"), len).tolist() for other in ("yes", "KE")]
+    [['yes', ''], ['KE', 'NA']]
+    """
+    labels, name = column.unique().tolist(), column.name
+    marks = [label for label in labels if label in _MISSING_MARKS + _AMBIGUOUS_MARKS]
+    words = [label for label in labels if label in _MISSING_WORDS]
+    sure = [label for label in labels if _ALWAYS_MISSING.fullmatch(label)]
+    others = {*labels} - {"", *marks, *words, *sure} if marks or words else set()
+    capitals = [label for label in others if re.fullmatch("[A-Z][A-Z0-9]{0,4}", label)]
+    are_codes = 2 * len(capitals) > len(others) and any(
+        len(label) == 2 and label.isalpha() and label not in ("NO", "OK", "DK") for label in capitals
+    )
+    is_vocabulary = sum(label.islower() for label in others) >= _VOCABULARY
+    sure += [word for word in words if not (are_codes if word == "NA" else is_vocabulary and word.islower())]
+    if not _are_characters(labels) and all(re.search(r"\w", label) for label in others):
+        if unsure := [mark for mark in marks if mark in _AMBIGUOUS_MARKS]:
+            raise ValueError(
+                f"{listing(unsure)} in {quoted(name)} may mark a missing value. {remedies(unsure, name)}"
+            )
+        sure += marks
+    if sure:
+        note(f"took {listing(sure)} in {quoted(name)} as missing")
+    return column.mask(column.isin(sure), "")
+
+
+def merged_spellings(column: pd.Series, rows: np.ndarray, always: bool, note: Note) -> pd.Series:
+    """Join labels such as "Male" and "male" under the spelling that has the most `rows`."""
+    (codes, labels), name = pd.factorize(column.to_numpy(object)), column.name
+    spellings = defaultdict(list)
+    for label in labels[np.argsort(-np.bincount(codes, rows), kind="stable")]:
+        spellings[fold(label)].append(label)
+    groups = [group for group in spellings.values() if len(group) > 1]
+    verdicts = [always or are_one(group, labels) for group in groups]
+    if None in verdicts and False not in verdicts:
+        raise ValueError(
+            f"{listing(groups[verdicts.index(None)])} in {quoted(name)} differ only in case. To join such "
+            f"labels, add --merge-similar; to keep them apart, add --as-labels {shlex.quote(name)}"
+        )
+    renamed = {}
+    if groups and all(verdicts):
+        renamed = {label: group[0] for group in groups for label in group}
+        shown = ", ".join(" = ".join(map(quoted, group[:4])) for group in groups[:3])
+        more = f" and {len(groups) - 3:,} more" if len(groups) > 3 else ""
+        note(f"merged {shown}{more} in {quoted(name)}")
+    if spellings.keys() <= {"true", "false", ""}:
+        renamed = {label: fold(label).title() for label in labels}
+    return column.map(renamed).fillna(column) if renamed else column
+
+
+def are_one(spellings: Sequence[str], labels: Collection[str]) -> bool | None:
+    """Whether labels that fold alike are one label. None if that cannot be told.
+
+    >>> [are_one(group, group) for group in (["Yes", "yes"], ["AA", "Aa"], ["Co", "CO"])]
+    [True, False, None]
+    """
+    if _are_characters(labels):
+        return False
+    letters = {re.sub(r"[\W\d_]", "", spelling) for spelling in spellings}
+    if len(letters) == 1:
+        return True
+    word = min(letters).casefold()
+    if re.fullmatch(r"((.)\2)+", word):
+        return False
+    is_answer = len(labels) < _ALPHABET and any(
+        {label.casefold() for label in labels if len(label) == 1} <= answers for answers in _SHORT_ANSWERS
+    )
+    is_word = (
+        len(word) > 2 or word in _SHORT_WORDS or (len(word) == 1 and is_answer and len(spellings[0]) == 1)
+    )
+    parts = (part for spelling in spellings for part in re.findall(r"[^\W\d_]+", spelling))
+    return True if is_word and all(part.isupper() or part[1:] == part[1:].lower() for part in parts) else None
+
+
+def _are_characters(labels: Collection[str]) -> bool:
+    return len(labels) >= _ALPHABET and all(len(label) <= 1 for label in labels)
