@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 from scipy.special import entr, xlogy
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from ibjax.bottleneck.drivers.quantize import quantize
 from ibjax.estimators._encoders import one_hot
-from ibjax.estimators._inputs import as_counts, as_seed
+from ibjax.estimators._inputs import CountsEstimator, as_seed
 from ibjax.numerics.checks import as_count
 
-SMALL_CELLS = 2**16
-DENSE_ABOVE = 0.2
+SMALL_CELLS, DENSE_ABOVE = 2**16, 0.2
+"""A table with fewer cells, or with a larger share of them filled, is quicker as a dense one."""
 
 
-class BottleneckClustering(ClusterMixin, BaseEstimator):
+class BottleneckClustering(ClusterMixin, CountsEstimator):
     """Clusters rows of counts so that the cluster U says most about the counted feature Y, by `quantize`.
 
     Args:
@@ -61,7 +60,7 @@ class BottleneckClustering(ClusterMixin, BaseEstimator):
         as_count("n_clusters", self.n_clusters)
         if self.weighting not in ("equal", "counts"):
             raise ValueError(f"weighting must be 'equal' or 'counts', not {self.weighting!r}")
-        weighed = self._weighed(as_counts(self, X, reset=True))
+        weighed = self._weighed(self._counts(X, reset=True))
         self._total = weighed.sum()
         if not 0 < self._total < np.inf:
             raise ValueError(
@@ -74,7 +73,7 @@ class BottleneckClustering(ClusterMixin, BaseEstimator):
         mass = np.bincount(labels, joint.sum(1)[rows])
         self.labels_ = np.zeros(joint.shape[0], int)
         self.labels_[rows] = np.argsort(np.argsort(-mass, kind="stable"))[labels]
-        clusters = (one_hot(self.labels_, self.labels_.max() + 1).T @ joint).toarray()
+        clusters = (one_hot(self.labels_).T @ joint).toarray()
         self.cluster_weights_ = clusters.sum(1)
         self.cluster_centers_ = clusters / self.cluster_weights_[:, None]
         nats = entr(clusters.sum(0)).sum() - self.cluster_weights_ @ entr(self.cluster_centers_).sum(1)
@@ -83,8 +82,7 @@ class BottleneckClustering(ClusterMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """[n]: for each row of counts, the cluster that would lose the least information by taking it in."""
-        check_is_fitted(self, "labels_")
-        joint = self._weighed(as_counts(self, X, reset=False)) / self._total
+        joint = self._weighed(self._counts(X)) / self._total
         row, mass = joint.tocoo().row, joint.sum(1)
         gains = [
             np.bincount(row, _growth(weight * centre[joint.indices], joint.data), len(mass))
@@ -94,9 +92,6 @@ class BottleneckClustering(ClusterMixin, BaseEstimator):
         return np.argmax(gains, axis=0)
 
     def _weighed(self, counts: Any) -> Any:
-        counts = counts.copy()
-        counts.sum_duplicates()
-        counts.eliminate_zeros()
         if self.weighting == "equal":
             counts.data /= np.repeat(counts.sum(1), np.diff(counts.indptr))
         return counts
@@ -116,12 +111,7 @@ class BottleneckClustering(ClusterMixin, BaseEstimator):
         decoder = np.asarray(found.decoder, float)[np.asarray(found.cluster_mass) > 0]
         return np.argmax(joint @ np.log(decoder.T + 1e-300), axis=1)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        return tags
 
-
-def _growth(held: Any, added: np.ndarray) -> np.ndarray:
+def _growth(mass: Any, added: np.ndarray) -> np.ndarray:
     """Of q·log q, written so that a light row keeps its digits."""
-    return xlogy(added, held + added) + held * np.log1p(added / np.maximum(held, 1e-300))
+    return xlogy(added, mass + added) + mass * np.log1p(added / np.maximum(mass, 1e-300))

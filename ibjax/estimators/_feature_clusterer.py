@@ -4,27 +4,23 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ibjax.estimators._encoders import (
-    Tally,
-    by_falling_mass,
-    check_size,
-    encoded_anew,
-    one_hot,
-    refine,
-    seed_clusters,
-)
-from ibjax.estimators._inputs import as_counts, as_seed, as_weights
-from ibjax.estimators._labels import as_labels
+from ibjax.bottleneck.model.evaluation import evaluate
+from ibjax.estimators import _encoders as encoders
+from ibjax.estimators._encoders import Tally, one_hot
+from ibjax.estimators._inputs import CountsEstimator, as_labels, as_seed, as_weights, is_auto
 from ibjax.estimators._naive_bayes import log_probabilities
+from ibjax.labelled.coding import combinations
 from ibjax.numerics.checks import as_count
 
 LEAST_BETA, MOST_BETA = 8, 1e5
+"""In the text study accuracy falls below the first. At the second, float32 keeps two digits of 1 − λ."""
 SHARPNESS = 2
 """The automatic β is this over the nats that hard clusters lose: it blurs only what they cannot resolve."""
 SMOOTHINGS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+"""Half a decade apart: in the text study accuracy is flat over about one."""
 N_FOLDS, ENOUGH_HELD_OUT = 5, 2000
 """Folds are held out in turn until so many documents have been."""
 
@@ -44,8 +40,17 @@ class _Documents(NamedTuple):
         prior = table.sum(0) / max(table.sum(), 1e-300)
         return Tally(table + smoothing * prior * table.any(1, keepdims=True), self.side)
 
+    def n_right(self, train: np.ndarray, encoder: np.ndarray) -> float:
+        """The weight of the other documents whose class naive Bayes finds, given their side."""
+        pooled, labels, new = self.counts @ encoder, self.labels[train], self.labels[~train].toarray()
+        totals = labels.T @ pooled[train] + 1
+        evidence = pooled[~train] @ np.log(totals / totals.sum(1, keepdims=True)).T
+        scores = log_probabilities(labels.sum(0), evidence, self.side)
+        scores[self.side[new.argmax(1), None] != self.side] = -np.inf
+        return float(new[np.arange(len(new)), scores.argmax(1)].sum())
 
-class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+
+class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CountsEstimator):
     """Pools counted features, such as words, into soft clusters that keep what they say about the class.
 
     Args:
@@ -103,15 +108,14 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         pooled, prior = np.zeros((len(documents.fold), self.n_clusters)), self._feature_mass @ self.encoder_
         for fold in np.unique(documents.fold):
             tally = documents.tally(documents.fold != fold, self.smoothing_)
-            shares = tally.counts / np.maximum(tally.counts.sum(1, keepdims=True), 1e-300)
-            encoder = encoded_anew(tally, self.encoder_, self.lam_ / max(1 - self.lam_, 1e-9) * shares, prior)
+            exponents = encoders.direct_exponents(tally.counts, self.lam_)
+            encoder = encoders.reencode(tally, self.encoder_, exponents, prior)
             pooled[documents.fold == fold] = documents.counts[documents.fold == fold] @ encoder
         return pooled
 
     def transform(self, X: Any) -> np.ndarray:
         """The clusters' counts `X @ encoder_`, dense [n, n_clusters]. Each row keeps its total."""
-        check_is_fitted(self, "encoder_")
-        return as_counts(self, X, reset=False) @ self.encoder_
+        return self._counts(X) @ self.encoder_
 
     def top_features(self, names: Any = None, n: int = 10) -> list[list[Any]]:
         """For each cluster, up to `n` of the features that favour it, the heaviest first.
@@ -133,30 +137,22 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             names[order[self.labels_[order] == index][:n]].tolist() for index in range(self._n_features_out)
         ]
 
-    def _check_parameters(self) -> None:
+    def _fit(self, X: Any, y: Any, side: Any, sample_weight: Any) -> _Documents:
         as_count("n_clusters", self.n_clusters)
         as_count("n_steps", self.n_steps)
-        if not (0.5 < self.lam <= 1 if isinstance(self.lam, int | float | np.number) else self.lam == "auto"):
-            raise ValueError(f"lam must be 'auto' or in (0.5, 1], not {self.lam!r}; at 0.5 nothing is kept")
-        if not (
-            0 <= float(self.smoothing) < np.inf
-            if isinstance(self.smoothing, Real)
-            else self.smoothing == "auto"
-        ):
-            raise ValueError(
-                f"smoothing must be 'auto' or a finite number, 0 or more, not {self.smoothing!r}"
-            )
+        lam, amount, seed = self.lam, self.smoothing, as_seed(self.random_state)
+        if not (is_auto(lam) or (isinstance(lam, Real) and 0.5 < float(lam) <= 1)):
+            raise ValueError(f"lam must be 'auto' or in (0.5, 1], not {lam!r}; at 0.5 nothing is kept")
+        if not (is_auto(amount) or (isinstance(amount, Real) and 0 <= float(amount) < np.inf)):
+            raise ValueError(f"smoothing must be 'auto' or a finite number, 0 or more, not {amount!r}")
         if self.weighting not in ("damped", "counts"):
             raise ValueError(f"weighting must be 'damped' or 'counts', not {self.weighting!r}")
-
-    def _fit(self, X: Any, y: Any, side: Any, sample_weight: Any) -> _Documents:
-        self._check_parameters()
-        seed = as_seed(self.random_state)
-        documents = self._documents(as_counts(self, X, reset=True), y, side, sample_weight, seed)
-        is_given = not isinstance(self.smoothing, str)
-        self.smoothing_ = float(self.smoothing) if is_given else self._best_smoothing(documents, seed)
+        documents = self._documents(self._counts(X, reset=True), y, side, sample_weight, seed)
+        self.smoothing_ = self._best_smoothing(documents, seed) if is_auto(amount) else float(amount)
         tally = documents.tally(documents.fold >= 0, self.smoothing_)
-        self.encoder_, self.lam_, self.rate_, self.relevance_ = self._clustered(tally, seed)
+        self.encoder_, self.lam_ = self._clustered(tally, seed)
+        figures = evaluate(tally.table(), self.encoder_)
+        self.rate_, self.relevance_ = float(figures.rate), float(figures.relevance)
         self.labels_ = self.encoder_.argmax(1)
         self._feature_mass = tally.counts.sum(1) / tally.counts.sum()
         self._n_features_out = self.n_clusters
@@ -166,92 +162,60 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         n_samples, n_features = counts.shape
         weights, label = as_weights(sample_weight, n_samples), _single_column("y", y, n_samples)
         given = np.zeros(n_samples, int) if side is None else _single_column("side", side, n_samples)
-        pairs, column = np.unique(np.column_stack([given, label]), axis=0, return_inverse=True)
-        check_size(n_features, pairs[:, 0], self.n_clusters)
+        column, examples = combinations([given, label])
+        encoders.check_size(n_features, max(len(examples), self.n_clusters))
         if not (weights @ counts).any():
             raise ValueError("X is all zero")
         weighed = _damped(counts, weights) if self.weighting == "damped" else counts
         # By content, so that copies of a document share a fold.
         marks = counts @ np.random.default_rng(seed).uniform(0, 1e3, n_features)
-        fold = (marks * 1e3 % N_FOLDS).astype(int)
-        return _Documents(
-            counts,
-            weighed,
-            (one_hot(column.ravel(), len(pairs)) * weights[:, None]).tocsr(),
-            pairs[:, 0],
-            fold,
-        )
+        labels = (one_hot(column) * weights[:, None]).tocsr()
+        return _Documents(counts, weighed, labels, given[examples], (marks * 1e3 % N_FOLDS).astype(int))
 
-    def _clustered(self, tally: Tally, seed: int) -> tuple[np.ndarray, float, float, float]:
-        """The encoder of all features, its λ, its rate and its relevance."""
-        used, n_features = np.flatnonzero(tally.counts.any(1)), len(tally.counts)
-        tally = tally._replace(counts=tally.counts[used])
-        cluster = seed_clusters(tally, self.n_clusters, np.random.default_rng(seed))
-        lam = _suitable_lam(tally, cluster) if isinstance(self.lam, str) else float(self.lam)
-        found = refine(tally, cluster, self.n_clusters, np.array([lam]), self.n_steps)
-        mass = tally.counts.sum(1) / tally.counts.sum()
-        own = by_falling_mass(found.encoder[0], mass)
-        encoder = np.tile(mass @ own, (n_features, 1))
-        encoder[used] = own
-        return encoder, lam, float(found.rate[0]), float(found.relevance[0])
+    def _clustered(self, tally: Tally, seed: int) -> tuple[np.ndarray, float]:
+        """The encoder of all features, and its λ."""
+        used, encoder = tally.counts.any(1), np.zeros((len(tally.counts), self.n_clusters))
+        table = tally._replace(counts=tally.counts[used])
+        cluster = encoders.seed_clusters(table, self.n_clusters, seed)
+        lam = _suitable_lam(table, cluster) if is_auto(self.lam) else float(self.lam)
+        encoder[used] = encoders.refine(table, cluster, self.n_clusters, np.array([lam]), self.n_steps)[0]
+        return encoders.by_falling_mass(encoder, tally.counts.sum(1)), lam
 
     def _best_smoothing(self, documents: _Documents, seed: int) -> float:
         """By the held-out accuracy of naive Bayes, blurred over neighbouring amounts."""
         right, n_held_out = np.zeros(len(SMOOTHINGS)), 0.0
         for fold in range(N_FOLDS):
-            train, labels = documents.fold != fold, documents.labels[documents.fold == fold].toarray()
-            if (
-                n_held_out >= ENOUGH_HELD_OUT
-                or not labels.any()
-                or not documents.tally(train, 0).counts.any()
-            ):
-                continue
-            n_held_out += labels.sum()
-            for index, smoothing in enumerate(SMOOTHINGS):
-                pooled = documents.counts @ self._clustered(documents.tally(train, smoothing), seed)[0]
-                right[index] += _n_right(
-                    documents.labels[train], pooled[train], labels, pooled[~train], documents.side
-                )
+            train, held_out = documents.fold != fold, documents.labels[documents.fold == fold].sum()
+            if n_held_out < ENOUGH_HELD_OUT and held_out and documents.tally(train, 0).counts.any():
+                n_held_out += held_out
+                tallies = (documents.tally(train, smoothing) for smoothing in SMOOTHINGS)
+                right += [documents.n_right(train, self._clustered(tally, seed)[0]) for tally in tallies]
         blurred = np.convolve(np.pad(right, 1, "edge"), [0.2, 0.6, 0.2], "valid").round(6)
-        return min(
-            np.array(SMOOTHINGS)[blurred == blurred.max()].tolist(), key=lambda amount: abs(np.log(amount))
-        )
+        best = np.array(SMOOTHINGS)[blurred == blurred.max()]
+        return float(best[abs(np.log(best)).argmin()])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = tags.target_tags.required = True
+        tags.target_tags.required = True
         return tags
 
 
 def _single_column(name: str, labels: Any, n_samples: int) -> np.ndarray:
-    columns, _ = as_labels(name, labels, n_samples)
+    columns = as_labels(name, labels, n_samples)
     if len(columns) > 1:
         raise ValueError(f"{name} must have one label for each sample, but it has {len(columns)} columns")
     return columns[0].codes
 
 
-def _n_right(
-    labels: Any, pooled: np.ndarray, new_labels: np.ndarray, new: np.ndarray, side: np.ndarray
-) -> float:
-    """The weight of the new documents whose class naive Bayes finds, given their side."""
-    totals = labels.T @ pooled + 1
-    scores = log_probabilities(labels.sum(0), new @ np.log(totals / totals.sum(1, keepdims=True)).T, side)
-    scores = np.where(side[new_labels.argmax(1), None] == side, scores, -np.inf)
-    return float(new_labels[np.arange(len(new)), scores.argmax(1)].sum())
-
-
 def _damped(counts: Any, weights: np.ndarray) -> Any:
     """Scaled so that a feature's use in a document weighs one on average: the unit of `smoothing`."""
-    damped = counts.copy()
-    damped.sum_duplicates()
-    damped.eliminate_zeros()
-    damped.data = np.log1p(damped.data)
+    damped = counts.log1p()
     damped.data /= np.repeat(np.sqrt(damped.sum(1)), np.diff(damped.indptr))
     return damped / np.average(damped.data, weights=np.repeat(weights, np.diff(damped.indptr)))
 
 
 def _suitable_lam(tally: Tally, cluster: np.ndarray) -> float:
     # A fixed λ would merge all the clusters of features that each say little.
-    lost = tally.risk(one_hot(cluster, cluster.max() + 1).T @ tally.counts) - tally.risk(tally.counts)
+    lost = tally.risk(one_hot(cluster).T @ tally.counts) - tally.risk(tally.counts)
     beta = max(LEAST_BETA, SHARPNESS / max(lost, SHARPNESS / MOST_BETA))
     return beta / (1 + beta)

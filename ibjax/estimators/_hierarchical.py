@@ -3,18 +3,17 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._feature_clusterer import FeatureClusterer
-from ibjax.estimators._inputs import as_counts, as_seed, as_weights
-from ibjax.estimators._labels import as_column, as_labels, compare, side_by_side
+from ibjax.estimators._inputs import CountsEstimator, as_classes, as_labels, as_seed, as_weights, named
+from ibjax.estimators._scoring import true_classes
 
 
-class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
+class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     """Classifies counts into a parent class and a child class, through two sets of feature clusters.
 
     The first set is fitted to the parent. The second is fitted to the child, with the parent as side
@@ -56,16 +55,16 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         sizes = tuple(self.n_clusters) if np.iterable(self.n_clusters) else (self.n_clusters,) * 2
         if len(sizes) != 2:
             raise ValueError(f"n_clusters must be a pair, for (parent, child), not {self.n_clusters!r}")
-        counts = as_counts(self, X, reset=True)
-        columns, _ = as_labels("y", y, counts.shape[0])
+        counts = self._counts(X, reset=True)
+        columns = as_labels("y", y, counts.shape[0])
         if len(columns) != 2:
             raise ValueError(f"y must have two columns, (parent, child), but it has {len(columns)}")
         weights = as_weights(sample_weight, counts.shape[0])
-        columns = [as_column("y", column.classes[column.codes[weights > 0]]) for column in columns]
-        parent, child = (column.codes for column in columns)
+        kept = (as_classes(np.take(labels, codes[weights > 0])) for codes, labels in columns)
+        (parent, parents), (child, children) = kept
         counts, weights = counts[weights > 0], weights[weights > 0]
         pairs = np.unique(np.column_stack([parent, child]), axis=0)
-        if len(columns[1].classes) < len(columns[0].classes) == len(pairs) and len(columns[1].classes) > 1:
+        if 1 < len(children) < len(parents) == len(pairs):
             raise ValueError("each parent in y has one child, which it shares: the columns look swapped")
 
         rng = check_random_state(self.random_state)
@@ -80,31 +79,28 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
             MultinomialNB().fit(pooled[rows], child[rows], weights[rows]) for rows in families
         ]
         self._pairs = pairs
-        self.classes_ = [column.classes for column in columns]
+        self.classes_ = [np.asarray(parents), np.asarray(children)]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """[n, 2]: the likeliest (parent, child), always a pair that `fit` saw."""
         best = self._pair_probabilities(X).argmax(1)
-        return side_by_side(
-            [names[codes[best]] for names, codes in zip(self.classes_, self._pairs.T, strict=True)]
-        )
+        return named(self.classes_, self._pairs[best].T)
 
     def predict_proba(self, X: Any) -> list[np.ndarray]:
         """The probabilities [n, parents] and [n, children], in the order of `classes_`."""
         joint = self._pair_probabilities(X)
-        return [joint @ one_hot(codes, codes.max() + 1) for codes in self._pairs.T]
+        return [joint @ one_hot(codes) for codes in self._pairs.T]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of samples whose parent and child are both right."""
-        right, known = compare(y, HierarchicalClassifier.predict(self, X))
-        if not known.all():
-            raise ValueError(f"y[{known.all(1).argmin()}] is missing (None or NaN); drop that sample")
-        return float(np.average(right.all(1), weights=sample_weight))
+        best = self._pair_probabilities(X).argmax(1)
+        as_labels("y", y, len(best))  # refuses a missing label
+        truth, weights = true_classes(self, y, len(best), sample_weight)
+        return float(np.average((self._pairs[best] == truth.T).all(1), weights=weights[0]))
 
     def _pair_probabilities(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "classes_")
-        counts = as_counts(self, X, reset=False)
+        counts = self._counts(X)
         parents = self._parent_model.predict_proba(counts @ self.parent_clusterer_.encoder_)
         pooled = counts @ self.child_clusterer_.encoder_
         children = np.hstack([model.predict_proba(pooled) for model in self._child_models])
@@ -112,8 +108,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = tags.target_tags.multi_output = True
-        tags.target_tags.single_output = False
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
         # As for MultinomialNB: scikit-learn's test of accuracy uses Gaussian blobs, which are not counts.
         tags.classifier_tags.poor_score = True
         return tags

@@ -1,20 +1,34 @@
-"""Checking the estimators' input, and padding it so that similar shapes share compiled code."""
+"""Checking what the estimators are given: counts, weights, settings and columns of labels."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_non_negative, validate_data
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from ibjax.labelled.coding import Factor, as_frame, factor
 from ibjax.numerics.checks import as_masses
+from ibjax.numerics.frames import as_pandas, is_pandas
 
 
-def as_counts(estimator: Any, counts: Any, *, reset: bool) -> Any:
-    """Non-negative counts [n, features] as a float64 `csr_array`. `reset` is true in `fit`."""
-    checked = validate_data(estimator, counts, accept_sparse="csr", dtype=np.float64, reset=reset)
-    check_non_negative(checked, f"{type(estimator).__name__} (input X)")
-    return sparse.csr_array(checked)
+class CountsEstimator(BaseEstimator):
+    def _counts(self, X: Any, reset: bool = False) -> Any:
+        """[n, features] as a float64 `csr_array` that stores each cell once, and no zero."""
+        if not reset:
+            check_is_fitted(self)
+        checked = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
+        check_non_negative(checked, f"{type(self).__name__} (input X)")
+        counts = sparse.csr_array(checked, copy=True)
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        return counts
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
 
 
 def as_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
@@ -33,15 +47,43 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def bucket(size: int, least: int = 1) -> int:
-    """The padded length of an axis. Small axes are cheap to pad, so their buckets are wider."""
-    if size <= least:
-        return least
-    step = 2 ** ((size - 1).bit_length() - (0 if size <= 16 * least else 3))
-    return -(-size // step) * step
+def is_auto(setting: Any) -> bool:
+    return isinstance(setting, str) and setting == "auto"
 
 
-def padded(array: np.ndarray, *lengths: int) -> np.ndarray:
-    """With zeros after its first axes, up to these lengths."""
-    lengths = (*lengths, *array.shape[len(lengths) :])
-    return np.pad(array, [(0, length - size) for length, size in zip(lengths, array.shape, strict=True)])
+def as_columns(name: str, value: Any, n_samples: int | None = None) -> list[Any]:
+    """A pandas series for each column: of X, or of labels [n] or [n, columns] for its `n_samples` rows."""
+    if value is None:
+        raise ValueError(f"this estimator requires {name} to be passed, but the target {name} is None")
+    value, is_x = as_pandas(value), n_samples is None
+    if not is_pandas(value) or (is_x and value.ndim == 1):
+        # As objects, a list's numbers do not turn into strings beside its words.
+        dtype = object if isinstance(value, list | tuple) else None
+        value = check_array(value, dtype=dtype, ensure_2d=is_x, ensure_all_finite=False, input_name=name)
+    if not is_x and len(value) != n_samples:
+        raise ValueError(f"inconsistent numbers of samples: X has {n_samples}, {name} has {len(value)}")
+    return [column for _, column in as_frame(name, value).items()]
+
+
+def as_labels(name: str, value: Any, n_samples: int) -> list[Factor]:
+    """The columns of class labels [n] or [n, columns], of which none may be missing."""
+    columns = [as_classes(column, name) for column in as_columns(name, value, n_samples)]
+    if (missing := np.any([codes < 0 for codes, _ in columns], axis=0)).any():
+        raise ValueError(f"{name}[{missing.argmax()}] is missing (None or NaN); drop that sample")
+    return columns
+
+
+def as_classes(values: Any, name: str = "y") -> Factor:
+    """Its labels are an array, of objects if NumPy would otherwise convert one."""
+    codes, labels = factor(values)
+    for label in labels:
+        if isinstance(label, float | np.floating) and not label.is_integer():
+            raise ValueError(f"Unknown label type: {name} must hold classes, but {label} looks continuous")
+    plain = len(set(map(type, labels))) == 1 and isinstance(labels[0], str | int | float | np.generic)
+    return Factor(codes, np.array(labels) if plain else np.fromiter(labels, object, len(labels)))  # type: ignore[arg-type]
+
+
+def named(classes: list[np.ndarray], codes: Any) -> np.ndarray:
+    """The labels [n, tasks] of codes [tasks, n], as objects if NumPy would otherwise convert one."""
+    dtype = None if len({names.dtype.kind for names in classes}) == 1 else object
+    return np.stack([names[own] for names, own in zip(classes, codes, strict=True)], axis=1, dtype=dtype)

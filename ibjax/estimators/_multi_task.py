@@ -1,24 +1,27 @@
 """Several tasks on categorical columns, through encoders that the tasks share."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
+from ibjax.bottleneck.model import merging
 from ibjax.bottleneck.model.evaluation import evaluate
-from ibjax.estimators import _mixtures as mixtures
 from ibjax.estimators import _naive_bayes as bayes
 from ibjax.estimators._categorical import CategoricalEstimator
-from ibjax.estimators._encoders import LEAST_PSEUDO, Tally, by_falling_mass, check_size, encoded_anew
-from ibjax.estimators._inputs import as_seed, as_weights
-from ibjax.estimators._labels import as_labels, compare, side_by_side
+from ibjax.estimators._encoders import by_falling_mass, direct_exponents, one_hot, reencode
+from ibjax.estimators._inputs import as_classes, is_auto, named
+from ibjax.estimators._scoring import by_task, mean_over_tasks, true_classes
 from ibjax.numerics.checks import as_numbers, require
+from ibjax.numerics.frames import as_pandas
 
 BETAS = np.array([1, 1.5, 2, 3, 4.5, 7, 10, 15, 25, 50, 150])
-LAMS = np.append(BETAS / (1 + BETAS), 1)
+"""Nothing is kept at the first. The rate follows log β, so they are about evenly spaced in it."""
 SMOOTHINGS = np.array([1, 0.3, 3, 0.1, 10, 0.01, 30, 100])
 """In order of preference, should they tie."""
+POWERS = np.array([1, 0.75, 0.5, 0.3])
+"""On the evidence of several columns together, which naive Bayes overstates where they repeat each other."""
 
 
 class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimator):
@@ -84,161 +87,111 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         """Fit, and encode each row from the other folds, so that its output does not hold its own labels."""
         samples, splits = self._fit(X, y, sample_weight)
         parts = [np.tile(prior, (samples.labels.shape[0], 1)) for prior in self._cluster_mass]
-        pseudo = LEAST_PSEUDO if self._temperature is None else mixtures.PSEUDO_SAMPLES
         for train, held_out in splits:
             for at, tally in enumerate(samples.take(train).tallies()):
                 # Scaled up to all the samples, so that the outputs are as sure as those of `transform`.
                 tally = tally._replace(counts=tally.counts * samples.labels.sum() / (tally.counts.sum() or 1))
-                exponents = self._exponents(samples, tally)
-                encoder = encoded_anew(tally, self.encoders_[at], exponents, self._cluster_mass[at], pseudo)
+                step = partial(reencode, tally, self.encoders_[at], prior=self._cluster_mass[at])
+                if self._temperature is None:
+                    encoder = step(direct_exponents(tally.counts * samples.label_weights(), self.lam_))
+                else:
+                    weights = samples.task_weights[samples.task] * len(samples.task_weights)
+                    encoder = step(self._temperature * tally.counts * weights, pseudo=bayes.PSEUDO_SAMPLES)
                 parts[at][held_out] = samples.inputs[at][held_out] @ encoder
         return np.hstack(parts)
 
     def predict_proba(self, X: Any) -> Any:
         """A list with [n, classes] for each task, or one array if y was [n]. An unseen value says nothing."""
-        codes = self._codes(X)
-        total = sum(evidence[code] for evidence, code in zip(self._evidence, codes, strict=True))
-        joined = np.exp(bayes.log_probabilities(self._prior, np.asarray(total), self._task))
+        total: Any = sum(own[codes] for codes, own in zip(self._codes(X), self._evidence, strict=True))
+        joined = np.exp(bayes.log_probabilities(self._prior, total, self._task))
         tasks = [joined[:, self._task == task] for task in range(self._task[-1] + 1)]
         return tasks if isinstance(self.classes_, list) else tasks[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label of each task, [n, tasks]; or [n] if y was."""
-        found = self.predict_proba(X)
-        if not isinstance(self.classes_, list):
-            return self.classes_[found.argmax(1)]
-        return side_by_side([names[part.argmax(1)] for names, part in zip(self.classes_, found, strict=True)])
+        best = [chances.argmax(1) for chances in by_task(self.predict_proba(X))]
+        return named(self.classes_, best) if isinstance(self.classes_, list) else self.classes_[best[0]]
 
     def transform(self, X: Any) -> np.ndarray:
         """P(u|x) of every group, side by side: [n, clusters in all]. An unseen value gets the prior q(u)."""
-        codes = self._codes(X)
-        parts = zip(self.encoders_, self._cluster_mass, codes, strict=True)
-        return np.hstack([np.vstack([encoder, prior])[code] for encoder, prior, code in parts])
+        parts = zip(self._codes(X), self.encoders_, self._cluster_mass, strict=True)
+        return np.hstack([np.vstack([encoder, prior])[codes] for codes, encoder, prior in parts])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The tasks' mean accuracy. A missing label is skipped, and one that `fit` never saw is wrong."""
-        right, known = compare(y, self.predict(X))
-        weights = as_weights(sample_weight, len(right))
-        totals = weights @ known
-        task_weights = self._weights(len(totals)) * (totals > 0)
-        if not task_weights.any():
-            raise ValueError("y has no label to score")
-        return float(np.average(weights @ right / np.where(totals > 0, totals, 1), weights=task_weights))
+        best = np.array([chances.argmax(1) for chances in by_task(self.predict_proba(X))])
+        truth, weights = true_classes(self, y, best.shape[1], sample_weight)
+        return mean_over_tasks(truth == best, weights, self._weights(len(best)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns, such as "colour_0" or "size+shape_1"."""
-        check_is_fitted(self, "classes_")
         parts = zip(self._group_names(input_features), self.encoders_, strict=True)
         return np.array([f"{name}_{u}" for name, encoder in parts for u in range(encoder.shape[1])], object)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[bayes.TaskRows, list]:
-        columns = self._columns(X, reset=True)
-        tasks, rank = as_labels("y", y, len(columns[0]), allow_missing=True)
-        samples = self._samples(columns, tasks, as_weights(sample_weight, len(columns[0])))
-        splits = self._splits(tasks[0].codes, seed := as_seed(self.random_state))
-        knows_counts = all(isinstance(value, str) and value == "auto" for value in (self.lam, self.smoothing))
-        encoders = (self._fit_by_counts if knows_counts else self._fit_at_one_lam)(samples, splits, seed)
-        self._keep(samples, encoders)
-        self.classes_ = [task.classes for task in tasks] if rank == 2 else tasks[0].classes
+        samples, tasks, splits, seed = self._read(X, y, sample_weight, lambda column, _: as_classes(column))
+        grid = self._grid(samples)
+        fit = partial(bayes.SharedTradeoff if "lam" in grid else bayes.Mixtures, grid=grid, seed=seed)
+        folds = bayes.fit_folds(fit, samples, splits if max(map(len, grid.values())) > 1 else [])
+        models: list = [fit(tally, samples) for tally in samples.tallies()]
+        limit, point, evidence = self._choose(models, grid, *bayes.cross_validate(samples, folds, grid))
+        self.n_clusters_ = int(grid["n_clusters"][limit])
+        # An unseen value has the code −1, and so takes the last row.
+        self._evidence = [np.pad(own, [(0, 1), (0, 0)]) for own in evidence]
+        self._keep(samples, [model.encoders[limit][point][model.row] for model in models])
+        has_tasks = np.asarray(as_pandas(y), object).ndim == 2
+        self.classes_ = [task.labels for task in tasks] if has_tasks else tasks[0].labels
         return samples, splits
 
-    def _fit_by_counts(self, samples: bayes.TaskRows, splits: list, seed: int) -> list[np.ndarray]:
-        powers = mixtures.POWERS[: None if len(samples.inputs) > 1 else 1]
-        grid = mixtures.Settings(self._limits(samples, mixtures.CLUSTERS), power=powers)
-        n_values = sum(group.shape[1] for group in samples.inputs)
-        check_size(n_values, samples.task, mixtures.cells_a_row(grid, len(samples.task)))
-        losses, counts = mixtures.cross_validate(
-            samples, mixtures.fit_folds(samples, splits, grid, seed), grid
-        )
-        shrinkage = (self._record(grid, losses, counts) or (0, 0, 3))[2]
-        # `transform` has only the clusters, so they are judged with no help from a value's own counts.
-        alone = np.nan_to_num(self.cv_results_["log_loss"][:, :, -1].min(-1)).round(3)
-        limit, heat = np.unravel_index(alone.argmin(), alone.shape) if counts.any() else (-1, -1)
-        columns, say = mixtures.fit_columns(samples, grid, seed), mixtures.say_of(losses)
-        self._evidence = [mixtures.chosen_evidence(column, grid, say) for column in columns]
-        self._temperature = grid.temperature[heat]
-        beta = self._temperature * np.mean(
-            [column.tally.counts.sum() / column.tally.counts.any(1).sum() for column in columns]
-        )
-        self.n_clusters_, self.lam_ = int(grid.n_clusters[limit]), float(beta / (1 + beta))
-        self.smoothing_ = float(grid.shrinkage[shrinkage] * len(counts) / len(samples.task))
-        return [column.encoders[limit][heat].T[column.row] for column in columns]
-
-    def _fit_at_one_lam(self, samples: bayes.TaskRows, splits: list, seed: int) -> list[np.ndarray]:
-        lams = _candidates("lam", self.lam, LAMS)
-        require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
-        smoothings = _candidates("smoothing", self.smoothing, SMOOTHINGS)
-        require("smoothing", smoothings, (smoothings > 0) & (smoothings < np.inf), "it must be above 0")
-        # The widest must be able to tell all the classes apart.
-        limits = self._limits(samples, np.array([4, 8, max(32, 2 * len(samples.task))]))
-        sizes, grid = (
-            np.array([group.shape[1] for group in samples.inputs]),
-            bayes.Grid(limits, lams, smoothings),
-        )
-        cells = len(lams) * sum(sizes @ np.minimum(sizes, limit) for limit in limits)
-        check_size(sizes.sum(), samples.task, cells // sizes.sum())
-        held_out = bayes.cross_validate(samples, splits if max(grid.shape) > 1 else (), grid, seed)
-        # With nothing held out, there is no ground for compressing.
-        limit, point, index = self._record(grid, *held_out) or (-1, int(lams.argmax()), 0)
-        self.n_clusters_, self._temperature = int(limits[limit]), None
-        self.lam_, self.smoothing_ = float(lams[point]), float(smoothings[index])
-        # The whole sweep again, since it is compiled already.
-        sweeps, tallies = bayes.fit_encoders(samples, limits[[limit]], lams, seed)[0], samples.tallies()
-        encoders = [sweep.encoder[point].astype(float) for sweep in sweeps]
-        pairs = zip(tallies, map(bayes.merge_duplicates, encoders, tallies), strict=True)
-        # An unseen value has the code −1, and so takes the last row.
-        self._evidence = [
-            np.pad(bayes.evidence(*pair, smoothings[[index]])[0], [(0, 1), (0, 0)]) for pair in pairs
-        ]
-        return encoders
-
-    def _limits(self, samples: bayes.TaskRows, default: np.ndarray) -> np.ndarray:
-        limits = _candidates("n_clusters", self.n_clusters, default)
-        require(
-            "n_clusters",
-            limits,
-            (limits >= 1) & (limits.round() == limits),
-            "it must be an integer, 1 or more",
-        )
+    def _grid(self, samples: bayes.TaskRows) -> dict:
+        if is_auto(self.lam) and is_auto(self.smoothing):
+            grid = bayes.MIXTURE_GRID | {"power": POWERS[: None if len(samples.inputs) > 1 else 1]}
+        else:
+            lams = _candidates("lam", self.lam, np.append(BETAS / (1 + BETAS), 1))
+            require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
+            amounts = _candidates("smoothing", self.smoothing, SMOOTHINGS)
+            require("smoothing", amounts, (amounts > 0) & (amounts < np.inf), "it must be above 0")
+            # The widest must be able to tell all the classes apart.
+            limits = np.array([4, 8, max(32, 2 * len(samples.task))])
+            grid = {"n_clusters": limits, "lam": lams, "smoothing": amounts}
+        limits = _candidates("n_clusters", self.n_clusters, grid["n_clusters"])
+        require("n_clusters", limits, limits == limits.round().clip(1), "it must be an integer, 1 or more")
         most = max(np.count_nonzero(tally.counts.any(1)) for tally in samples.tallies())
-        return np.unique(np.minimum(limits, most).astype(int))
+        return grid | {"n_clusters": np.unique(np.minimum(limits, most).astype(int))}
 
-    def _record(self, grid: Any, losses: np.ndarray, counts: np.ndarray) -> tuple[int, ...] | None:
-        """Sets `cv_results_`. Returns the best settings for all tasks together, if anything was held out."""
-        by_task = losses / np.where(counts > 0, counts * np.log(2), np.nan)
+    def _choose(self, models: list, grid: dict, losses: np.ndarray, counts: np.ndarray) -> tuple:
+        """Records the losses. Returns the places of the encoders' two settings, and each group's evidence."""
+        task_loss = losses / np.where(counts > 0, counts * np.log(2), np.nan)
         weights = self._weights(len(counts)) * (counts > 0)
-        loss = np.nan_to_num(by_task) @ weights / (weights.sum() or np.nan)
-        self.cv_results_ = {**grid._asdict(), "log_loss": loss, "task_log_loss": by_task}
-        return (
-            tuple(map(int, np.unravel_index(loss.round(9).argmin(), loss.shape))) if weights.any() else None
-        )
-
-    def _exponents(self, samples: bayes.TaskRows, tally: Tally) -> np.ndarray:
-        if self._temperature is not None:
-            return (
-                self._temperature
-                * tally.counts
-                * (samples.task_weights * len(samples.task_weights))[samples.task]
-            )
-        weighed = tally.counts * samples.label_weights()
-        return (
-            self.lam_ / max(1 - self.lam_, 1e-6) * weighed / np.maximum(weighed.sum(1, keepdims=True), 1e-300)
-        )
+        loss = np.nan_to_num(task_loss) @ weights / (weights.sum() or np.nan)
+        self.cv_results_ = {**grid, "log_loss": loss, "task_log_loss": task_loss}
+        best = np.unravel_index(loss.round(9).argmin(), loss.shape) if weights.any() else None
+        if "lam" in grid:
+            # With nothing held out, there is no ground for compressing.
+            limit, point, index = best or (-1, grid["lam"].argmax(), 0)
+            self.lam_, self.smoothing_ = float(grid["lam"][point]), float(grid["smoothing"][index])
+            self._temperature = None
+            return limit, point, [model.evidence((limit, point))[index] for model in models]
+        # `transform` has only the clusters, so they are judged with no help from a value's own counts.
+        alone = np.nan_to_num(loss[:, :, -1].min(-1)).round(3)
+        limit, point = np.unravel_index(alone.argmin(), alone.shape) if counts.any() else (-1, -1)
+        self._temperature, tables = grid["temperature"][point], [model.tally.counts for model in models]
+        beta = self._temperature * np.mean([table.sum() / table.any(1).sum() for table in tables])
+        self.lam_ = float(beta / (1 + beta))
+        self.smoothing_ = float(grid["shrinkage"][best[2] if best else 3] * len(counts) / tables[0].shape[1])
+        return limit, point, [model.averaged_evidence(losses, grid["power"]) for model in models]
 
     def _keep(self, samples: bayes.TaskRows, encoders: list[np.ndarray]) -> None:
-        tallies, weights, figures = samples.tallies(), samples.label_weights(), []
-        self.encoders_, self._cluster_mass = [], []
-        for tally, encoder in zip(tallies, encoders, strict=True):
-            mass = tally.counts @ weights
-            encoder = by_falling_mass(bayes.merge_duplicates(encoder, tally), mass)
-            self._cluster_mass.append(mass @ encoder / mass.sum())
-            self.encoders_.append(
-                np.where(tally.counts.any(1, keepdims=True), encoder, self._cluster_mass[-1])
-            )
-            found = evaluate(tally._replace(counts=tally.counts * weights).table(), encoder)
+        self.encoders_, self._cluster_mass, figures = [], [], []
+        for tally, encoder in zip(samples.tallies(), encoders, strict=True):
+            joint = tally._replace(counts=tally.counts * samples.label_weights())
+            mass = joint.counts.sum(1) / joint.counts.sum()
+            self.encoders_.append(by_falling_mass(_merge_duplicates(encoder, joint.counts), mass))
+            self._cluster_mass.append(mass @ self.encoders_[-1])
+            found = evaluate(joint.table(), self.encoders_[-1])
             figures.append((float(found.rate), float(found.relevance)))
         self.rates_, self.relevances_ = np.array(figures).T
-        self._prior, self._task = bayes.class_prior(tallies[0]), samples.task
+        self._prior, self._task = tally.prior(), samples.task
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -247,6 +200,13 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
 
 
 def _candidates(name: str, value: Any, default: np.ndarray) -> np.ndarray:
-    if isinstance(value, str) and value == "auto":
-        return default.copy()
-    return as_numbers(name, value, 0, 1).astype(float).reshape(-1)
+    return as_numbers(name, default if is_auto(value) else value, 0, 1).astype(float).reshape(-1)
+
+
+def _merge_duplicates(encoder: np.ndarray, joint: np.ndarray) -> np.ndarray:
+    """Without its empty clusters, and with those joined that cost under 1e-9 nats to join."""
+    encoder = encoder[:, joint.sum(1) @ encoder > 0]
+    state, one, tol = (joint.T @ encoder)[:, None], np.ones(1), np.array(1e-7)
+    links = merging.link(state, one, one, tol)  # type: ignore[arg-type]
+    leaders = merging.leaders(links, merging.is_redundant(links, tol))  # type: ignore[arg-type]
+    return encoder @ one_hot(np.unique(leaders, return_inverse=True)[1])

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ibjax.estimators._inputs import as_weights
-from ibjax.estimators._labels import as_labels
+from ibjax.estimators._inputs import as_classes, as_columns, as_weights
 
 LEAST_CHANCE = 2.0**-50
+"""About the precision of a probability in float64, where scikit-learn's `log_loss` clips too."""
 
 
 def neg_log_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -20,19 +20,30 @@ def neg_log_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> f
     >>> round(neg_log_loss(MultiTaskClassifier().fit(X, y), X, y), 6)
     -1.0
     """
-    chances, classes = estimator.predict_proba(X), estimator.classes_
-    if not isinstance(chances, list):
-        chances, classes = [chances], [classes]
-    tasks, _ = as_labels("y", y, len(chances[0]), allow_missing=True)
-    if len(tasks) != len(chances):
-        raise ValueError(f"y has {len(tasks)} columns, but it had {len(chances)} in fit")
-    weights, means = as_weights(sample_weight, len(chances[0])), []
-    for task, own, names in zip(tasks, chances, classes, strict=True):
-        place = {name: index for index, name in enumerate(names.tolist())}
-        if len(rows := np.flatnonzero((task.codes >= 0) & (weights > 0))):
-            columns = np.array([place.get(name, -1) for name in task.classes.tolist()])[task.codes[rows]]
-            chance = np.where(columns < 0, 0, own[rows, columns])
-            means.append(np.average(np.log2(np.maximum(chance, LEAST_CHANCE)), weights=weights[rows]))
-    if not means:
+    tasks = by_task(estimator.predict_proba(X))
+    truth, weights = true_classes(estimator, y, len(tasks[0]), sample_weight)
+    rows = np.arange(truth.shape[1])
+    chances = [own[rows, codes] * (codes >= 0) for own, codes in zip(tasks, truth, strict=True)]
+    return mean_over_tasks(np.log2(np.maximum(chances, LEAST_CHANCE)), weights)
+
+
+def by_task(value: Any) -> list:
+    """A classifier's probabilities or classes, as a list even if y was [n]."""
+    return value if isinstance(value, list) else [value]
+
+
+def true_classes(estimator: Any, y: Any, n_samples: int, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+    """[tasks, n] each: a label's place in `classes_`, or −1; and its weight, which is 0 if it is missing."""
+    tasks, classes = list(map(as_classes, as_columns("y", y, n_samples))), by_task(estimator.classes_)
+    if len(tasks) != len(classes):
+        raise ValueError(f"y has {len(tasks)} columns, but it had {len(classes)} in fit")
+    truth = np.array([task.codes_in(names.tolist()) for task, names in zip(tasks, classes, strict=True)])
+    return truth, np.array([task.codes >= 0 for task in tasks]) * as_weights(sample_weight, n_samples)
+
+
+def mean_over_tasks(scores: np.ndarray, weights: np.ndarray, task_weights: Any = 1) -> float:
+    """Of scores [tasks, n]. A task with no label is left out."""
+    totals = weights.sum(1)
+    if not (task_weights := task_weights * (totals > 0)).any():
         raise ValueError("y has no label to score")
-    return float(np.mean(means))
+    return float(np.average((scores * weights).sum(1) / np.maximum(totals, 1e-300), weights=task_weights))
