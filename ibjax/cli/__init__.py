@@ -63,7 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (ValueError, ImportError, OSError, MemoryError) as error:
-        tell(f"error: {_cause(error)}")
+        cause = f"{file}: {error.strerror}" if (file := getattr(error, "filename", None)) else error  # type: ignore[union-attr]
+        tell(f"error: {'out of memory. ' * isinstance(error, MemoryError)}{cause}")
         return BAD_INPUT
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
@@ -103,12 +104,6 @@ def _identity(file: Any) -> object:
     return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
-
-
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Without the usage, which is long enough to bury the cause."""
@@ -116,31 +111,19 @@ class _Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT)
 
 
-def _parse(argv: list[str]) -> tuple:
-    parser = _Parser(
-        prog="ibjax",
-        description="The information bottleneck with side information. Everything is in bits.",
-        epilog="To start: ibjax curve --example binary",
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    command = None
+def _parse(argv: list[str]) -> tuple[Any, argparse.Namespace]:
+    # An abbreviation that works today would break when a new option shares its letters.
+    if argv[:1] and argv[0] in COMMANDS:
+        command = importlib.import_module(f"{__name__}.{argv[0].replace('-', '_')}")
+        parser = _Parser(f"ibjax {argv[0]}", description=command.__doc__, allow_abbrev=False)
+        for title, options in command.OPTIONS.items():
+            add_options(parser.add_argument_group(title), options)
+        return command, parser.parse_args(argv[1:])
+    about = "The information bottleneck with side information. Everything is in bits."
+    parser = _Parser("ibjax", None, about, "To start: ibjax curve --example binary", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"ibjax {ibjax.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        # An abbreviation that works today would break when a new option shares its letters.
-        subparser = commands.add_parser(name, help=summary, allow_abbrev=False)
-        if argv[:1] == [name]:
-            command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
-            subparser.description = command.__doc__
-            for title, options in command.OPTIONS.items():
-                add_options(subparser.add_argument_group(title), options)
-    arguments, unknown = parser.parse_known_args(argv)
-    if unknown:
-        commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {' '.join(unknown)}")
-    if arguments.version:
-        print(f"ibjax {ibjax.__version__}")
-        parser.exit()
-    if command is None:
-        parser.print_help(sys.stderr)
-        parser.exit(BAD_INPUT)
-    return command, arguments
+        commands.add_parser(name, help=summary)
+    parser.parse_args(argv)
+    parser.exit(BAD_INPUT, parser.format_help())

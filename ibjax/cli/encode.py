@@ -1,22 +1,30 @@
 """Apply a saved encoder to the rows of a file, and print each with its likeliest cluster and prediction."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ibjax.cli import options, source
 from ibjax.cli.options import Option
 from ibjax.cli.output import note, write_rows
 from ibjax.cli.point import POINT, SavedPoint, load_point
+from ibjax.io.ambiguity import are_one
 from ibjax.io.errors import naming
-from ibjax.io.labels import as_text, plural
-from ibjax.io.lookup import UNSEEN, Lookup
+from ibjax.io.labels import BIN, as_text, clean, fold, plural, quoted, to_number
+from ibjax.io.numbers import NumberReader
 from ibjax.io.reading import open_rows
-from ibjax.io.request import Layout
-from ibjax.io.rows import Records
+from ibjax.io.request import Request
+from ibjax.io.rows import Records, mapped
+from ibjax.io.typed import cell_text
+from ibjax.labelled.bins import binned
 
+UNSEEN = -1
 OPTIONS = {
     **POINT,
     "the rows": [
@@ -31,17 +39,17 @@ OPTIONS = {
 
 
 def run(arguments: Namespace) -> None:
-    point, layout = load_point(arguments), source.request(Layout, arguments)
+    point, request = load_point(arguments), source.request(arguments, note)
     x_names = arguments.x or point.solution.labels.x_names
     if not x_names:
         raise ValueError("the saved file has no column names; name the input columns with --x")
-    with naming(arguments.file), open_rows(arguments.file, x_names, layout, note) as rows:
+    with naming(arguments.file), open_rows(arguments.file, replace(request, x=tuple(x_names), z=())) as rows:
         try:
-            inputs = Lookup(point.x, rows, x_names, arguments.merge_similar, point.row_mass)
+            inputs = Lookup(point.x, rows, x_names, point.row_mass)
         except ValueError as error:
             raise ValueError(f"{error} (--x names the input columns)") from error
         z_names = _side_columns(point, rows, arguments.z)
-        sides = Lookup(point.sides, rows, z_names, arguments.merge_similar) if z_names else None
+        sides = Lookup(point.sides, rows, z_names) if z_names else None
         encoded = _encoded(point, rows, inputs, sides, arguments.soft)
         # Taking a row first lets a fault early in the file stop the run before anything is printed.
         added, *first = islice(encoded, 2)
@@ -69,6 +77,72 @@ def _side_columns(point: SavedPoint, rows: Records, asked: list[str]) -> Sequenc
         return names
     note(f"no predictions are made without the side information {' '.join(names)}; name its columns with --z")
     return ()
+
+
+class Lookup:
+    """Gives each row the index of its label among `labels`, or UNSEEN; and counts the unseen."""
+
+    def __init__(self, labels: Sequence, rows: Records, names: Sequence[str], mass: Any = None) -> None:
+        # A label with no `mass` has a row in the encoder, but nothing was learnt of it.
+        self._index = {
+            label if isinstance(label, tuple) else (label,): at if mass is None or mass[at] else UNSEEN
+            for at, label in enumerate(labels)
+        }
+        self._positions, parts = [rows.position(name) for name in names], [*zip(*self._index, strict=True)]
+        if len(names) != len(parts):
+            raise ValueError(
+                f"the saved labels are made of {plural(len(parts), 'column')}, but {len(names)} were named"
+            )
+        self._readers = [_reader(part, rows, at) for part, at in zip(parts, self._positions, strict=True)]
+        self.unseen, self.first_unseen = 0, ""
+
+    def indices(self, frame: pd.DataFrame) -> np.ndarray:
+        labels = zip(*(read(frame) for read in self._readers), strict=True)
+        found = np.array([self._index.get(label, UNSEEN) for label in labels], dtype=np.int64)
+        missed = np.flatnonzero(found == UNSEEN)
+        if len(missed) and not self.unseen:
+            self.first_unseen = " / ".join(quoted(frame[at].iloc[missed[0]]) for at in self._positions)
+        self.unseen += len(missed)
+        return found
+
+
+def _reader(known: Sequence, rows: Records, at: int) -> Callable[[pd.DataFrame], np.ndarray]:
+    """Reads one column as saved labels. Those saved from Python may be numbers, dates or intervals."""
+    known, request, measurements = [*dict.fromkeys(known)], rows.request, NumberReader(rows)
+    exact = {clean(str(label)): label for label in known}
+    exact |= {cell_text(label, Request()): label for label in known if isinstance(label, datetime)}
+    folded = {fold(text): text for text in exact}
+    numbers = {label: label for label in known if type(label) in (int, float)}
+    intervals = [label for label in known if isinstance(label, pd.Interval)]
+    bins = [found.groups() for found in map(BIN.fullmatch, exact) if found]
+    edges = np.setdiff1d(np.array(bins, float), [-np.inf, np.inf])
+
+    def match(text: str) -> Hashable:
+        """The saved label, or NaN, which equals none."""
+        if text in request.missing:
+            return np.nan
+        for written in (text, rows.former_texts.get(text)):
+            if written in exact:
+                return exact[written]
+        if numbers or intervals:
+            value = to_number(
+                text, request.decimal or ("," if "," in text and request.separator == ";" else ".")
+            )
+            return numbers.get(value, next((span for span in intervals if value in span), np.nan))
+        other = folded.get(fold(text))
+        return (
+            exact[other]
+            if other is not None and (request.merge_similar or are_one([text, other], exact))
+            else np.nan
+        )
+
+    def read(frame: pd.DataFrame) -> np.ndarray:
+        if len(bins) < len(exact) or mapped(frame[at], exact.__contains__, bool).any():
+            return mapped(frame[at], match)
+        codes, labels = binned(measurements.read(frame[[at]])[:, 0], edges)
+        return mapped([*labels, ""], match)[codes]
+
+    return read
 
 
 def _encoded(point: SavedPoint, rows: Records, inputs: Lookup, sides: Lookup | None, soft: bool) -> Iterator:

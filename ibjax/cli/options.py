@@ -12,7 +12,7 @@ from ibjax import examples
 from ibjax.cli.output import PICTURES, picture_kind
 from ibjax.io.atomic import FileKind, check_replaceable
 from ibjax.io.errors import require
-from ibjax.io.request import Layout
+from ibjax.io.request import Request
 from ibjax.io.saved import SOLUTION_FILE
 
 
@@ -137,7 +137,7 @@ LAYOUT = {
         Option("--no-header", "the file has no header; number its columns from 1"),
         Option("--separator CHAR", "one character, tab or space", _separator),
         Option("--decimal MARK", "the decimal mark: . or ,", (".", ",")),
-        Option("--encoding NAME", "(default: UTF-8)", _encoding, Layout.encoding),
+        Option("--encoding NAME", "(default: UTF-8)", _encoding, Request.encoding),
         Option("--skip-rows N", "the table starts after N lines", INDEX),
         Option("--sheet/--array NAME", "the sheet of a workbook, or the array of an .npz file"),
         Option("--missing TEXT...", "read these as empty cells"),

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +12,25 @@ from ibjax import examples
 from ibjax.bottleneck.model.counts import Counts, are_counts
 from ibjax.cli.output import note, tell
 from ibjax.io.labels import as_text, plural
-from ibjax.io.request import Layout, Variables
+from ibjax.io.request import Request
 from ibjax.runtime.progress import progress_bar, with_progress
 
 
-def request(kind: type, arguments: Namespace) -> Any:
-    """The `Layout` or the `Variables` that the options of the same names ask for."""
-    given = vars(arguments) | {"header": not arguments.no_header}
-    values = {field.name: given[field.name] for field in fields(kind) if given.get(field.name) is not None}
-    return kind(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    )
+def request(arguments: Namespace, note: Callable[[str], None]) -> Request:
+    given = vars(arguments) | {"header": not arguments.no_header, "note": note}
+    values: Any = {name: given[name] for name in Request.__annotations__ if given.get(name) is not None}
+    return Request(**values | {name: tuple(own) for name, own in values.items() if isinstance(own, list)})
 
 
 def read(arguments: Namespace, show: Callable[[list[str]], None] | None = None) -> Counts:
     """The counts of FILE or of the example. `show` is told what was read, merged and left out."""
-    variables = request(Variables, arguments)
+    asked = request(arguments, (notes := list[str]()).append)
     if arguments.example:
-        if arguments.file is not None or variables != Variables():
+        if arguments.file is not None or asked.columns or asked.bins or asked.joint_y:
             raise ValueError("--example is a whole table, so it takes no FILE and no columns")
         return Counts.of_table(*examples.SOURCES[arguments.example]())
     if arguments.file is None:
-        swallowed = [name for name in variables.columns if Path(name).is_file()]
+        swallowed = [name for name in asked.columns if Path(name).is_file()]
         raise ValueError(
             f"put the file {swallowed[0]!r} before the options"
             if swallowed
@@ -42,10 +38,9 @@ def read(arguments: Namespace, show: Callable[[list[str]], None] | None = None) 
         )
     from ibjax.io.reading import read_counts  # It loads pandas.
 
-    notes: list[str] = []
     try:
         with progress_bar("reading"):
-            counts = read_counts(arguments.file, variables, request(Layout, arguments), notes.append)
+            counts = read_counts(arguments.file, asked)
     except ValueError:
         if notes:
             note("; ".join(notes))
@@ -70,9 +65,11 @@ def label_texts(counts: Counts, variable: str) -> list[str]:
 
 
 def costs_for(file: str, labels: Sequence[str], arguments: Namespace) -> tuple[np.ndarray, list[str]]:
-    from ibjax.io.costs import read_costs  # It loads pandas.
+    from ibjax.io.reading import read_costs  # It loads pandas.
 
-    return read_costs(file, labels, Layout(decimal=arguments.decimal, encoding=arguments.encoding), note)
+    return read_costs(
+        file, labels, Request(decimal=arguments.decimal, encoding=arguments.encoding, note=note)
+    )
 
 
 def solved(solve: Callable[..., Any], arguments: Namespace, *given: Any, **more: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Where a file's labels do not mean what they literally say: the right labels, or a refusal.
+"""Where a file may not mean what it literally says: the right labels, or a refusal that names the remedies.
 
 A column of labels is a series of strings under the column's name, in which "" is a missing value.
 """
@@ -12,9 +12,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from ibjax.io.labels import any_number, fold, listing, plural, quoted, to_number
-from ibjax.io.request import Note
+from ibjax.io.labels import any_number, column_key, fold, listing, plural, quoted, to_number
+from ibjax.io.request import Request
+from ibjax.io.rows import Records
 from ibjax.labelled.bins import FEW_VALUES, seldom_repeat
+from ibjax.labelled.crosstab import runs_like_labels
 
 _ALWAYS_MISSING = re.compile(r"(?i)n/a|n\.a\.|<na>|\\n|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!|error)")
 _MISSING_WORDS = ("NA", "nan", "NaN", "NaT", "null", "NULL")
@@ -23,6 +25,9 @@ _ALPHABET, _VOCABULARY = 15, 500
 """So many single characters are those of a text, and so many words may well include "null"."""
 _SHORT_ANSWERS = ({"m", "f"}, {"m", "w"}, {"y", "n"}, {"t", "f"})
 _SHORT_WORDS = ("no", "ok", "ja", "si", "up", "on")
+_COUNT = re.compile(r"n|(.*[ _.])?(freq|frequency|counts?|prob|probability)|(count|number) of .*|n[_.]?obs")
+_FEW_COLUMNS = 20
+"""A table of counts is narrow, so in a wider one only their name can show them."""
 
 
 def remedies(labels: Sequence[str], *names: str) -> str:
@@ -44,11 +49,11 @@ def measurement_kind(labels: Sequence[str]) -> str | None:
     return "decimal" if any(value % 1 > 0 for value in (*numbers, *with_comma)) else "whole"
 
 
-def check_measurements(column: pd.Series, weights: np.ndarray, note: Note, can_bin: bool = True) -> None:
+def check_measurements(column: pd.Series, weights: np.ndarray, request: Request) -> None:
     """Refuse a column of decimals that seldom repeat. Whole numbers only get a note."""
     labels, name, samples = column.unique(), column.name, weights.sum()
     if seldom_repeat(len(labels), samples) and not np.any(weights % 1) and (kind := measurement_kind(labels)):
-        grouping = f"with --bins {shlex.quote(name + '=8')}" if can_bin else "before counting"
+        grouping = "before counting" if request.matrix else f"with --bins {shlex.quote(name + '=8')}"
         message = (
             f"column {quoted(name)} looks like measurements: it has {len(labels):,} different numbers in "
             f"{plural(int(samples), 'sample')}. Group them {grouping}, or keep each as a label "
@@ -56,13 +61,13 @@ def check_measurements(column: pd.Series, weights: np.ndarray, note: Note, can_b
         )
         if kind == "decimal":
             raise ValueError(message)
-        note(message)
+        request.note(message)
 
 
-def without_markers(column: pd.Series, note: Note) -> pd.Series:
+def without_markers(column: pd.Series, request: Request) -> pd.Series:
     """With the empty label for each that marks a missing value, unless the others are of its kind.
 
-    >>> [without_markers(pd.Series([other, "NA"], name="x"), len).tolist() for other in ("yes", "KE")]
+    >>> [without_markers(pd.Series([other, "NA"], name="x"), Request()).tolist() for other in ("yes", "KE")]
     [['yes', ''], ['KE', 'NA']]
     """
     labels, name = column.unique().tolist(), column.name
@@ -83,18 +88,18 @@ def without_markers(column: pd.Series, note: Note) -> pd.Series:
             )
         sure += marks
     if sure:
-        note(f"took {listing(sure)} in {quoted(name)} as missing")
+        request.note(f"took {listing(sure)} in {quoted(name)} as missing")
     return column.mask(column.isin(sure), "")
 
 
-def merged_spellings(column: pd.Series, rows: np.ndarray, always: bool, note: Note) -> pd.Series:
+def merged_spellings(column: pd.Series, rows: np.ndarray, request: Request) -> pd.Series:
     """Join labels such as "Male" and "male" under the spelling that has the most `rows`."""
     (codes, labels), name = pd.factorize(column.to_numpy(object)), column.name
     spellings = defaultdict(list)
     for label in labels[np.argsort(-np.bincount(codes, rows), kind="stable")]:
         spellings[fold(label)].append(label)
     groups = [group for group in spellings.values() if len(group) > 1]
-    verdicts = [always or are_one(group, labels) for group in groups]
+    verdicts = [request.merge_similar or are_one(group, labels) for group in groups]
     if None in verdicts and False not in verdicts:
         raise ValueError(
             f"{listing(groups[verdicts.index(None)])} in {quoted(name)} differ only in case. To join such "
@@ -105,7 +110,7 @@ def merged_spellings(column: pd.Series, rows: np.ndarray, always: bool, note: No
         renamed = {label: group[0] for group in groups for label in group}
         shown = ", ".join(" = ".join(map(quoted, group[:4])) for group in groups[:3])
         more = f" and {len(groups) - 3:,} more" if len(groups) > 3 else ""
-        note(f"merged {shown}{more} in {quoted(name)}")
+        request.note(f"merged {shown}{more} in {quoted(name)}")
     if spellings.keys() <= {"true", "false", ""}:
         renamed = {label: fold(label).title() for label in labels}
     return column.map(renamed).fillna(column) if renamed else column
@@ -137,3 +142,46 @@ def are_one(spellings: Sequence[str], labels: Collection[str]) -> bool | None:
 
 def _are_characters(labels: Collection[str]) -> bool:
     return len(labels) >= _ALPHABET and all(len(label) <= 1 for label in labels)
+
+
+def refuse_labels_written_once(rows: Records, frame: pd.DataFrame, positions: Sequence[int]) -> None:
+    """A pivot table leaves a label out below its first row. That must not pass for a missing value."""
+    blanks = (frame == "").sum()
+    for position in positions if len(frame) > 3 and "" not in rows.request.missing else ():
+        cells = frame[position].to_numpy(object)
+        repeats = (cells[1:] == cells[:-1]) & (cells[1:] != "")
+        is_outer = blanks[position] >= max(2, len(cells) / 5, blanks.min() + 1)
+        if is_outer and cells[0] and not repeats.any():
+            raise ValueError(
+                f"column {quoted(rows.names[position])} is often empty, as where a label is written only in "
+                "its first row. To repeat each label below, add --fill-down; to leave those rows out, add "
+                "--missing ''"
+            )
+
+
+def refuse_unused_counts(rows: Records, used: Sequence[int]) -> None:
+    """A column of counts is known by its name, or by rows that name each cell of a grid once."""
+    unused = [position for position in range(len(rows.names)) if position not in used]
+    named = [position for position in unused if _COUNT.fullmatch(column_key(rows.names[position]))]
+    unused = unused if len(unused) <= _FEW_COLUMNS else named[:_FEW_COLUMNS]
+    frame = rows.first_rows([*used, *unused]) if unused else pd.DataFrame()
+    numeric = [position for position in unused if len(frame) and _may_be_counts(frame[position])]
+    found = [position for position in named if position in numeric]
+    if numeric and not found and len(frame) > 3:
+        for keys in (frame.drop(columns=numeric), frame.drop(columns=numeric[-1:])):
+            keys = keys.loc[:, keys.nunique() < len(keys)]
+            is_grid = len(frame) >= 0.7 * math.prod(keys.nunique().tolist())
+            if is_grid and set(used) <= set(keys) and not keys.duplicated().any():
+                found = numeric[-1:]
+    if found:
+        name = rows.names[found[0]]
+        raise ValueError(
+            f"column {quoted(name)} looks like counts. To weigh each row by it, add --weight "
+            f"{shlex.quote(name)}; to count each row as one sample, add --unweighted"
+        )
+
+
+def _may_be_counts(cells: pd.Series) -> bool:
+    numbers = np.array([any_number(text) for text in cells.head(200) if text])
+    is_numbering = len(numbers) > 2 and runs_like_labels(numbers) and np.all(np.diff(numbers) == 1)
+    return len(numbers) > 0 and (numbers >= 0).mean() > 0.8 and not (is_numbering and numbers[0] <= 1)

@@ -23,7 +23,7 @@ _MOST_SAMPLED_COLUMNS, _LEAST_SAMPLES = 4, 20
 def read_array(path: Path, name: str | None) -> Any:
     """An [X,Y] or [X,Y,Z] array, dense or in COO form. `name` chooses among the arrays of a file."""
     if path.suffix.lower() == ".npy":
-        return _checked(mapped_array(path))
+        return read_npy(path, (2, 3))
     if path.suffix.lower() == ".mat":
         with reading_as("a MATLAB file of version 7 or earlier; in MATLAB, save it with -v7"):
             return _matlab(path, name)
@@ -39,10 +39,10 @@ def read_array(path: Path, name: str | None) -> Any:
         return read_member(archive, name)
 
 
-def mapped_array(path: str | Path) -> np.ndarray:
+def read_npy(path: str | Path, ranks: tuple[int, ...]) -> np.ndarray:
     """Mapped, so that the size is known before anything is read."""
     with reading_as("an array of numbers in NumPy's format"):
-        return np.lib.format.open_memmap(path, mode="r")
+        return _checked(np.lib.format.open_memmap(path, mode="r"), ranks)
 
 
 def _sparse(path: Path, archive: zipfile.ZipFile, arrays: dict[str, np.ndarray]) -> Any:
@@ -110,9 +110,9 @@ def _looks_like_samples(array: np.ndarray) -> bool:
     return True
 
 
-def _checked(array: Any) -> Any:
-    if array.ndim not in (2, 3):
-        raise Refusal(f"the array has shape {array.shape}, but a table is [X,Y] or [X,Y,Z]")
+def _checked(array: Any, ranks: tuple[int, ...] = (2, 3)) -> Any:
+    if array.ndim not in ranks:
+        raise Refusal(f"the array has shape {array.shape}, but needs {ranks[0]} or {ranks[1]} axes")
     if array.dtype.kind not in "biuf":
         raise Refusal(f"the array holds {array.dtype}, but a table holds counts or probabilities")
     limits.check_cells(array.size, "the array")

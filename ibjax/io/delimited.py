@@ -18,7 +18,7 @@ import pandas as pd
 from ibjax.io import limits
 from ibjax.io.errors import Refusal, reading_as
 from ibjax.io.labels import clean, plural
-from ibjax.io.request import Layout, Note
+from ibjax.io.request import Request
 from ibjax.io.rows import (
     CHUNK_CELLS,
     HEAD_ROWS,
@@ -42,10 +42,10 @@ _SPARE_FIELDS = 8
 """Read past the last column, to catch a row that a stray separator has shifted."""
 
 
-def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
-    """Open a text file. The `wanted` column names help to find the separator and the header."""
-    skipped, lines = layout.skip_rows or 0, list[str]()
-    for line in islice(_lines(path, layout.encoding), skipped, skipped + HEAD_ROWS):
+def delimited_rows(path: Path, request: Request) -> Records:
+    """Open a text file. The names of the columns asked for help to find the separator and the header."""
+    skipped, lines = request.skip_rows or 0, list[str]()
+    for line in islice(_lines(path, request.encoding), skipped, skipped + HEAD_ROWS):
         lines.append(line)
         if len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS:
             break
@@ -53,30 +53,32 @@ def delimited_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note
         raise ValueError(f"the file does not read as text. {_ENCODING_ADVICE}")
     if "".join(lines[:2])[:200].replace("\n", "").replace(" ", "").startswith(('[{"', '{"', "[[")):
         raise ValueError("the file is JSON, not a table; save it as .csv")
-    separator = layout.separator or _find_separator(lines, wanted if layout.header else ())
+    separator = request.separator or _find_separator(lines, request.columns if request.header else ())
     head, ends = _head(lines, separator), _split(lines, separator)[1]
     limits.check_columns(max(map(len, head), default=0))
-    start = table_start(head, wanted, layout, note)
-    header = head[start] if layout.header else None
-    skipped += ends[start + layout.header]
+    start = table_start(head, request)
+    header = head[start] if request.header else None
+    skipped += ends[start + request.header]
     names = numbered(usual_width(head[start:])) if header is None else header
     if separator == " " and names[0] == "#" and usual_width(head[start + 1 :]) == len(names) - 1:
         names = names[1:]
-    elif layout.matrix and usual_width(head[start + 1 :]) == len(names) + 1 and head[-1][-1:] != [""]:
+    elif request.matrix and usual_width(head[start + 1 :]) == len(names) + 1 and head[-1][-1:] != [""]:
         names = ["", *names]
     elif header and _has_row_names(head[start:], lines[ends[start]], separator):
-        note("the header is one name short, as R writes it, so the first column was taken as row names")
+        request.note(
+            "the header is one name short, as R writes it, so the first column was taken as row names"
+        )
         names = ["", *names]
     # Trailing separators make no columns.
     while len(names) > 1 and not names[-1] and not any(any(row[len(names) - 1 : len(names)]) for row in head):
         names.pop()
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        body = islice(_lines(path, layout.encoding), skipped, None)
+        body = islice(_lines(path, request.encoding), skipped, None)
         for frame in _parsed(body, separator, len(names) + _SPARE_FIELDS, skipped + 1):
             yield _table_rows(frame, len(names), separator)
 
-    return Records(names, chunks, replace(layout, separator=separator), note, "line")
+    return Records(names, chunks, replace(request, separator=separator), "line")
 
 
 def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:

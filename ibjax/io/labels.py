@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PADDING = " \t\x00\u200b\ufeff"
 _TYPED = str.maketrans("‘’ʼ“”„‐–—−", "'''" + '"""' + "----")
+BIN = re.compile(r"\[{0}, {0}\)".format(r"(-?inf|-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"))
 _GROUPING = {".": ", '’", ",": ". '’"}
 _FORMS = {
     mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{grouping}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
@@ -36,13 +37,13 @@ def column_key(name: str) -> str:
 
 
 def natural_order(label: str) -> tuple:
-    """A sort key that puts numbers in order of size, also inside text.
+    """A sort key that puts numbers and bins in order of size, also inside text.
 
     >>> sorted(["b10", "b9", "2", "-1.5", "10"], key=natural_order)
     ['-1.5', '2', '10', 'b9', 'b10']
     """
-    if re.fullmatch(r"[+-]?\d+([.,]\d+)?", label):
-        return (0, float(label.replace(",", ".")), label)
+    if found := re.fullmatch(r"([+-]?\d+([.,]\d+)?)", label) or BIN.fullmatch(label):
+        return (0, float(found[1].replace(",", ".")), label)
     parts = re.split(r"(\d+)", label.casefold())
     return (1, [float(part) if place % 2 else part for place, part in enumerate(parts)], label)
 

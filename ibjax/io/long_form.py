@@ -1,7 +1,4 @@
-"""Tables with one row for each sample, or for each cell and its count.
-
-The rows are summed into cells: a frame with the labels under their columns' names, and three amounts.
-"""
+"""Tables with one row for each sample, or for each cell and its count. Rows are summed into cells."""
 
 import re
 import shlex
@@ -12,94 +9,72 @@ import numpy as np
 import pandas as pd
 
 from ibjax.bottleneck.model.counts import Counts, column_names
-from ibjax.io import ambiguity, limits, outline
+from ibjax.io import ambiguity, limits
 from ibjax.io.labels import listing, natural_order, plural, quoted
 from ibjax.io.numbers import NumberReader
-from ibjax.io.request import Note, Variables, quiet
-from ibjax.io.rows import Records, mapped
+from ibjax.io.request import quiet
+from ibjax.io.rows import Records, filled_down, mapped, without_repeated_headers
+from ibjax.labelled import totals
 from ibjax.labelled.bins import bin_edges, binned
 from ibjax.labelled.coding import Factor, factor, joined
-from ibjax.labelled.totals import (
-    AmbiguousLabels,
-    is_number,
-    may_say_total,
-    rounding_step,
-    says_total,
-    total_rows,
-)
 
-WEIGHT, ROWS, FIRST = range(3)
-"""A cell's weight, its number of rows, and the first of them. As numbers, they clash with no name."""
+WEIGHT, ROWS, FIRST, UNWEIGHED = " weight", " rows", " first row", " has no weight"
+"""What is known of a cell besides its labels. A column's name is stripped, so it clashes with none."""
 _SAMPLE_ROWS = 500_000
 """So many rows place a bin's edge to within about 0.1% of the weight."""
 _COMPARED_CELLS = 2**22
 """The largest table that is searched for totals: 32 MB."""
 
 
-def count_long_form(rows: Records, variables: Variables) -> Counts:
-    if not (variables.x and variables.y):
+def count_long_form(rows: Records) -> Counts:
+    request = rows.request
+    if not (request.x and request.y):
         raise ValueError(
             f"choose the input with --x and the target with --y from the columns {listing(rows.names)}; "
             "or add --matrix if the file is a contingency table"
         )
-    x, y, z = ([rows.names[rows.position(name)] for name in getattr(variables, role)] for role in "xyz")
+    x, y, z = ([rows.names[rows.position(name)] for name in getattr(request, role)] for role in "xyz")
     for role, names in zip("xyz", (x, y, z), strict=True):
         if len(set(names)) < len(names):
-            raise ValueError(f"--{role} names a column twice: {listing(getattr(variables, role))}")
+            raise ValueError(f"--{role} names a column twice: {listing(getattr(request, role))}")
     used = {name: rows.names.index(name) for name in (*x, *y, *z)}
-    weight = None if variables.weight is None else rows.position(variables.weight)
-    literal = {rows.names[rows.position(name)] for name in variables.as_labels}
-    if weight is None and not variables.unweighted:
-        outline.refuse_unused_counts(rows, [*used.values()])
-    if variables.fill_down:
-        rows = outline.filled_down(rows, [*used.values()])
+    weight = None if request.weight is None else rows.position(request.weight)
+    literal = {rows.names[rows.position(name)] for name in request.as_labels}
+    if weight is None and not request.unweighted:
+        ambiguity.refuse_unused_counts(rows, [*used.values()])
+    if request.fill_down:
+        rows = filled_down(rows, [*used.values()])
     elif nested := [at for name, at in used.items() if name not in y or len(y) == 1]:
-        outline.refuse_labels_written_once(rows, rows.first_rows([*used.values()]), nested)
-    counts = _bin_counts(rows, variables, {name: at for name, at in used.items() if name not in literal})
-    edges = {name: _edges(rows, used, name, weight, count) for name, count in counts.items()}
+        ambiguity.refuse_labels_written_once(rows, rows.first_rows([*used.values()]), nested)
+    edges = _bin_edges(rows, used, literal, weight)
     checked = [name for name in used if name not in literal and name not in edges]
 
-    cells = _tally(outline.without_repeated_headers(rows) if checked else rows, used, weight, edges, checked)
+    cells = _tally(without_repeated_headers(rows) if checked else rows, used, weight, edges, checked)
     for name in checked:
-        ambiguity.check_measurements(cells[name], cells[WEIGHT].to_numpy(), rows.note)
-        _refuse_joined_rows(cells[name], rows.layout.separator)
-        cells[name] = ambiguity.without_markers(cells[name], rows.note)
-    cells = _without_missing(cells, [*x, *z, *y * variables.joint_y], y, rows)
-    if rows.layout.header and checked and all((cells[name] == name).any() for name in used):
+        ambiguity.check_measurements(cells[name], cells[WEIGHT].to_numpy(), request)
+        _refuse_joined_rows(cells[name], rows.request.separator)
+        cells[name] = ambiguity.without_markers(cells[name], request)
+    cells = _without_missing(cells, [*x, *z, *y * request.joint_y], y, rows)
+    if rows.request.header and checked and all((cells[name] == name).any() for name in used):
         raise ValueError(
             f"the column names {listing([*used])} are also values in their columns. If the file has no "
             f"header, add --no-header; if it has, add --as-labels {shlex.join(used)}"
         )
     for name in checked:
-        cells[name] = ambiguity.merged_spellings(cells[name], cells[ROWS], variables.merge_similar, rows.note)
+        cells[name] = ambiguity.merged_spellings(cells[name], cells[ROWS], request)
     for name in checked if weight is not None and len(used) > 1 else ():
-        cells = cells[~cells[name].isin(_totals(cells, name, [*used.keys() - {name}], rows.note))]
+        cells = cells[~cells[name].isin(_totals(cells, name, [*used.keys() - {name}], rows))]
     _refuse_odd_rows(cells, checked, rows.unit)
 
-    def coded(name: str) -> Factor:
-        order = binned(np.zeros(0), edges[name]).labels.index if name in edges else natural_order
-        return factor(cells[name].mask(cells[name] == ""), order)
-
-    return _to_counts(
-        {name: coded(name) for name in used}, cells[WEIGHT].to_numpy(), x, y, z, variables.joint_y
-    )
-
-
-def _to_counts(
-    columns: dict[str, Factor], weights: np.ndarray, x: list[str], y: list[str], z: list[str], joint_y: bool
-) -> Counts:
+    columns = {name: factor(cells[name].mask(cells[name] == ""), natural_order) for name in used}
     # In a fixed order, the same samples give the same sums and the same split, however the rows were sorted.
     order = np.lexsort([column.codes for column in columns.values()])
-    inputs, targets, sides = (
-        [Factor(columns[n].codes[order], columns[n].labels) for n in v] for v in (x, y, z)
-    )
-    targets = [joined(targets)] if joint_y else targets
+    inputs, targets, sides = ([columns[name].take(order) for name in names] for names in (x, y, z))
+    targets, tasks = ([joined(targets)], ()) if request.joint_y or len(y) == 1 else (targets, tuple(y))
     labels = tuple(dict.fromkeys(label for task in targets for label in task.labels))
     target = Factor(np.column_stack([task.codes_in(labels) for task in targets]), labels)
-    names, tasks = column_names(x, y, z, joint_y=joint_y), tuple(y) if len(targets) > 1 else ()
-    return Counts.of_factors(
-        joined(inputs), target, joined(sides) if z else None, weights[order], names, tasks
-    )
+    weights, named = cells[WEIGHT].to_numpy()[order], column_names(x, y, z, joint_y=request.joint_y)
+    return Counts.of_factors(joined(inputs), target, joined(sides) if z else None, weights, named, tasks)
 
 
 def _tally(
@@ -107,17 +82,16 @@ def _tally(
 ) -> pd.DataFrame:
     """The cells, summed chunk by chunk, so that memory follows their number and not that of the rows."""
     weights, numbers = NumberReader(rows, weights=True), {name: NumberReader(rows) for name in edges}
-    parts: list[pd.DataFrame] = []
-    unweighed = []
+    parts, unheard = list[pd.DataFrame](), replace(rows.request, note=quiet)
 
     def labels(frame: pd.DataFrame, name: str) -> np.ndarray:
         if name not in edges:
-            return mapped(frame[used[name]], lambda text: "" if text in rows.layout.missing else text)
+            return mapped(frame[used[name]], lambda text: "" if text in rows.request.missing else text)
         bins = binned(numbers[name].read(frame[[used[name]]])[:, 0], edges[name])
         return np.array([*bins.labels, ""], object)[bins.codes]
 
     def summed(*parts: pd.DataFrame) -> pd.DataFrame:
-        groups = pd.concat(parts).groupby([*used], sort=False, as_index=False)
+        groups = pd.concat(parts).groupby([*used, UNWEIGHED], sort=False, as_index=False)
         cells = groups.agg({WEIGHT: "sum", ROWS: "sum", FIRST: "min"}).astype(dict.fromkeys(used, object))
         limits.check_cells(len(cells), "the table", 8 * cells.shape[1])
         for name in used if len(cells) > limits.MAX_LABELS else ():
@@ -127,71 +101,71 @@ def _tally(
     for frame in rows.chunks([*used.values()] if weight is None else [*used.values(), weight]):
         cells = pd.DataFrame({name: labels(frame, name) for name in used}, dtype=object)
         cells[WEIGHT] = 1.0 if weight is None else weights.read(frame[[weight]])[:, 0]
-        cells[ROWS], cells[FIRST] = 1, frame.index
-        unweighed.append(cells[cells[WEIGHT].isna()].agg({ROWS: "sum", FIRST: "min"}))
-        parts.append(summed(cells[cells[WEIGHT].notna()]))
+        cells[ROWS], cells[FIRST], cells[UNWEIGHED] = 1, frame.index, cells[WEIGHT].isna()
+        parts.append(summed(cells))
         # Merging only when the new cells match the old in number keeps the time linear.
         if len(parts) == 1 or sum(map(len, parts[1:])) >= len(parts[0]):
             parts = [summed(*parts)]
             # Measurements are refused before they fill the memory. With weights, only the end can tell.
             for name in checked if weight is None else ():
-                ambiguity.check_measurements(parts[0][name], parts[0][WEIGHT].to_numpy(), quiet)
-    left_out = pd.DataFrame(unweighed, columns=[ROWS, FIRST])
+                ambiguity.check_measurements(parts[0][name], parts[0][WEIGHT].to_numpy(), unheard)
     if not sum(map(len, parts)):
-        raise ValueError("every row lacks a weight" if left_out[ROWS].any() else "the file has no data rows")
-    _note_left_out(left_out, "no weight", rows)
-    return summed(*parts)
+        raise ValueError("the file has no data rows")
+    return _left_out(cells := summed(*parts), cells[UNWEIGHED], "no weight", rows)
 
 
-def _note_left_out(cells: pd.DataFrame, cause: str, rows: Records) -> None:
-    if count := int(cells[ROWS].sum()):
-        first = f"{'first on ' * (count > 1)}{rows.unit} {cells[FIRST].min():.0f}"
+def _left_out(cells: pd.DataFrame, lost: pd.Series, cause: str, rows: Records) -> pd.DataFrame:
+    """The cells that are not `lost`."""
+    if lost.all():
+        raise ValueError(f"every row has {cause}")
+    if count := cells[ROWS][lost].sum():
+        first = f"{'first on ' * int(count > 1)}{rows.unit} {cells[FIRST][lost].min()}"
         rows.note(f"left out {plural(count, 'row')} with {cause} ({first})")
+    return cells[~lost].copy()
 
 
 def _without_missing(cells: pd.DataFrame, needed: list[str], tasks: list[str], rows: Records) -> pd.DataFrame:
     """A row needs its input, its side information and one of its targets."""
     empty = cells == ""
     lost = empty[needed].any(axis=1) | empty[tasks].all(axis=1)
-    names = listing([*empty.columns[empty[lost].any()]])
-    if lost.all():
-        raise ValueError(f"every row has an empty cell in {names}")
-    _note_left_out(cells[lost], f"an empty cell in {names}", rows)
+    kept = _left_out(cells, lost, f"an empty cell in {listing([*empty.columns[empty[lost].any()]])}", rows)
     for task in tasks:
-        if left := int(cells[ROWS][empty[task] & ~lost].sum()):
+        if left := cells[ROWS][empty[task] & ~lost].sum():
             rows.note(f"left {plural(left, 'row')} out of the task {quoted(task)}")
-    return cells[~lost].copy()
+    return kept
 
 
-def _bin_counts(rows: Records, variables: Variables, allowed: dict[str, int]) -> dict[str, int]:
-    """The number of bins for each column that is to be cut."""
-    counts: dict[str, int] = {}
-    for name, count in sorted(variables.bins, key=lambda choice: choice[0] is not None):
+def _bin_edges(rows: Records, used: dict[str, int], literal: set[str], weight: int | None) -> dict:
+    """For each column that is to be cut."""
+    counts, allowed = dict[str, int](), [name for name in used if name not in literal]
+    for name, count in sorted(rows.request.bins, key=lambda choice: choice[0] is not None):
         if name is None:
-            frame = next(rows.chunks([*allowed.values()]), pd.DataFrame())
-            labels = {name: pd.unique(mapped(frame.get(at, []), str)) for name, at in allowed.items()}
-            found = [name for name in allowed if ambiguity.measurement_kind(labels[name])]
+            frame = next(rows.chunks([*used.values()]), pd.DataFrame(columns=[*used.values()]))
+            found = [n for n in allowed if ambiguity.measurement_kind(pd.unique(mapped(frame[used[n]], str)))]
         elif (found := [rows.names[rows.position(name)]])[0] not in allowed:
             raise ValueError(
-                f"--bins names {quoted(name)}, which must be in --x, --y or --z and not --as-labels"
+                f"--bins names {quoted(name)}, which must be in --x, --y or --z, not --as-labels"
             )
         if not found:
-            rows.note(
-                f"no column looks like measurements, so none is binned; name one with --bins COL={count}"
-            )
+            rows.note(f"no column looks like measurements; name one to bin with --bins COL={count}")
         counts |= dict.fromkeys(found, count)
-    return counts
+    return {name: _edges(rows, used, name, weight, count) for name, count in counts.items()}
 
 
 def _edges(rows: Records, used: dict[str, int], name: str, weight: int | None, count: int) -> np.ndarray:
     """From a seeded sample of the rows. One with an empty cell or a total in another column has no say."""
-    # The counting pass reads the same cells, and gives the notes.
-    data = outline.without_repeated_headers(replace(rows, note=quiet))
-    numbers, weights, empty = NumberReader(data), NumberReader(data, weights=True), ("", *rows.layout.missing)
+    data = without_repeated_headers(replace(rows, request=replace(rows.request, note=quiet)))
+    numbers, weights, empty = (
+        NumberReader(data),
+        NumberReader(data, weights=True),
+        ("", *rows.request.missing),
+    )
     random, kept = np.random.default_rng(0), np.empty((0, 3))
     for frame in data.chunks([*used.values()] if weight is None else [*used.values(), weight]):
         for other in used.keys() - {name}:
-            frame = frame[~mapped(frame[used[other]], lambda text: text in empty or says_total(text), bool)]
+            frame = frame[
+                ~mapped(frame[used[other]], lambda text: text in empty or totals.says_total(text), bool)
+            ]
         mass = np.ones((len(frame), 1)) if weight is None else weights.read(frame[[weight]])
         chunk = np.hstack([numbers.read(frame[[used[name]]]), mass, random.random((len(frame), 1))])
         kept = np.vstack([kept, chunk[np.isfinite(chunk[:, 0]) & (chunk[:, 1] > 0)]])
@@ -212,30 +186,30 @@ def _refuse_joined_rows(column: pd.Series, separator: str | None) -> None:
             )
 
 
-def _totals(cells: pd.DataFrame, name: str, others: list[str], note: Note) -> list[str]:
+def _totals(cells: pd.DataFrame, name: str, others: list[str], rows: Records) -> list[str]:
     """The labels whose weights are the totals of the others', cell by cell."""
     (codes, labels), weights = pd.factorize(cells[name].to_numpy(object)), cells[WEIGHT].to_numpy()
     columns = cells.groupby(others, sort=False).ngroup().to_numpy()
     # Totals stay totals when columns are added together.
     width = min(columns.max() + 1, max(_COMPARED_CELLS // len(labels), 2))
     table = np.bincount(codes * width + columns % width, weights, len(labels) * width).reshape(-1, width)
-    sizes, step, is_lone = table.sum(1), rounding_step(weights), np.bincount(codes, cells[ROWS]) == 1
+    sizes, step, is_lone = table.sum(1), totals.rounding_step(weights), np.bincount(codes, cells[ROWS]) == 1
     # A grand total with no other margins has one row, or shares no cell with the rest.
     found = [
         code
         for code, label in enumerate(labels)
-        if may_say_total(label)
+        if totals.may_say_total(label)
         and len(labels) > 2
         and (is_lone[code] or not np.isin(columns[codes == code], columns[codes != code]).any())
         and np.isclose(2 * sizes[code], sizes.sum(), rtol=0.01 if step < 1 else 1e-6, atol=0)
     ]
     try:
-        totals = [labels[code] for code in found or total_rows(table, labels, step)]
-    except AmbiguousLabels as error:
+        named = [labels[code] for code in found or totals.total_rows(table, labels, step)]
+    except totals.AmbiguousLabels as error:
         raise ValueError(f"in {quoted(name)}, {error}. {ambiguity.remedies(error.labels, name)}") from None
-    if totals:
-        note(f"left out {listing(totals)} in {quoted(name)} as the total of the rest")
-    return totals
+    if named:
+        rows.note(f"left out {listing(named)} in {quoted(name)} as the total of the rest")
+    return named
 
 
 def _refuse_odd_rows(cells: pd.DataFrame, names: list[str], unit: str) -> None:
@@ -260,4 +234,4 @@ def _is_of_another_kind(label: str, labels: Sequence[str]) -> bool:
     others = [other for other in labels[:1000] if other not in (label, "")]
     if re.fullmatch(r"\(.*\)|\[.*\]", label):
         return len(others) > 1 and not any(other[0] in "([" for other in others)
-    return len(others) > 1 and not re.search(r"\d", label) and all(map(is_number, others))
+    return len(others) > 1 and not re.search(r"\d", label) and all(map(totals.is_number, others))

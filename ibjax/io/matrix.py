@@ -2,121 +2,127 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.labels import Labels
-from ibjax.io import ambiguity, limits, outline
+from ibjax.io import ambiguity
 from ibjax.io.labels import any_number, clean, column_key, plural, quoted
 from ibjax.io.numbers import NumberReader
-from ibjax.io.request import Variables, quiet
-from ibjax.io.rows import Records, numbered
-from ibjax.labelled.coding import Factor, factor, joined
-from ibjax.labelled.crosstab import LINES, LabelsAsCounts, check_crosstab, names_a_key, runs_like_labels
+from ibjax.io.request import quiet
+from ibjax.io.rows import Records, filled_down, mapped, numbered, without_repeated_headers
+from ibjax.labelled.coding import factor, joined
+from ibjax.labelled.crosstab import (
+    LINES,
+    LabelsAsCounts,
+    label_text,
+    names_a_key,
+    runs_like_labels,
+    without_margins,
+)
 from ibjax.labelled.totals import AmbiguousLabels, is_number, may_say_total
 
 _ONE_HEADER = "A matrix has one row of labels above it, and one label to the left of each row"
+_NAMELESS = (
+    "If a label is written only in its first row, add --fill-down; to leave such rows out, remove them",
+    "If the header has several rows, keep only the last, with a label in every column",
+)
 
 
-def count_matrix(rows: Records, variables: Variables) -> Counts:
-    """The header labels y. The first column labels x, or the columns of `variables.x` do."""
-    keys = [rows.position(name) for name in variables.x] or _label_columns(rows)
-    rows = outline.filled_down(rows, keys) if variables.fill_down else rows
-    first = max(keys, default=-1) + 1
-    values, parts = _read(outline.without_repeated_headers(rows), keys, first)
-    header = rows.names[first:] if rows.layout.header else numbered(values.shape[1])
-
+def count_matrix(rows: Records) -> Counts:
+    """The header labels y. The first column labels x, or the columns of --x do."""
+    request = rows.request
+    keys = [rows.position(name) for name in request.x] or _label_columns(rows)
+    rows = filled_down(rows, keys) if request.fill_down else rows
+    whole = _read(without_repeated_headers(rows), keys)
     # Footnotes and trailing separators leave rows and columns with no number at all.
-    present = ~np.isnan(values)
-    x, y = np.flatnonzero(present.any(1)), np.flatnonzero(present.any(0))
-    if blank := len(x) * len(y) - int(present.sum()):
+    frame = whole.dropna(how="all").dropna(how="all", axis=1)
+    if frame.empty:
+        raise ValueError("the matrix has no numbers")
+    if blank := int(np.isnan(frame.to_numpy()).sum()):
         rows.note(f"counted {plural(blank, 'empty cell')} as zero")
-    if len(x) < len(values):
-        rows.note(f"left out {plural(len(values) - len(x), 'row')} with no numbers")
-    parts = [[part[at] for at in x] for part in parts if any(part)] or [numbered(len(x))]
-    labels = [[" ".join(filter(None, row)) for row in zip(*parts, strict=True)], [header[at] for at in y]]
-    row_names = [rows.names[key] if rows.layout.header else "" for key in keys] or [""]
-    names = [name or "row" for name in row_names[: len(parts)]] + ["column"]
-    literal = set(map(column_key, variables.as_labels))
-    axes = [axis for axis in (0, 1) if not literal & {LINES[axis], column_key(names[-axis])}]
-    values = np.nan_to_num(values[np.ix_(x, y)])
-    _refuse_repeated_columns(labels[1] if 1 in axes else [], rows)
-    values, (x, y) = _without_margins(values, labels, axes, rows)
-
-    parts, header = [[part[at] for at in x] for part in parts], [labels[1][at] for at in y]
-    for axis, texts in [*((0, part) for part in parts), (1, header)]:
-        nameless = [at for at, text in enumerate(texts) if not text]
-        if nameless and axis in axes and not (axis and rows.layout.skip_rows == 0):
-            raise ValueError(_nameless(axis, len(nameless)))
-        for at in nameless:
-            texts[at] = f"{LINES[axis]} {at + 1}"
-    if repeats := len(values) - len(set(zip(*parts, strict=True))):
-        rows.note(f"added {plural(repeats, 'row')} to an earlier row with the same label")
-    columns = []
-    for name, axis, texts in zip(names, [0] * len(parts) + [1], [*parts, header], strict=True):
-        column = pd.Series(
-            ["" if text in rows.layout.missing else text for text in texts], dtype=object, name=name
+    if len(frame) < len(whole):
+        rows.note(f"left out {plural(len(whole) - len(frame), 'row')} with no numbers")
+    if not (keys and any(map(any, whole.index))):
+        frame.index = pd.MultiIndex.from_arrays([numbered(len(frame))], names=whole.index.names[:1])
+    literal, names = set(map(column_key, request.as_labels)), (frame.index.names[0], "column")
+    axes = [axis for axis in (0, 1) if not literal & {LINES[axis], column_key(names[axis])}]
+    if 1 in axes and (repeated := [label for label in frame.columns[frame.columns.duplicated()] if label]):
+        raise ValueError(
+            f"several columns are labelled {quoted(repeated[0])}. {_ONE_HEADER}; if the labels are in the "
+            f"next row, add --skip-rows {rows.first_rows([0]).index[0] - 1}; to add such columns up, add "
+            "--as-labels column"
         )
-        if axis in axes:
-            ambiguity.check_measurements(column, values, quiet, can_bin=False)
-            column, filled = ambiguity.without_markers(column, rows.note), np.count_nonzero(values, 1 - axis)
-            column = ambiguity.merged_spellings(column, filled, variables.merge_similar, rows.note)
-        columns.append(column)
-    return _to_counts(values, columns, rows)
+    frame = _without_margins(pd.DataFrame(np.nan_to_num(frame), frame.index, frame.columns), axes, rows)
+    values, parts = frame.to_numpy(), [part for _, part in frame.index.to_frame(False).items() if any(part)]
+    x = [_labels(part, values, 0, 0 in axes, rows) for part in parts]
+    y = _labels(frame.columns.to_series(name="column"), values, 1, 1 in axes, rows)
+    if repeats := int(frame.index.duplicated().sum()):
+        rows.note(f"added {plural(repeats, 'row')} to an earlier row with the same label")
+    return _to_counts(values, x, y, rows)
 
 
-def _to_counts(values: np.ndarray, columns: list[pd.Series], rows: Records) -> Counts:
-    """From the labels of the rows, and last those of the columns. They keep the file's order."""
-    kept = np.all([part != "" for part in columns[:-1]], 0), np.array(columns[-1] != "")
-    table = values[np.ix_(*kept)]
+def _read(rows: Records, keys: list[int]) -> pd.DataFrame:
+    """The numbers to the right of the columns `keys`, which become the index."""
+    numbers, first, blocks = NumberReader(rows, weights=True), max(keys, default=-1) + 1, list[Any]()
+    names = [rows.names[key] if rows.request.header else "" for key in keys] or [""]
+    header = rows.names[first:] if rows.request.header else numbered(len(rows.names) - first)
+    for frame in rows.matrix_chunks():
+        if not (cells := frame.iloc[:, first:]).empty:
+            if not blocks:
+                _refuse_more_labels(rows, cells, first)
+            labels = [mapped(frame[key], str) for key in keys] or [frame.index]
+            index = pd.MultiIndex.from_arrays(labels, names=[name or "row" for name in names])
+            blocks.append(pd.DataFrame(numbers.read(cells), index, header))
+    return pd.concat(blocks or [pd.DataFrame()])
+
+
+def _labels(texts: pd.Series, values: np.ndarray, axis: int, is_checked: bool, rows: Records) -> pd.Series:
+    """Those of the rows (`axis` 0) or of the columns (1), with "" for one that is missing."""
+    if is_checked and (nameless := (texts == "").sum()) and not (axis and rows.request.skip_rows == 0):
+        raise ValueError(
+            f"no label stands beside {plural(nameless, LINES[axis])} of numbers. {_ONE_HEADER}. "
+            f"{_NAMELESS[axis]}; to number them, add --as-labels {LINES[axis]}"
+        )
+    labels = pd.Series([text or f"{LINES[axis]} {at}" for at, text in enumerate(texts, 1)], name=texts.name)
+    labels = labels.mask(labels.isin(rows.request.missing), "")
+    if not is_checked:
+        return labels
+    ambiguity.check_measurements(labels, values, replace(rows.request, note=quiet))
+    labels = ambiguity.without_markers(labels, rows.request)
+    return ambiguity.merged_spellings(labels, np.count_nonzero(values, 1 - axis), rows.request)
+
+
+def _to_counts(values: np.ndarray, x: list[pd.Series], y: pd.Series, rows: Records) -> Counts:
+    """The labels keep the file's order."""
+    kept = np.all([part != "" for part in x], 0)
+    table = values[np.ix_(kept, y != "")]
     if not table.size:
         raise ValueError("every row or every column is marked as missing")
     if table.size < values.size:
         rows.note(f"left out a weight of {values.sum() - table.sum():,.6g} under missing labels")
-    x = joined([factor(part[kept[0]], lambda _: 0) for part in columns[:-1]])
-    y, (across, down) = factor(columns[-1][kept[1]], lambda _: 0), np.nonzero(table.T)
-    names = Labels(x_names=tuple(part.name for part in columns[:-1]), y_names=("column",))
-    x, y = Factor(x.codes[down], x.labels), Factor(y.codes[across], y.labels)
-    return Counts.of_factors(x, y, None, table[down, across], names)
-
-
-def _read(rows: Records, keys: Sequence[int], first: int) -> tuple[np.ndarray, list[list[str]]]:
-    """The numbers from column `first` on, and the labels in each of the columns `keys`."""
-    numbers, n_rows = NumberReader(rows, weights=True), 0
-    blocks: list[np.ndarray] = []
-    parts: list[list[str]] = [[] for _ in keys]
-    for frame in rows.chunks(range(len(rows.names))):
-        cells = frame.iloc[:, first : len(rows.names)]
-        if cells.empty:
-            continue
-        if not blocks:
-            _refuse_more_labels(rows, cells, first)
-        blocks.append(numbers.read(cells))
-        for part, key in zip(parts, keys, strict=True):
-            part += map(clean, frame[key])
-        n_rows += len(frame)
-        limits.check_cells(n_rows * len(rows.names), "the part of the matrix read so far")
-    if not blocks or np.isnan(values := np.vstack(blocks)).all():
-        raise ValueError("the matrix has no numbers")
-    return values, parts
+    across, down = np.nonzero(table.T)
+    inputs = joined([factor(part[kept], lambda _: 0) for part in x]).take(down)
+    names = Labels(x_names=tuple(part.name for part in x), y_names=(y.name,))
+    return Counts.of_factors(
+        inputs, factor(y[y != ""], lambda _: 0).take(across), None, table[down, across], names
+    )
 
 
 def _are_words(cells: pd.Series) -> bool:
     texts = [text for text in map(clean, cells.head(100)) if text]
-    return 2 * sum(
-        any(map(str.isalpha, text)) and math.isnan(any_number(text)) for text in texts if text != "NA"
-    ) > len(texts)
+    words = [text for text in texts if any(map(str.isalpha, text)) and math.isnan(any_number(text))]
+    return 2 * (len(words) - words.count("NA")) > len(texts)
 
 
 def _refuse_more_labels(rows: Records, cells: pd.DataFrame, first: int) -> None:
-    if _are_words(cells.iloc[:, 0]) and not set(cells.iloc[:, 0]) & set(rows.layout.missing):
-        names = rows.names[: first + 1]
-        remedy = (
-            f"name them all with --x {shlex.join(filter(None, names))}" if names[-1] else "give each a name"
-        )
+    if _are_words(cells.iloc[:, 0]) and not set(cells.iloc[:, 0]) & set(rows.request.missing):
+        names = shlex.join(filter(None, rows.names[: first + 1]))
+        remedy = f"name them all with --x {names}" if rows.names[first] else "give each a name"
         raise ValueError(
             f"column {first + 1} holds labels too. If several columns label the rows, {remedy}; if each row "
             "is one cell or one sample, use --x and --y without --matrix"
@@ -134,11 +140,11 @@ def _label_columns(rows: Records) -> list[int]:
     texts, name = [text for text in frame[0] if text], rows.names[0]
     numbers = np.array([any_number(text) for text in texts])
     is_numeric = np.isfinite(numbers).sum() > len(texts) / 2
-    if not rows.layout.header:
+    if not rows.request.header:
         return [] if is_numeric else [0]
     if all(math.isfinite(any_number(name)) for name in rows.names):
         raise ValueError("the first row holds only numbers; if the matrix has no labels, add --no-header")
-    words = [at for at in frame.columns[1:] if _are_words(frame[at][~frame[at].isin(rows.layout.missing)])]
+    words = [at for at in frame.columns[1:] if _are_words(frame[at][~frame[at].isin(rows.request.missing)])]
     if words and words[0] > 1:
         raise ValueError(
             f"column {quoted(rows.names[words[0]])} holds text, not counts. If it labels the rows, move it "
@@ -158,44 +164,20 @@ def _label_columns(rows: Records) -> list[int]:
     )
 
 
-def _nameless(axis: int, count: int) -> str:
-    remedy = (
-        "If a label is written only in its first row, add --fill-down; to leave such rows out, remove them"
-        if not axis
-        else "If the header has several rows, keep only the last, with a label in every column"
-    )
-    return (
-        f"no label stands beside {plural(count, LINES[axis])} of numbers. {_ONE_HEADER}. {remedy}; "
-        f"to number them, add --as-labels {LINES[axis]}"
-    )
-
-
-def _refuse_repeated_columns(header: list[str], rows: Records) -> None:
-    if repeated := [label for label in pd.Index(header)[pd.Index(header).duplicated()] if label]:
-        above = rows.first_rows([0]).index[0] - 1
-        raise ValueError(
-            f"several columns are labelled {quoted(repeated[0])}. {_ONE_HEADER}; if the labels are in the "
-            f"next row, add --skip-rows {above}; to add such columns up, add --as-labels column"
-        )
-
-
-def _without_margins(
-    values: np.ndarray, labels: list[list[str]], axes: list[int], rows: Records
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The counts, and the places of their rows and columns. Totals may or may not include what is missing."""
-    everything = [np.arange(len(texts)) for texts in labels]
-    wanted = [np.flatnonzero([text not in rows.layout.missing for text in texts]) for texts in labels]
-    for kept in (everything, wanted) if all(map(len, wanted)) else (everything,):
+def _without_margins(frame: pd.DataFrame, axes: list[int], rows: Records) -> pd.DataFrame:
+    """Totals may or may not include the rows and columns that --missing names."""
+    down, across = ([label_text(label) not in rows.request.missing for label in axis] for axis in frame.axes)
+    wanted = frame.loc[down, across]
+    for table in (frame, wanted) if wanted.size else (frame,):
         try:
-            texts = [[labels[axis][at] for at in kept[axis]] for axis in (0, 1)]
-            found = check_crosstab(values[np.ix_(*kept)], texts, axes)
+            table = without_margins(table, axes, (notes := list[str]()).append)
         except LabelsAsCounts as error:
             keys = shlex.join([*filter(None, rows.names[:1]), error.labels[0]])
             cause = f"{error}. If it is, add --x {keys}; to count it, add --as-labels column"
         except AmbiguousLabels as error:
             cause = f"{error}. {ambiguity.remedies(error.labels, LINES[error.axis])}"
         else:
-            for message in found.notes:
+            for message in notes:
                 rows.note(message)
-            return found.counts, [kept[axis][found.kept[axis]] for axis in (0, 1)]
+            return table
     raise ValueError(cause)

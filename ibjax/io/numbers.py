@@ -21,20 +21,18 @@ class NumberReader:
     """Reads one column, or several that share a decimal mark, chunk by chunk."""
 
     def __init__(self, rows: Records, *, weights: bool = False) -> None:
-        self._rows, self._weights, self._mark = rows, weights, rows.layout.decimal
-        self._semicolons = rows.layout.separator == ";"
+        self._rows, self._weights, self._mark = rows, weights, rows.request.decimal
+        self._semicolons = rows.request.separator == ";"
 
     def read(self, cells: pd.DataFrame) -> np.ndarray:
         """The numbers [rows, columns] in `cells`, NaN where a cell is empty. Anything else is an error."""
         codes, distinct = pd.factorize(cells.to_numpy(object).ravel())
-        texts, empty = np.array([*map(clean, distinct)], object), {*self._rows.layout.missing, *_NO_NUMBER}
+        texts, empty = np.array([*map(clean, distinct)], object), {*self._rows.request.missing, *_NO_NUMBER}
         present = np.flatnonzero([text not in empty for text in texts])
         filled = [_BESIDE_SHARE.sub(r"\1\2", t) if self._weights and "%" in t else t for t in texts[present]]
 
         def where(number: int) -> str:
-            row, column = divmod(int(np.argmax(codes == present[number])), cells.shape[1])
-            name = self._rows.names[cells.columns[column]]
-            return f"{self._rows.unit} {cells.index[row]}, column {quoted(name)}"
+            return self._rows.place(cells, codes == present[number])
 
         values = np.full(len(texts), np.nan)
         values[present] = numbers = self._numbers(filled, where)

@@ -1,4 +1,4 @@
-"""From a file of any supported kind to counts."""
+"""From a file of any supported kind to counts, or to a matrix of costs."""
 
 import shutil
 import sys
@@ -15,10 +15,12 @@ from ibjax.bottleneck.model.counts import Counts
 from ibjax.io import arrays, typed
 from ibjax.io.delimited import delimited_rows
 from ibjax.io.errors import naming
+from ibjax.io.labels import any_number, clean, listing, plural, quoted
 from ibjax.io.long_form import count_long_form
 from ibjax.io.matrix import count_matrix
-from ibjax.io.request import Layout, Note, Variables
-from ibjax.io.rows import Records
+from ibjax.io.numbers import NumberReader
+from ibjax.io.request import Request
+from ibjax.io.rows import Records, numbered
 
 _READERS = {
     **dict.fromkeys((".xlsx", ".xlsm"), typed.excel_rows),
@@ -27,11 +29,12 @@ _READERS = {
     ".arff": typed.arff_rows,
 }
 _UNREAD = ".xls .xlsb .ods .numbers .zip .json .jsonl .npy .npz .mat .sav .rds .rdata .rda .feather .h5 .pkl"
+_FORBIDDEN = {"inf", "+inf", "infinity", "+infinity", "∞"}
 
 
 @contextmanager
-def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Note) -> Iterator[Records]:
-    """Open a table, or standard input for "-". The `wanted` column names help to find its header."""
+def open_rows(file: str | Path, request: Request) -> Iterator[Records]:
+    """Open a table, or standard input for "-"."""
     path = Path(file)
     suffix = path.suffix.lower()
     if suffix in _UNREAD.split():
@@ -45,26 +48,28 @@ def open_rows(file: str | Path, wanted: Sequence[str], layout: Layout, note: Not
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"input{suffix}"
             with path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
-        yield _READERS.get(suffix, delimited_rows)(path, wanted, layout, note)
+        yield _READERS.get(suffix, delimited_rows)(path, request)
 
 
-def read_counts(file: str | Path, variables: Variables, layout: Layout, note: Note) -> Counts:
+def read_counts(file: str | Path, request: Request) -> Counts:
     """Count a file, or standard input for "-". Bad input raises ValueError."""
     is_array = Path(file).suffix.lower() in arrays.SUFFIXES
     with naming(file):
-        if layout.matrix and (variables.columns[len(variables.x) * (not is_array) :] or variables.bins):
+        if request.matrix and (request.columns[len(request.x) * (not is_array) :] or request.bins):
             raise ValueError(
                 f"a matrix has X down and Y across, so {'--x, ' * is_array}--y, --z, --weight and --bins "
                 "do not apply"
             )
         if not is_array:
-            with open_rows(file, variables.columns, layout, note) as rows:
-                counts = (count_matrix if layout.matrix else count_long_form)(rows, variables)
-        elif not variables.columns:
-            counts = arrays.count_array(arrays.read_array(Path(file), layout.sheet), layout.matrix)
-        elif isinstance(array := arrays.read_array(Path(file), layout.sheet), np.ndarray) and array.ndim == 2:
-            rows = typed.frame_rows(pd.DataFrame(array), replace(layout, header=False), note)
-            counts = count_long_form(rows, variables)
+            with open_rows(file, request) as rows:
+                counts = (count_matrix if request.matrix else count_long_form)(rows)
+        elif not request.columns:
+            counts = arrays.count_array(arrays.read_array(Path(file), request.sheet), request.matrix)
+        elif (
+            isinstance(array := arrays.read_array(Path(file), request.sheet), np.ndarray) and array.ndim == 2
+        ):
+            rows = typed.frame_rows(pd.DataFrame(array), replace(request, header=False))
+            counts = count_long_form(rows)
         else:
             raise ValueError("only a dense array with two axes has columns to name; leave out --x and --y")
         if not counts.weights.any():
@@ -72,3 +77,47 @@ def read_counts(file: str | Path, variables: Variables, layout: Layout, note: No
         if not counts.weights.max() < sys.float_info.max / counts.y.size:
             raise ValueError("the weights are too large to add up; scale them down")
     return counts
+
+
+def read_costs(file: str, labels: Sequence[str], request: Request) -> tuple[np.ndarray, list[str]]:
+    """A matrix of losses or costs with its rows in the order of `labels`, and the names of its columns."""
+    with naming(file):
+        is_array = Path(file).suffix.lower() == ".npy"
+        costs = (
+            pd.DataFrame(arrays.read_npy(file, (1, 2)), dtype=float) if is_array else _costs(file, request)
+        )
+        if isinstance(costs.index, pd.RangeIndex):
+            if len(costs) != len(labels):
+                raise ValueError(
+                    f"it has {plural(len(costs), 'row')}, but needs one each for {listing(labels)}"
+                )
+            request.note(f"{file} has no labels, so its rows are taken in the order {listing(labels)}")
+        elif not costs.index.is_unique:
+            raise ValueError(
+                f"more than one row is labelled {quoted(costs.index[costs.index.duplicated()][0])}"
+            )
+        elif missing := [label for label in labels if label not in costs.index]:
+            raise ValueError(f"it has no row for {listing(missing)}, only for {listing(costs.index)}")
+        else:
+            costs = costs.loc[list(labels)]
+    return costs.to_numpy(), [*map(str, costs.columns)]
+
+
+def _costs(file: str, request: Request) -> pd.DataFrame:
+    """The file has a header and a first column of labels, or else it holds numbers only."""
+    with open_rows(file, replace(request, matrix=True)) as rows:
+        names = [name for name in rows.names if name and name.casefold() not in _FORBIDDEN]
+        if request.header and rows.names[0] and np.isfinite([*map(any_number, names)]).all():
+            return _costs(file, replace(request, header=False))
+        cells = pd.concat([pd.DataFrame(), *(frame.map(clean) for frame in rows.matrix_chunks())])
+    if cells.empty:
+        raise ValueError("it has no numbers below its header")
+    # A single column under a title has no labels, and a trailing separator makes no column.
+    cells = cells.loc[:, (cells != "").any()]
+    labels = cells.pop(cells.columns[0]) if request.header and cells.shape[1] > 1 else None
+    forbidden = cells.map(lambda text: text.casefold() in _FORBIDDEN)
+    costs = np.where(forbidden, np.inf, NumberReader(rows).read(cells.mask(forbidden, "0")))
+    if np.isnan(costs).any():
+        raise ValueError(f"{rows.place(cells, np.isnan(costs))} is empty; write a number, or inf to forbid")
+    names = [rows.names[column] for column in cells.columns] if request.header else numbered(cells.shape[1])
+    return pd.DataFrame(costs, labels, names)

@@ -3,29 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-Note = Callable[[str], None]
-"""Tells the user what was assumed, merged or left out."""
+
+def quiet(message: str) -> None:
+    """In place of `Request.note`, where the same cells are read again."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How a file is laid out. What is None is taken from the file."""
-
-    header: bool = True
-    matrix: bool = False
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8-sig"
-    skip_rows: int | None = None
-    sheet: str | None = None
-    missing: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Variables:
-    """Which columns form each variable, and how their values become labels.
+class Request:
+    """The options of the same names. What is None is taken from the file.
 
     `bins` pairs a column with its number of bins; None stands for every column of measurements.
+    `note` tells the user what was assumed, merged or left out.
     """
 
     x: tuple[str, ...] = ()
@@ -38,11 +26,16 @@ class Variables:
     fill_down: bool = False
     unweighted: bool = False
     joint_y: bool = False
+    header: bool = True
+    matrix: bool = False
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    skip_rows: int | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+    note: Callable[[str], None] = quiet
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (*self.x, *self.y, *self.z, *([] if self.weight is None else [self.weight]))
-
-
-def quiet(message: str) -> None:
-    """A `Note` that tells nobody."""

@@ -3,14 +3,15 @@
 import difflib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ibjax.io import limits
 from ibjax.io.labels import any_number, clean, column_key, fold, listing, plural, quoted
-from ibjax.io.request import Layout, Note
+from ibjax.io.request import Request
 
 Grid = list[list[str]]
 
@@ -30,15 +31,29 @@ class Records:
 
     names: list[str]
     chunks: Callable[[Sequence[int]], Iterator[pd.DataFrame]]
-    layout: Layout
-    note: Note
+    request: Request
     unit: str = "row"
     former_texts: dict[str, str] = field(default_factory=dict)
     """For cells of the latest chunk: the labels that they have in files saved by earlier releases."""
 
+    def note(self, message: str) -> None:
+        self.request.note(message)
+
     def first_rows(self, positions: Sequence[int]) -> pd.DataFrame:
         frame = next(self.chunks(positions), pd.DataFrame(columns=list(positions)))
         return frame[list(positions)].head(FIRST_ROWS).map(str.strip)
+
+    def matrix_chunks(self) -> Iterator[pd.DataFrame]:
+        """All the columns, for a caller that keeps every cell."""
+        n_cells = 0
+        for frame in self.chunks(range(len(self.names))):
+            limits.check_cells(n_cells := n_cells + frame.size, "the part of the matrix read so far")
+            yield frame
+
+    def place(self, cells: pd.DataFrame, flags: np.ndarray) -> str:
+        """Where the first of the flagged cells stands, in words."""
+        row, column = divmod(int(flags.argmax()), cells.shape[1])
+        return f"{self.unit} {cells.index[row]}, column {quoted(self.names[cells.columns[column]])}"
 
     def position(self, name: str) -> int:
         """Find a column by its name, in any case unless two columns differ only in case."""
@@ -53,7 +68,7 @@ class Records:
 
     def _advice(self, name: str) -> str:
         separator = " If the fields were split wrongly, give --separator."
-        if not self.layout.header:
+        if not self.request.header:
             return f"With --no-header the columns are numbered from 1 to {len(self.names)}." + separator
         columns = f"The columns are {listing(self.names)}."
         if name.isdigit():
@@ -63,7 +78,7 @@ class Records:
             return "Put spaces between column names, not commas."
         if nearest := difflib.get_close_matches(fold(name), folded, n=1):
             return f"Did you mean {quoted(folded[nearest[0]])}? {columns}"
-        return columns + (separator if len(self.names) == 1 and self.layout.separator else "")
+        return columns + (separator if len(self.names) == 1 and self.request.separator else "")
 
 
 def numbered(width: int) -> list[str]:
@@ -76,26 +91,69 @@ def mapped(cells: Any, function: Callable[[str], Any], dtype: type = object) -> 
     return np.fromiter((function(clean(text)) for text in texts), dtype, len(texts))[codes]
 
 
+def without_repeated_headers(rows: Records) -> Records:
+    """Files that were joined end to end repeat their header."""
+
+    def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        copies, others = 0, 0
+        for frame in rows.chunks(positions):
+            found = frame
+            for position in positions:
+                if len(found):
+                    texts = mapped(found[position], lambda text: text.strip('"# ').casefold())
+                    found = found[texts == rows.names[position].strip("# ").casefold()]
+            copies, others = copies + len(found), others + len(frame) - len(found)
+            yield frame.drop(found.index) if len(found) else frame
+        if copies > 2 and 3 * copies > others:
+            raise ValueError(
+                f"the column names {listing([rows.names[at] for at in positions])} are also the values of "
+                f"{plural(copies, 'row')}; if the file has no header, add --no-header"
+            )
+        if copies:
+            rows.note(f"left out {plural(copies, 'repeated header')}")
+
+    return replace(rows, chunks=chunks) if rows.request.header else rows
+
+
+def filled_down(rows: Records, labelled: Sequence[int]) -> Records:
+    """With each empty cell of these columns taking the label above it."""
+
+    def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        above = dict.fromkeys(set(labelled) & set(positions), "")
+        for frame in rows.chunks(positions):
+            frame = frame.copy()
+            for position in above:
+                cells = np.append(above[position], frame[position].to_numpy(object)).astype(object)
+                is_filled = np.append(True, mapped(frame[position], bool, bool))
+                cells = cells[np.maximum.accumulate(np.arange(len(cells)) * is_filled)]
+                frame[position], above[position] = pd.Series(cells[1:], frame.index, object), cells[-1]
+            yield frame
+
+    return replace(rows, chunks=chunks)
+
+
 def usual_width(head: Grid) -> int:
     """The commonest number of fields in a row; of two equally common, the larger."""
     widths = Counter(len(row) for row in head if any(row))
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def table_start(head: Grid, wanted: Sequence[str], layout: Layout, note: Note) -> int:
+def table_start(head: Grid, request: Request) -> int:
     """The place in `head` of the header, or of the first data row if there is no header."""
     used = [place for place, row in enumerate(head) if any(row)]
     if not used:
-        raise ValueError("the file is empty" + (" below the rows skipped" if layout.skip_rows else ""))
-    if layout.skip_rows is not None:
+        raise ValueError("the file is empty" + (" below the rows skipped" if request.skip_rows else ""))
+    if request.skip_rows is not None:
         return used[0]
     # With one name misspelt, the others still show the header, and so the nearest name can be offered.
-    searches = [wanted, *([name] for name in wanted)] if layout.header else []
+    searches = [request.columns, *([name] for name in request.columns)] if request.header else []
     found = (named_header(head, names) for names in searches)
-    start = next((place for place in found if place is not None), _below_title(head, used, layout))
+    start = next((place for place in found if place is not None), _below_title(head, used, request))
     if above := used.index(start):
         title = " ".join(filter(None, head[used[0]]))
-        note(f"skipped {plural(above, 'row')} above the table, from {quoted(title)} (see --skip-rows)")
+        request.note(
+            f"skipped {plural(above, 'row')} above the table, from {quoted(title)} (see --skip-rows)"
+        )
     return start
 
 
@@ -120,11 +178,11 @@ def _is_data(head: Grid, place: int, keys: set[str]) -> bool:
     )
 
 
-def _below_title(head: Grid, used: list[int], layout: Layout) -> int:
+def _below_title(head: Grid, used: list[int], request: Request) -> int:
     """The first row below any title, judged by the shape of the rows alone."""
     fullest, usual = max(map(_filled, head)), int(np.median([_filled(head[place]) for place in used]))
     # A matrix's header may lack its corner cell.
-    corner = int(layout.matrix and layout.header)
+    corner = int(request.matrix and request.header)
     for place in used:
         row = head[place]
         above_a_gap = any(not any(later) for later in head[place : used[-1]][:10])

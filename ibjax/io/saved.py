@@ -1,14 +1,20 @@
 """Saved solutions: a zip of NumPy arrays and one JSON header. docs/files.md describes the format."""
 
+import datetime
+import importlib
 import json
 import math
 import os
+import sys
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import fields
+from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
+from uuid import UUID
 
 import jax
 import numpy as np
@@ -19,7 +25,6 @@ from ibjax.bottleneck.model.solution import Solution
 from ibjax.io import limits
 from ibjax.io.atomic import FileKind, replacing
 from ibjax.io.errors import Refusal, naming, reading_as
-from ibjax.io.label_json import from_json, to_json
 from ibjax.numerics.checks import is_traced
 
 FORMAT = "ibjax solution"
@@ -39,6 +44,23 @@ ARRAYS = {
     "decoder": ("f", "uzy"),
     "history": ("f", "h"),
     "held_out_risk": ("f", ""),
+}
+_pandas = partial(importlib.import_module, "pandas")
+_READERS: dict[str, Callable[[Any], Hashable]] = {
+    "float": float,
+    "bytes": bytes.fromhex,
+    "decimal": Decimal,
+    "fraction": Fraction,
+    "uuid": UUID,
+    "datetime": lambda text: _pandas().NaT if text == "NaT" else datetime.datetime.fromisoformat(text),
+    "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "timedelta": lambda parts: datetime.timedelta(*parts),
+    "set": lambda parts: frozenset(map(_from_json, parts)),
+    "datetime64": np.datetime64,
+    "timestamp": lambda text: _pandas().Timestamp(text),
+    "interval": lambda parts: _pandas().Interval(*map(_from_json, parts)),
+    "period": lambda parts: _pandas().Period(*parts),
 }
 
 
@@ -104,7 +126,7 @@ def load(path: str | os.PathLike) -> Any:
 
 def write_saved(path: str | os.PathLike, saved: Saved) -> None:
     solution = saved.solution
-    labels = {field.name: to_json(getattr(solution.labels, field.name)) for field in fields(Labels)}
+    labels = {field.name: _to_json(getattr(solution.labels, field.name)) for field in fields(Labels)}
     found = {name: getattr(solution, name, None) for name in ARRAYS if name not in PER_CLUSTER}
     found |= {"row_mass": saved.row_mass, "held_out_risk": saved.held_out_risk}
     arrays = {name: np.asarray(array) for name, array in found.items() if array is not None}
@@ -144,7 +166,7 @@ def read_saved(path: str | os.PathLike) -> Saved:
         # The list in the header exposes a damaged name, which would otherwise drop an optional array.
         stand_ins = {name: array_header(archive, name) for name in header["arrays"]}
         limits.check_saved(sum(array.size for array in stand_ins.values()))
-        labels = Labels(**{name: from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
+        labels = Labels(**{name: _from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
         _check_shapes(stand_ins, labels)
         arrays: dict[str, Any] = {
             "_" * (name in PER_CLUSTER) + name: read_member(archive, name) for name in stand_ins
@@ -194,3 +216,50 @@ def _check_shapes(arrays: dict[str, np.ndarray], labels: Labels) -> None:
         expected = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, own, strict=False))
         if array.dtype.kind != kind or len(own) != len(axes) or array.shape != (*leading, *expected):
             raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, which does not fit the rest")
+
+
+def _to_json(label: Any) -> Any:
+    """Text, numbers, booleans and None stand for themselves, a tuple is a list, and the rest are tagged.
+
+    >>> _to_json(("007", 7, datetime.date(2024, 2, 1)))
+    ['007', 7, {'date': '2024-02-01'}]
+    """
+    if isinstance(label, np.datetime64):
+        return {"datetime64": str(label)}
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, float) and not math.isfinite(label):
+        return {"float": str(label)}
+    if label is None or isinstance(label, str | int | float):
+        return label
+    if isinstance(label, tuple):
+        return [_to_json(part) for part in label]
+    if isinstance(label, frozenset):
+        return {"set": [_to_json(part) for part in label]}
+    if isinstance(label, bytes):
+        return {"bytes": label.hex()}
+    if isinstance(label, datetime.timedelta):
+        return {"timedelta": [label.days, label.seconds, label.microseconds]}
+    if pandas := sys.modules.get("pandas"):
+        if isinstance(label, pandas.Timestamp):
+            return {"timestamp": label.isoformat()}
+        if isinstance(label, pandas.Interval):
+            return {"interval": _to_json((label.left, label.right, label.closed))}
+        if isinstance(label, pandas.Period):
+            return {"period": [str(label), label.freqstr]}
+    for kind in (Decimal, Fraction, UUID, datetime.datetime, datetime.date, datetime.time):
+        if isinstance(label, kind):
+            return {kind.__name__.lower(): str(label)}
+    raise ValueError(
+        f"the label {label!r} is a {type(label).__name__}, which cannot be saved; "
+        "use text, numbers, dates or tuples of them"
+    )
+
+
+def _from_json(value: Any) -> Hashable:
+    if isinstance(value, list):
+        return tuple(map(_from_json, value))
+    if isinstance(value, dict):
+        ((tag, content),) = value.items()
+        return _READERS[tag](content)
+    return value

@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,45 +14,45 @@ import pandas as pd
 from ibjax.io import limits
 from ibjax.io.errors import Refusal, reading_as, require
 from ibjax.io.labels import clean, fold, listing, plural, quoted
-from ibjax.io.request import Layout, Note
+from ibjax.io.request import Request, quiet
 from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, numbered, table_start
 
 _STRAY_GAP, _MOST_STRAYS = 50, 5
 """So few cells, beyond so many empty rows or columns, are no part of the table."""
 
 
-def cell_text(cell: Any, layout: Layout) -> str:
+def cell_text(cell: Any, request: Request) -> str:
     if cell is None or cell is pd.NA or cell != cell:
         return ""
     if isinstance(cell, float | np.floating):
-        return str(cell).removesuffix(".0").replace(".", layout.decimal or ".")
+        return str(cell).removesuffix(".0").replace(".", request.decimal or ".")
     if isinstance(cell, datetime):
         return str(cell).removesuffix(" 00:00:00")
     return cell.decode() if isinstance(cell, bytes) else str(cell)
 
 
-def frame_rows(frame: pd.DataFrame, layout: Layout, note: Note) -> Records:
+def frame_rows(frame: pd.DataFrame, request: Request) -> Records:
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        texts = {at: [cell_text(cell, layout) for cell in frame.iloc[:, at].array] for at in positions}
+        texts = {at: [cell_text(cell, request) for cell in frame.iloc[:, at].array] for at in positions}
         yield pd.DataFrame(texts, range(1, len(frame) + 1), dtype=object)
 
-    names = [clean(str(name)) for name in frame.columns] if layout.header else numbered(frame.shape[1])
-    return Records(names, chunks, layout, note)
+    names = [clean(str(name)) for name in frame.columns] if request.header else numbered(frame.shape[1])
+    return Records(names, chunks, request)
 
 
-def stata_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+def stata_rows(path: Path, request: Request) -> Records:
     with reading_as("a Stata table"):
-        return frame_rows(pd.read_stata(path), layout, note)
+        return frame_rows(pd.read_stata(path), request)
 
 
-def arff_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+def arff_rows(path: Path, request: Request) -> Records:
     from scipy.io.arff import loadarff
 
     with reading_as("an ARFF table of nominal and numeric columns; save it as .csv"):
-        return frame_rows(pd.DataFrame(loadarff(path)[0]), layout, note)
+        return frame_rows(pd.DataFrame(loadarff(path)[0]), request)
 
 
-def excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+def excel_rows(path: Path, request: Request) -> Records:
     require("excel", "reading an Excel file")
     import openpyxl
 
@@ -62,22 +63,22 @@ def excel_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) ->
             raise Refusal(f"the workbook unpacks to {size}; the limit is {most}. Save it as .csv")
         warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles that it cannot keep.
         sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(path, data_only=True).worksheets}
-    frame = _sheet_cells(sheets[_chosen_sheet(sheets, wanted, layout, note)], layout, note)
-    frame = frame.loc[(layout.skip_rows or 0) + 1 :]
-    if layout.matrix:
+    frame = _sheet_cells(sheets[_chosen_sheet(sheets, request)], request)
+    frame = frame.loc[(request.skip_rows or 0) + 1 :]
+    if request.matrix:
         frame = frame.loc[:, (frame != "").any()]
         frame.columns = range(frame.shape[1])
     head = _head(frame)
-    start = table_start(head, wanted, layout, note)
-    names = head[start] if layout.header else numbered(frame.shape[1])
-    body = frame.loc[frame.index[0] + start + layout.header :]
-    return Records(names, lambda positions: iter([body]), layout, note)
+    start = table_start(head, request)
+    names = head[start] if request.header else numbered(frame.shape[1])
+    body = frame.loc[frame.index[0] + start + request.header :]
+    return Records(names, lambda positions: iter([body]), request)
 
 
-def _sheet_cells(sheet: Any, layout: Layout, note: Note) -> pd.DataFrame:
+def _sheet_cells(sheet: Any, request: Request) -> pd.DataFrame:
     """The rows that are not blank, under their numbers from 1."""
     # openpyxl's public iterators would make every cell of the rectangle.
-    texts = ((place, cell_text(cell.value, layout)) for place, cell in sheet._cells.items())
+    texts = ((place, cell_text(cell.value, request)) for place, cell in sheet._cells.items())
     cells = {place: text for place, text in texts if text.strip()}
     for merged in sheet.merged_cells.ranges:
         if top := cells.get((merged.min_row, merged.min_col)):
@@ -89,7 +90,7 @@ def _sheet_cells(sheet: Any, layout: Layout, note: Note) -> pd.DataFrame:
         for edge in last[:-1][np.diff(last) > _STRAY_GAP]:
             is_near &= axis <= edge
     if not is_near.all():
-        note(f"left out {plural(int((~is_near).sum()), 'cell')} far from the table")
+        request.note(f"left out {plural(int((~is_near).sum()), 'cell')} far from the table")
     numbers, rows = np.unique(places[is_near, 0], return_inverse=True)
     shape = len(numbers), places[is_near, 1].max(initial=0) + 1
     limits.check_cells(shape[0] * shape[1], "the sheet")
@@ -106,23 +107,23 @@ def _head(frame: pd.DataFrame) -> Grid:
     return [[cell and clean(cell) for cell in row] for row in top.to_numpy()]
 
 
-def _chosen_sheet(sheets: dict[str, Any], wanted: Sequence[str], layout: Layout, note: Note) -> str:
+def _chosen_sheet(sheets: dict[str, Any], request: Request) -> str:
     """The sheet asked for, or else the first that has the wanted columns."""
     names = list(sheets)
-    if layout.sheet is not None:
+    if request.sheet is not None:
         for name in names:
-            if fold(name) == fold(layout.sheet):
+            if fold(name) == fold(request.sheet):
                 return name
-        raise ValueError(f"there is no sheet {quoted(layout.sheet)}. The sheets are {listing(names)}.")
+        raise ValueError(f"there is no sheet {quoted(request.sheet)}. The sheets are {listing(names)}.")
     if len(names) == 1:
         return names[0]
-    heads = ((name, _head(_sheet_cells(sheets[name], layout, lambda _: None))) for name in names)
-    name = next((name for name, head in heads if named_header(head, wanted) is not None), names[0])
-    note(f"read the sheet {quoted(name)} (--sheet chooses from {listing(names)})")
+    heads = ((name, _head(_sheet_cells(sheets[name], replace(request, note=quiet)))) for name in names)
+    name = next((name for name, head in heads if named_header(head, request.columns) is not None), names[0])
+    request.note(f"read the sheet {quoted(name)} (--sheet chooses from {listing(names)})")
     return name
 
 
-def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) -> Records:
+def parquet_rows(path: Path, request: Request) -> Records:
     require("parquet", "reading a Parquet file")
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -133,10 +134,10 @@ def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) 
     stored: list[Any] = schema.names
     limits.check_columns(len(stored))
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    if layout.matrix:
+    if request.matrix:
         # pandas stores a frame's index, which holds a matrix's row labels, after the other columns.
         stored.sort(key=lambda name: name not in index)
-        is_range = layout.header and index and isinstance(index[0], dict)
+        is_range = request.header and index and isinstance(index[0], dict)
         stored = [None, *stored] if is_range and _is_number(schema.field(stored[0]).type) else stored
     arrow_texts: dict[str, str] = {}
 
@@ -150,11 +151,11 @@ def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) 
         is_nested = pa.types.is_nested((plain := getattr(column, "storage", column)).type)
         own = [] if is_nested else plain.cast("string").fill_null("").to_pylist()
         if _is_number(column.type):
-            return [number.replace(".", layout.decimal or ".") for number in own]
+            return [number.replace(".", request.decimal or ".") for number in own]
         if not is_nested and "string" in str(column.type):
             return own
         cells = column.to_pylist() if pa.types.is_nested(column.type) else column.to_pandas().array
-        texts = [cell_text(cell, layout) for cell in cells]
+        texts = [cell_text(cell, request) for cell in cells]
         arrow_texts.update(zip(texts, own, strict=False))
         return texts
 
@@ -168,9 +169,7 @@ def parquet_rows(path: Path, wanted: Sequence[str], layout: Layout, note: Note) 
                 yield pd.DataFrame(texts, rows, dtype=object)
 
     names = ["" if name is None or name.startswith("__index_level") else clean(name) for name in stored]
-    return Records(
-        names if layout.header else numbered(len(stored)), chunks, layout, note, "row", arrow_texts
-    )
+    return Records(names if request.header else numbered(len(stored)), chunks, request, "row", arrow_texts)
 
 
 def _is_number(kind: Any) -> bool:

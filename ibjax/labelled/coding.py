@@ -16,6 +16,9 @@ class Factor(NamedTuple):
     codes: np.ndarray
     labels: tuple
 
+    def take(self, rows: np.ndarray) -> "Factor":
+        return Factor(self.codes[rows], self.labels)
+
     def codes_in(self, labels: Sequence[Hashable]) -> np.ndarray:
         """Each sample's place among other labels, such as those seen in training; −1 where it has none."""
         place = {label: code for code, label in enumerate(labels)}

@@ -1,15 +1,16 @@
 """The one check of a labelled count table, for data frames and for files: what in it is not a count."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from ibjax.labelled.bins import refuse_measurements
 from ibjax.labelled.totals import (
     AmbiguousLabels,
+    first_few,
     is_number,
     may_say_total,
     rounding_step,
@@ -31,73 +32,51 @@ class LabelsAsCounts(AmbiguousLabels):
     """The first column of numbers may label the rows."""
 
 
-class Crosstab(NamedTuple):
-    """Counts [X, Y], the places of their rows and of their columns in the table given, and what was done."""
+def without_margins(frame: Any, axes: Sequence[int] = (0, 1), note: Callable = lambda _: None) -> Any:
+    """Leave out a frame's margins along `axes`, and turn shares back into counts. Raises `AmbiguousLabels`.
 
-    counts: np.ndarray
-    kept: tuple[np.ndarray, np.ndarray]
-    notes: list[str]
-
-
-def check_crosstab(
-    values: np.ndarray, labels: Sequence[Sequence[str]], axes: Sequence[int] = (0, 1)
-) -> Crosstab:
-    """Leave out the margins along `axes`, and turn shares back into counts. Raises `AmbiguousLabels`.
-
-    >>> table = np.array([[1, 2, 3], [5, 4, 9], [6, 6, 12]])
-    >>> check_crosstab(table, (["a", "b", "All"], ["p", "q", "All"])).counts.tolist()
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame([[1, 2, 3], [5, 4, 9], [6, 6, 12]], ["a", "b", "All"], ["p", "q", "All"])
+    >>> without_margins(frame).to_numpy().tolist()
     [[1, 2], [5, 4]]
     """
-    kept, notes, step = [np.arange(size) for size in values.shape], [], rounding_step(values)
-
-    def names(axis: int) -> list[str]:
-        return [labels[axis][place] for place in kept[axis].tolist()]
-
-    def leave_out(axis: int, places: Sequence[int], reason: str) -> None:
-        nonlocal values
-        if len(places):
-            shown = ", ".join(repr(labels[axis][int(kept[axis][place])]) for place in places[:5])
-            notes.append(f"left out the {LINES[axis]} {shown}{', ...' * (len(places) > 5)}: {reason}")
-            values, kept[axis] = np.delete(values, places, axis), np.delete(kept[axis], places)
+    labels, step = [[*map(label_text, axis)] for axis in frame.axes], rounding_step(frame.to_numpy())
 
     def lines(axis: int) -> np.ndarray:
-        return values.T if axis else values
+        return frame.to_numpy().T if axis else frame.to_numpy()
+
+    def leave_out(axis: int, places: list[int], reason: str = "it holds totals") -> None:
+        nonlocal frame
+        if places:
+            note(f"left out the {LINES[axis]} {first_few([labels[axis][at] for at in places])}: {reason}")
+            kept = np.delete(np.arange(frame.shape[axis]), places)
+            frame, labels[axis] = frame.take(kept, axis), [labels[axis][at] for at in kept]
 
     if 1 in axes:
-        _refuse_label_column(values, *labels)
-    for axis in axes:
-        with _along(axis):
-            found = _sizes_beside_shares(lines(axis), names(axis), step)
-        if found:
-            sizes = lines(axis)[found[0]].astype(float)
-            leave_out(axis, found, f"each {LINES[1 - axis]}'s shares were scaled to its size")
-            with _along(1 - axis):
-                named = [name if may_say_total(name) else "0" for name in names(1 - axis)]
-                totals = total_rows(sizes[:, None], named, rounding_step(sizes))
-            values = values * np.expand_dims(sizes / lines(axis).sum(0), axis)
-            step = step * sizes.max() if step < 1 else 0.0
-            leave_out(1 - axis, totals, "it holds totals")
-            break
-    if len(axes) == 2 and _has_both_margins(values, names(0)[-1], names(1)[-1], step):
-        for axis in axes:
-            leave_out(axis, [len(kept[axis]) - 1], "it holds totals")
-    for axis in axes[::-1]:
-        with _along(axis):
-            _refuse_mixed_shares(names(axis))
-    # A row of overall shares is no total, and is found first once a column of 100% is gone.
-    for axis in sorted(axes, key=lambda axis: not _is_flat(lines(axis)[-1])):
-        with _along(axis):
-            _refuse_overall_shares(lines(axis), names(axis), step, axis)
-            leave_out(axis, total_rows(lines(axis), names(axis), step), "it holds totals")
-    return Crosstab(values, (kept[0], kept[1]), notes)
-
-
-@contextmanager
-def _along(axis: int) -> Iterator[None]:
+        _refuse_label_column(lines(0), *labels)
     try:
-        yield
+        for axis in axes:
+            if found := _sizes_beside_shares(lines(axis), labels[axis], step):
+                sizes = lines(axis)[found[0]].astype(float)
+                leave_out(axis, found, f"each {LINES[1 - axis]}'s shares were scaled to its size")
+                frame = frame * np.expand_dims(sizes / lines(axis).sum(0), axis)
+                step = step * sizes.max() if step < 1 else 0.0
+                axis = 1 - axis
+                named = [name if may_say_total(name) else "0" for name in labels[axis]]
+                leave_out(axis, total_rows(sizes[:, None], named, rounding_step(sizes)))
+                break
+        if len(axes) == 2 and _has_both_margins(lines(0), labels[0][-1], labels[1][-1], step):
+            for axis in axes:
+                leave_out(axis, [frame.shape[axis] - 1])
+        for axis in axes[::-1]:
+            _refuse_mixed_shares(labels[axis])
+        # A row of overall shares is no total, and is found first once a column of 100% is gone.
+        for axis in sorted(axes, key=lambda axis: not _is_flat(lines(axis)[-1])):
+            _refuse_overall_shares(lines(axis), labels[axis], step, axis)
+            leave_out(axis, total_rows(lines(axis), labels[axis], step))
     except AmbiguousLabels as error:
         raise AmbiguousLabels(f"among the {LINES[axis]}s, {error}", error.labels, axis) from None
+    return frame
 
 
 def _is_flat(line: np.ndarray) -> bool:
@@ -117,16 +96,11 @@ def _sizes_beside_shares(values: np.ndarray, labels: list[str], step: float) -> 
     """The row that gives the size of each column of shares, and then any rows of 100%."""
     for row in (len(values) - 1, 0) if len(values) > 2 else ():
         label, sizes = labels[row], values[row]
-        wholes = [
-            at for at in (0, 1, len(values) - 2, len(values) - 1) if at != row and may_say_total(labels[at])
-        ]
-        wholes = sorted({at for at in wholes if _is_flat(values[at])})
+        ends = {0, 1, len(values) - 2, len(values) - 1} - {row}
+        wholes = sorted(at for at in ends if may_say_total(labels[at]) and _is_flat(values[at]))
         shares = np.delete(values, [row, *wholes], 0)
-        if not _are_shares(shares, min(rounding_step(shares), 1)) or np.allclose(
-            sizes, shares.sum(0), rtol=0.02
-        ):
-            continue
-        if _are_shares(np.delete(values, wholes, 0), step):
+        is_sum, others = np.allclose(sizes, shares.sum(0), rtol=0.02), np.delete(values, wholes, 0)
+        if is_sum or _are_shares(others, step) or not _are_shares(shares, min(rounding_step(shares), 1)):
             continue
         if may_say_total(label) or _SIZE.fullmatch(label.casefold()):
             return [row, *wholes]
@@ -186,11 +160,7 @@ def names_a_key(name: str) -> bool:
 def _refuse_label_column(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> None:
     """A grade or a year beside the counts, where the rows' own labels are row numbers or repeat."""
     body = [not says_total(row) and row != "All" for row in rows]
-    name, first, rows = (
-        columns[0],
-        values[body, 0],
-        [row for row, is_in in zip(rows, body, strict=True) if is_in],
-    )
+    name, first, rows = columns[0], values[body, 0], [*compress(rows, body)]
     others = [column for column in columns[1:] if not may_say_total(column)]
     if len(others) < 2 or len(first) < 2 or is_number(name):
         return
@@ -254,16 +224,14 @@ def count_table(name: str, table: Any, *ranks: int) -> tuple[Any, Any, Any]:
     if not is_pandas(frame) or frame.ndim != 2:
         return values, None, None
     try:
-        found = check_crosstab(values, [[label_text(label) for label in axis] for axis in frame.axes])
-    except LabelsAsCounts as error:
-        remedy = f"Make it the index with .set_index({error.labels[0]!r})"
-        raise ValueError(f"{name}: {error}. {remedy}, or pass .to_numpy() to count it") from None
+        frame = without_margins(type(frame)(values, *frame.axes))
     except AmbiguousLabels as error:
         remedy = f"Leave it out with .drop({('index', 'columns')[error.axis]}={error.labels!r})"
+        if isinstance(error, LabelsAsCounts):
+            remedy = f"Make it the index with .set_index({error.labels[0]!r})"
         raise ValueError(f"{name}: {error}. {remedy}, or pass .to_numpy() to count it") from None
-    rows, columns = (axis[kept] for axis, kept in zip(frame.axes, found.kept, strict=True))
-    if rounding_step(found.counts) == 1 and min(found.counts.shape) > 1:
-        refuse_measurements(f"the index of {name}", rows, found.counts.sum())
-        refuse_measurements(f"the header of {name}", columns, found.counts.sum())
-    is_float = values.dtype.kind == "f"
-    return found.counts.astype(values.dtype, copy=False) if is_float else found.counts, rows, columns
+    counts = frame.to_numpy(values.dtype if values.dtype.kind == "f" else None)
+    if rounding_step(counts) == 1 and min(counts.shape) > 1:
+        refuse_measurements(f"the index of {name}", frame.index, counts.sum())
+        refuse_measurements(f"the header of {name}", frame.columns, counts.sum())
+    return counts, frame.index, frame.columns

@@ -28,6 +28,10 @@ class AmbiguousLabels(ValueError):
         self.labels, self.axis = list(labels), axis
 
 
+def first_few(labels: Sequence[str]) -> str:
+    return ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
+
+
 def says_total(label: str) -> bool:
     return bool(_TOTAL.fullmatch(label.casefold()))
 
@@ -67,9 +71,8 @@ def coincidence(total: np.ndarray, terms: np.ndarray, step: float) -> float:
         return 1.0
     grain = 1e-6 * rest.max()
     if step:
-        grain = step * np.gcd.reduce(
-            np.rint(np.minimum(np.vstack([terms, total]) / step, 2**62)).astype(int), None
-        )
+        in_steps = np.rint(np.minimum(np.vstack([terms, total]) / step, 2**62)).astype(int)
+        grain = step * np.gcd.reduce(in_steps, None)
     # A copy of one cell, or a sum that repeats, is what a symmetric channel has.
     sums = np.unique(rest[np.count_nonzero(terms, axis=0) > 1])
     chance = np.minimum((2 * abs(total - rest).max() + grain) / (sums + grain), 1).prod()
@@ -117,9 +120,7 @@ def subtotals(values: np.ndarray, labels: Sequence[str], step: float) -> list[in
             row, run = order[at], values[order[at + 1 : lasts[at] + 1]]
             if len(run) < len(values) - 1 and np.allclose(values[row], run.sum(0), rtol=1e-9, atol=0):
                 found.append(int(row))
-                chance = (
-                    1e-2 if says_total(labels[row]) else coincidence(values[row], run, step) * len(values)
-                )
+                chance = 1e-2 if says_total(labels[row]) else coincidence(values[row], run, step) * len(ends)
                 evidence += math.log(min(max(chance, 1e-300), 1))
         if len(found) > 1 and evidence < math.log(SURE):
             return sorted(found)
@@ -130,8 +131,7 @@ def total_rows(values: np.ndarray, labels: Sequence[str], step: float) -> list[i
     """The rows that hold totals or subtotals. A total under another name is the first row or the last."""
     found = subtotals(values, labels, step)
     if unnamed := [labels[row] for row in found if not may_say_total(labels[row])]:
-        shown = ", ".join(map(repr, unnamed[:5])) + ", ..." * (len(unnamed) > 5)
-        raise AmbiguousLabels(f"{shown} each add up those beside them, as subtotals do", unnamed)
+        raise AmbiguousLabels(f"{first_few(unnamed)} each add up those beside them, as subtotals do", unnamed)
     named = [row for row, label in enumerate(labels) if may_say_total(label)]
     ends = [row for row in (len(labels) - 1, 0) if not is_number(labels[row])]
     sizes = values.sum(1, dtype=float)

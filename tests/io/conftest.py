@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ibjax.io.reading import read_counts
-from ibjax.io.request import Layout, Variables
+from ibjax.io.request import Request
 
 
 def table_of(counts):
@@ -35,9 +35,8 @@ def read(tmp_path, notes):
         if isinstance(content, str | bytes):
             path = tmp_path / name
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        layout = Layout(**{key: options.pop(key) for key in Layout.__annotations__ if key in options})
         columns = (tuple(names.split()) if isinstance(names, str) else names for names in (x, y, z))
-        return view(read_counts(path, Variables(*columns, **options), layout, notes.append))
+        return view(read_counts(path, Request(*columns, **options, note=notes.append)))
 
     return read
 

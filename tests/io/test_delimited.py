@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ibjax.io.reading import read_counts
-from ibjax.io.request import Layout, Variables
+from ibjax.io.request import Request
 from tests.io.conftest import table_of
 
 CLEAN = "Size,Bought,Weight\nsmall,no,1.5\nsmall,yes,1200\nvery big,no,3\nvery big,yes,0.25\n"
@@ -95,7 +95,7 @@ def test_another_encoding_needs_the_option(read, encoding):
 
 def test_standard_input_and_compressed_files(read, monkeypatch, notes):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode())))
-    counts = read_counts("-", Variables(("Size",), ("Bought",), weight="Weight"), Layout(), notes.append)
+    counts = read_counts("-", Request(("Size",), ("Bought",), weight="Weight"))
     np.testing.assert_array_equal(table_of(counts), TABLE)
     packed = gzip.compress(CLEAN.encode())
     np.testing.assert_array_equal(
