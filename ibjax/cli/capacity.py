@@ -61,9 +61,7 @@ def _channel(counts: Counts, inputs: list[str], arguments: Namespace) -> np.ndar
     is_sampled = arguments.x and arguments.weight is None
     worst = int(np.abs(sums - 1).argmax())
     if is_sampled:
-        output.note(
-            f"took each input's share of the {sums.sum():,.0f} samples' outputs as its row of the channel"
-        )
+        output.note(f"took the shares of the {sums.sum():,.0f} samples' outputs as the rows of the channel")
     elif abs(sums[worst] - 1) > _ROW_SLACK and not (arguments.normalise or arguments.example):
         transposed = np.allclose(table.sum(0), 1, rtol=0, atol=_ROW_SLACK)
         advice = "if they are counts or rounded, add --normalise"

@@ -13,14 +13,14 @@ import ibjax
 from ibjax import plot
 from ibjax.bottleneck.analysis import resampling
 from ibjax.bottleneck.analysis.estimate import corrected
+from ibjax.bottleneck.analysis.held_out import best_point
 from ibjax.bottleneck.drivers.grid import N_POINTS
 from ibjax.bottleneck.drivers.options import DEFAULT_CLUSTERS, WORKING_COPIES
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.problem import problem_of
 from ibjax.cli import options, output, source
 from ibjax.cli.options import INDEX, SHARE, Option, number
-from ibjax.cli.output import note
-from ibjax.cli.point import best_point
+from ibjax.cli.output import note, note_points
 from ibjax.io import limits
 from ibjax.io.labels import plural
 from ibjax.io.saved import Saved
@@ -60,9 +60,7 @@ OPTIONS = options.TABLE | {
 def run(arguments: Namespace) -> None:
     if arguments.budget and not arguments.certify:
         raise ValueError("--budget limits the work of --certify, so give both")
-    if arguments.alpha < 1 and (
-        arguments.certify or arguments.rate or arguments.relevance or arguments.estimate
-    ):
+    if arguments.alpha < 1 and any(map(vars(arguments).get, ("certify", "estimate", "rate", "relevance"))):
         raise ValueError("--certify, --estimate, --rate and --relevance need --alpha 1")
     counts, aside = source.read(arguments), None
     _check_memory(counts.shape, arguments)
@@ -95,7 +93,7 @@ def run(arguments: Namespace) -> None:
             hidden, renamed = ("limit_binds", "upper", "" if aside else "risk"), {"n_active": "clusters"}
             columns = {renamed.get(name, name): columns[name] for name in columns if name not in hidden}
         output.write_rows(*output.points(columns), arguments.format)
-    _note_outcome(curve, columns.get("proved"), arguments)
+    _note_outcome(curve, columns.get("proved", True), arguments)
     if aside:
         best = best_point(risk, curve.rate)
         note(
@@ -158,25 +156,21 @@ def _estimate(counts: Counts, solved: Any, arguments: Namespace, report: Report)
     curve, n_clusters = solved, arguments.clusters
     if _asked_points(arguments) or arguments.solver != "search":
         curve = jax.device_get(ibjax.sweep(problem_of(counts), n_clusters=n_clusters, progress=False))
-    return corrected(counts, curve, solved.rate, solved.relevance, 0.95, n_clusters, arguments.seed, report)
+    return corrected(counts, curve, solved, 0.95, n_clusters, arguments.seed, report)
 
 
 def _note_outcome(curve: Any, proved: Any, arguments: Namespace) -> None:
-    def points(flags: np.ndarray) -> str:
-        return f"{flags.sum():,} of {plural(len(flags), 'point')}"
-
     too_few = curve.status == ibjax.Status.TOO_FEW_CLUSTERS
-    if (failed := ~curve.converged & ~too_few).any():
-        note(f"{points(failed)} did not converge; raise --max-steps or --tol")
+    binds = curve.limit_binds | too_few
+    note_points("{} did not converge; raise --max-steps or --tol", ~curve.converged & ~too_few)
     if not _asked_points(arguments) and curve.lam[-1] < 1:
         note("the rest of the curve takes many more clusters; ask for it with --lam, or set --clusters")
-    if (binds := curve.limit_binds | too_few).any():
-        note(f"at {points(binds)}, more clusters would do better; raise --clusters")
-    missed = np.isfinite(curve.gap) & (curve.gap > _NOTABLE_GAP) & ~binds
-    if arguments.solver != "search" and missed.any():
-        note(f"at {points(missed)}, the gap suggests a better optimum; try --solver search")
-    if proved is not None and (unproved := ~np.asarray(proved)).any():
-        note(
-            f"{points(unproved)} got no proof, though proved_gap still bounds the distance to the optimum; "
-            "where gap is small, a larger --budget may tighten it"
-        )
+    note_points("at {}, more clusters would do better; raise --clusters", binds)
+    if arguments.solver != "search":
+        missed = np.isfinite(curve.gap) & (curve.gap > _NOTABLE_GAP) & ~binds
+        note_points("at {}, the gap suggests a better optimum; try --solver search", missed)
+    note_points(
+        "{} got no proof, though proved_gap still bounds the distance to the optimum; where gap is small, a "
+        "larger --budget may tighten it",
+        ~np.asarray(proved),
+    )

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ import pandas as pd
 from ibjax.cli import options, source
 from ibjax.cli.options import Option
 from ibjax.cli.output import note, write_rows
-from ibjax.cli.point import POINT, SavedPoint, load_point
+from ibjax.cli.show import POINT, SavedPoint, load_point
 from ibjax.io.ambiguity import are_one
-from ibjax.io.errors import naming
 from ibjax.io.labels import BIN, as_text, clean, fold, plural, quoted, to_number
+from ibjax.io.limits import naming
 from ibjax.io.numbers import NumberReader
 from ibjax.io.reading import open_rows
 from ibjax.io.request import Request
@@ -53,18 +53,15 @@ def run(arguments: Namespace) -> None:
         encoded = _encoded(point, rows, inputs, sides, arguments.soft)
         # Taking a row first lets a fault early in the file stop the run before anything is printed.
         added, *first = islice(encoded, 2)
-        write_rows(_unique([*rows.names, *added]), chain(first, encoded), arguments.format)
-    if inputs.unseen:
-        note(
-            f"{plural(inputs.unseen, 'row')} had an empty or unseen input, such as {inputs.first_unseen}, "
-            "and got the clusters' overall shares"
-            + ("" if arguments.merge_similar else " (see --merge-similar)")
-        )
-    if sides is not None and sides.unseen:
-        note(
-            f"{plural(sides.unseen, 'row')} had empty or unseen side information, such as "
-            f"{sides.first_unseen}, and got no prediction"
-        )
+        names: dict[str, None] = {}
+        for name in (*rows.names, *added):
+            # A repeated name is lengthened, so that no column of the input is lost.
+            names[next(name + "_" * more for more in count() if name + "_" * more not in names)] = None
+        write_rows([*names], chain(first, encoded), arguments.format)
+    overall = "the clusters' overall shares" + " (see --merge-similar)" * (not request.merge_similar)
+    inputs.note_unseen("an empty or unseen input", overall)
+    if sides:
+        sides.note_unseen("empty or unseen side information", "no prediction")
 
 
 def _side_columns(point: SavedPoint, rows: Records, asked: list[str]) -> Sequence[str]:
@@ -105,6 +102,10 @@ class Lookup:
         self.unseen += len(missed)
         return found
 
+    def note_unseen(self, what: str, outcome: str) -> None:
+        if self.unseen:
+            note(f"{plural(self.unseen, 'row')} had {what}, such as {self.first_unseen}, and got {outcome}")
+
 
 def _reader(known: Sequence, rows: Records, at: int) -> Callable[[pd.DataFrame], np.ndarray]:
     """Reads one column as saved labels. Those saved from Python may be numbers, dates or intervals."""
@@ -125,16 +126,11 @@ def _reader(known: Sequence, rows: Records, at: int) -> Callable[[pd.DataFrame],
             if written in exact:
                 return exact[written]
         if numbers or intervals:
-            value = to_number(
-                text, request.decimal or ("," if "," in text and request.separator == ";" else ".")
-            )
+            mark = request.decimal or ("," if "," in text and request.separator == ";" else ".")
+            value = to_number(text, mark)
             return numbers.get(value, next((span for span in intervals if value in span), np.nan))
-        other = folded.get(fold(text))
-        return (
-            exact[other]
-            if other is not None and (request.merge_similar or are_one([text, other], exact))
-            else np.nan
-        )
+        other = folded.get(fold(text), text)
+        return exact.get(other, np.nan) if request.merge_similar or are_one([text, other], exact) else np.nan
 
     def read(frame: pd.DataFrame) -> np.ndarray:
         if len(bins) < len(exact) or mapped(frame[at], exact.__contains__, bool).any():
@@ -168,13 +164,3 @@ def _encoded(point: SavedPoint, rows: Records, inputs: Lookup, sides: Lookup | N
             results.append(result + chances.tolist() if soft else result)
         for given, pair in zip(frame.to_numpy().tolist(), pair_of.ravel().tolist(), strict=True):
             yield *given, *results[pair]
-
-
-def _unique(names: list[str]) -> list[str]:
-    """Lengthen a repeated name, so that no column of the input is lost."""
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)

@@ -19,9 +19,7 @@ OPTIONS = curve.OPTIONS
 
 def run(arguments: Namespace) -> None:
     is_table = arguments.format == "table"
-    counts = source.read(
-        arguments, (lambda said: print(*map(printable, said), sep="\n")) if is_table else None
-    )
+    counts = source.read(arguments, prints=is_table)
     row, _, places = counts.entries()
     weights = counts.weights[row].astype(float)
     labels = [source.label_texts(counts, name) for name in "xyz"[: len(counts.shape)]]
@@ -31,7 +29,10 @@ def run(arguments: Namespace) -> None:
         rows = ([*map(list.__getitem__, labels, cell), total] for cell, total in sums if total)
         write_rows([*"xyz"[: len(labels)], "weight"], rows, arguments.format)
         return
-    x, y = (_cut(texts, most) for texts, most in zip(labels[:2], SHOWN, strict=False))
+    x, y = (
+        texts if len(texts) <= most else [*texts[: most - 1], f"({len(texts) - most + 1:,} more)"]
+        for texts, most in zip(labels[:2], SHOWN, strict=False)
+    )
     cells = np.minimum(places[:2], [[len(x) - 1], [len(y) - 1]])
     for side, name in enumerate(labels[2][: SHOWN[2]] if len(labels) > 2 else [None]):
         table = np.zeros((len(x) + 1, len(y) + 1))
@@ -44,7 +45,3 @@ def run(arguments: Namespace) -> None:
     if len(labels) > 2 and len(labels[2]) > SHOWN[2]:
         print(f"\nand {plural(len(labels[2]) - SHOWN[2], 'more value')} of z")
     print(f"\nI(X;Y{'|Z' * (len(labels) > 2)}) = {max(counts.information_and_bias()[0], 0):.6f} bits")
-
-
-def _cut(texts: list[str], most: int) -> list[str]:
-    return texts if len(texts) <= most else [*texts[: most - 1], f"({len(texts) - most + 1:,} more)"]

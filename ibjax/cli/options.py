@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ibjax import examples
 from ibjax.cli.output import PICTURES, picture_kind
 from ibjax.io.atomic import FileKind, check_replaceable
-from ibjax.io.errors import require
+from ibjax.io.limits import require
 from ibjax.io.request import Request
 from ibjax.io.saved import SOLUTION_FILE
 
@@ -97,8 +97,6 @@ def _encoding(name: str) -> str:
 def _output_file(text: str, kind: FileKind = SOLUTION_FILE) -> Path:
     """A file that can be written, checked now so that no long run is lost to a typing error."""
     path = Path(text)
-    if path.exists() and not path.is_file():
-        raise BadValue(f"{text!r} is a folder or a device, not a file")
     if not path.parent.is_dir():
         raise BadValue(f"there is no folder {str(path.parent)!r}")
     if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ibjax.io.atomic import FileKind, replacing
-from ibjax.io.labels import printable
+from ibjax.io.labels import plural, printable
 from ibjax.io.saved import Saved, write_saved
 
 Panel = Callable[..., object]
@@ -42,22 +42,17 @@ def note(message: str) -> None:
     tell(f"note: {message}")
 
 
-def write_results(
-    arguments: argparse.Namespace,
-    names: Sequence[str],
-    rows: Iterable,
-    *panels: Panel,
-    saved: Saved | None = None,
-) -> None:
-    """The files come first, since a pipe may close. The rows are printed even if a file fails."""
-    try:
-        write_files(arguments, panels, saved)
-    finally:
-        write_rows(names, rows, arguments.format)
+def note_points(message: str, flags: np.ndarray) -> None:
+    """If any point is flagged, with their number in the place of {}."""
+    if flags.any():
+        note(message.format(f"{flags.sum():,} of {plural(len(flags), 'point')}"))
 
 
 def write_files(arguments: argparse.Namespace, panels: Sequence[Panel], saved: Saved | None = None) -> None:
-    """What --save and --plot ask for. The panels stand side by side."""
+    """What --save and --plot ask for. The panels stand side by side.
+
+    A command calls this before it prints, since a pipe may close, and prints even if this fails.
+    """
     if saved and arguments.save:
         write_saved(arguments.save, saved)
     if panels and (path := arguments.plot):
@@ -98,9 +93,8 @@ def write_rows(names: Sequence[str], rows: Iterable, form: str, formats: Mapping
     else:
         before = "[\n"
         for row in rows:
-            sys.stdout.write(
-                before + json.dumps(dict(zip(names, map(finite, row), strict=True)), default=str)
-            )
+            record = dict(zip(names, map(finite, row), strict=True))
+            sys.stdout.write(before + json.dumps(record, default=str))
             before = ",\n"
         print("[]" if before == "[\n" else "\n]")
 

@@ -45,5 +45,7 @@ def run(arguments: Namespace) -> None:
     if arguments.members:
         members = zip(source.label_texts(counts, "x"), found.encoder.argmax(1).tolist(), strict=True)
         names, rows = ["x", "cluster"], [*map(list, members)]
-    saved = Saved(found, counts.row_mass())
-    output.write_results(arguments, names, rows, partial(plot.encoder, found), saved=saved)
+    try:
+        output.write_files(arguments, [partial(plot.encoder, found)], Saved(found, counts.row_mass()))
+    finally:
+        output.write_rows(names, rows, arguments.format)

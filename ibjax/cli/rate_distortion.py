@@ -56,7 +56,10 @@ def run(arguments: Namespace) -> None:
         sides = source.label_texts(counts, "z") if len(counts.shape) == 3 else []
         names = ["point", "x", *([f"reproduction at {side}" for side in sides] or ["reproduction"])]
         listed = [*names, "probability"], _encoder_rows(curve, source.label_texts(counts, "x"), outputs)
-    output.write_results(arguments, *listed, partial(_draw_curve, curve))
+    try:
+        output.write_files(arguments, [partial(_draw_curve, curve)])
+    finally:
+        output.write_rows(listed[0], listed[1], arguments.format)
 
 
 def _named_loss(name: str, labels: list[str]) -> np.ndarray:

@@ -10,8 +10,8 @@ import numpy as np
 
 from ibjax import examples
 from ibjax.bottleneck.model.counts import Counts, are_counts
-from ibjax.cli.output import note, tell
-from ibjax.io.labels import as_text, plural
+from ibjax.cli.output import note, note_points, tell
+from ibjax.io.labels import as_text, plural, printable
 from ibjax.io.request import Request
 from ibjax.runtime.progress import progress_bar, with_progress
 
@@ -22,8 +22,8 @@ def request(arguments: Namespace, note: Callable[[str], None]) -> Request:
     return Request(**values | {name: tuple(own) for name, own in values.items() if isinstance(own, list)})
 
 
-def read(arguments: Namespace, show: Callable[[list[str]], None] | None = None) -> Counts:
-    """The counts of FILE or of the example. `show` is told what was read, merged and left out."""
+def read(arguments: Namespace, prints: bool = False) -> Counts:
+    """The counts of FILE or of the example. It tells, or `prints`, what was read, merged and left out."""
     asked = request(arguments, (notes := list[str]()).append)
     if arguments.example:
         if arguments.file is not None or asked.columns or asked.bins or asked.joint_y:
@@ -45,7 +45,8 @@ def read(arguments: Namespace, show: Callable[[list[str]], None] | None = None) 
         if notes:
             note("; ".join(notes))
         raise
-    (show or (lambda parts: tell("; ".join(parts))))([_summary(counts), *dict.fromkeys(notes)])
+    said = [_summary(counts), *dict.fromkeys(notes)]
+    print(*map(printable, said), sep="\n") if prints else tell("; ".join(said))
     return counts
 
 
@@ -67,16 +68,13 @@ def label_texts(counts: Counts, variable: str) -> list[str]:
 def costs_for(file: str, labels: Sequence[str], arguments: Namespace) -> tuple[np.ndarray, list[str]]:
     from ibjax.io.reading import read_costs  # It loads pandas.
 
-    return read_costs(
-        file, labels, Request(decimal=arguments.decimal, encoding=arguments.encoding, note=note)
-    )
+    asked = Request(decimal=arguments.decimal, encoding=arguments.encoding, note=note)
+    return read_costs(file, labels, asked)
 
 
 def solved(solve: Callable[..., Any], arguments: Namespace, *given: Any, **more: Any) -> Any:
-    """The result in NumPy arrays, with a note if it did not converge."""
+    """The result in NumPy arrays, where taking a point or a field compiles nothing."""
     limits = {"tol": arguments.tol, "max_steps": arguments.max_steps}
     found = jax.device_get(with_progress("solving", lambda _: solve(*given, **more, **limits)))
-    if failed := np.size(found.converged) - np.count_nonzero(found.converged):
-        points = plural(np.size(found.converged), "point")
-        note(f"{failed:,} of {points} did not converge; raise --max-steps or --tol")
+    note_points("{} did not converge; raise --max-steps or --tol", ~np.ravel(found.converged))
     return found

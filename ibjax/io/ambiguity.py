@@ -130,12 +130,9 @@ def are_one(spellings: Sequence[str], labels: Collection[str]) -> bool | None:
     word = min(letters).casefold()
     if re.fullmatch(r"((.)\2)+", word):
         return False
-    is_answer = len(labels) < _ALPHABET and any(
-        {label.casefold() for label in labels if len(label) == 1} <= answers for answers in _SHORT_ANSWERS
-    )
-    is_word = (
-        len(word) > 2 or word in _SHORT_WORDS or (len(word) == 1 and is_answer and len(spellings[0]) == 1)
-    )
+    singles = {label.casefold() for label in labels if len(label) == 1}
+    is_answer = len(labels) < _ALPHABET and any(singles <= answers for answers in _SHORT_ANSWERS)
+    is_word = len(word) > 2 or word in _SHORT_WORDS or (is_answer and len(word) == len(spellings[0]) == 1)
     parts = (part for spelling in spellings for part in re.findall(r"[^\W\d_]+", spelling))
     return True if is_word and all(part.isupper() or part[1:] == part[1:].lower() for part in parts) else None
 

@@ -10,13 +10,12 @@ import numpy as np
 
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.labels import Labels
-from ibjax.io import limits
-from ibjax.io.errors import Refusal, reading_as
 from ibjax.io.labels import listing, quoted
+from ibjax.io.limits import Refusal, check_cells, check_labels, reading_as
 from ibjax.io.saved import HEADER, array_header, read_member
 
 SUFFIXES = (".npy", ".npz", ".mat")
-_MOST_SAMPLED_COLUMNS, _LEAST_SAMPLES = 4, 20
+_MOST_COLUMNS, _LEAST_SAMPLES = 4, 20
 """Samples have a column for each of x, y, z and a weight at most, and enough rows for codes to repeat."""
 
 
@@ -48,7 +47,7 @@ def read_npy(path: str | Path, ranks: tuple[int, ...]) -> np.ndarray:
 def _sparse(path: Path, archive: zipfile.ZipFile, arrays: dict[str, np.ndarray]) -> Any:
     from scipy.sparse import load_npz
 
-    limits.check_cells(max(array.size for array in arrays.values()) // 3, "the sparse table", 48)
+    check_cells(max(array.size for array in arrays.values()) // 3, "the sparse table", 48)
     for key, array in arrays.items():
         if array.dtype.kind not in "biuf" and (array.ndim or archive.getinfo(f"{key}.npy").file_size > 999):
             raise Refusal("the sparse array holds text, but a table holds counts or probabilities")
@@ -66,7 +65,7 @@ def _matlab(path: Path, name: str | None) -> Any:
             key: shape for key, (shape, kind) in found.items() if kind not in ("char", "cell", "struct")
         }
         if found[name := _chosen(shapes, name)][1] != "sparse":
-            limits.check_cells(math.prod(shapes[name]), "the array")
+            check_cells(math.prod(shapes[name]), "the array")
         array = loadmat(stream, variable_names=[name])[name]
     return _checked(array if isinstance(array, np.ndarray) else array.tocoo())
 
@@ -85,7 +84,8 @@ def _chosen(shapes: dict[str, tuple], name: str | None) -> str:
 
 def count_array(array: Any, is_table: bool) -> Counts:
     """Unless it `is_table` for sure, an array that looks like a list of samples is refused."""
-    if not is_table and isinstance(array, np.ndarray) and _looks_like_samples(array):
+    is_long = array.ndim == 2 and 2 <= array.shape[1] <= _MOST_COLUMNS and array.shape[0] >= _LEAST_SAMPLES
+    if not is_table and isinstance(array, np.ndarray) and is_long and all(map(_looks_like_codes, array.T)):
         raise ValueError(
             f"the array of shape {array.shape} looks like codes, one row a sample. If it is, name its "
             "columns, as in --x 1 --y 2; if it is a table of counts, add --matrix"
@@ -98,16 +98,10 @@ def count_array(array: Any, is_table: bool) -> Counts:
     return replace(counts, weights=weights)
 
 
-def _looks_like_samples(array: np.ndarray) -> bool:
-    """Whether each of a few columns runs through a few codes, none of them rare as a large count is."""
-    if array.ndim != 2 or not 2 <= array.shape[1] <= _MOST_SAMPLED_COLUMNS or len(array) < _LEAST_SAMPLES:
-        return False
-    for column in np.asarray(array[:: max(len(array) // 10_000, 1)], float).T:
-        codes, times = np.unique(column, return_counts=True)
-        repeat = 1 < len(codes) <= len(column) / 4 and times.min() >= len(column) / len(codes) / 20
-        if np.any(codes % 1) or not repeat:
-            return False
-    return True
+def _looks_like_codes(column: np.ndarray) -> bool:
+    """Whether it runs through a few whole numbers, none of them rare as a large count is."""
+    codes, times = np.unique(np.asarray(column[:: max(len(column) // 10_000, 1)], float), return_counts=True)
+    return not np.any(codes % 1) and 1 < len(codes) <= times.sum() / 4 and times.min() >= times.mean() / 20
 
 
 def _checked(array: Any, ranks: tuple[int, ...] = (2, 3)) -> Any:
@@ -115,8 +109,8 @@ def _checked(array: Any, ranks: tuple[int, ...] = (2, 3)) -> Any:
         raise Refusal(f"the array has shape {array.shape}, but needs {ranks[0]} or {ranks[1]} axes")
     if array.dtype.kind not in "biuf":
         raise Refusal(f"the array holds {array.dtype}, but a table holds counts or probabilities")
-    limits.check_cells(array.size, "the array")
+    check_cells(array.size, "the array")
     # A sparse array's size is that of its stored cells. Its empty rows cost memory too.
     if (longest := max(array.shape[0], math.prod(array.shape[1:]))) > array.size:
-        limits.check_labels(longest, "an axis of the array")
+        check_labels(longest, "an axis of the array")
     return array

@@ -21,7 +21,7 @@ def check_replaceable(path: str | os.PathLike, kind: FileKind) -> None:
     if not os.path.exists(path):
         return
     if not os.path.isfile(path):
-        raise ValueError(f"cannot write to {path}: it is not an ordinary file")
+        raise ValueError(f"cannot write to {path}: it is a folder or a device, not a file")
     with open(path, "rb") as stream:
         if stream.peek(1) and not kind.holds(stream):
             raise ValueError(

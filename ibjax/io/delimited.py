@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibjax.io import limits
-from ibjax.io.errors import Refusal, reading_as
 from ibjax.io.labels import clean, plural
+from ibjax.io.limits import MAX_COLUMNS, MAX_LINE, Refusal, check_columns, reading_as
 from ibjax.io.request import Request
 from ibjax.io.rows import (
     CHUNK_CELLS,
@@ -33,7 +32,7 @@ from ibjax.io.rows import (
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ENCODING_ADVICE = "Name its encoding with --encoding, such as cp1252 for Windows or utf-16"
+_ADVICE = "Name its encoding with --encoding, such as cp1252 for Windows or utf-16"
 _HEAD_CHARACTERS, _LEAST_HEAD_ROWS = 2**19, 4
 """The head is split once for each separator, so that of a wide file is cut short."""
 _AS_WRITTEN = {"dtype": object, "na_filter": False, "index_col": False, "skip_blank_lines": False}
@@ -50,24 +49,23 @@ def delimited_rows(path: Path, request: Request) -> Records:
         if len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS:
             break
     if lines and lines[0].count("\0") > len(lines[0]) // 4:
-        raise ValueError(f"the file does not read as text. {_ENCODING_ADVICE}")
+        raise ValueError(f"the file does not read as text. {_ADVICE}")
     if "".join(lines[:2])[:200].replace("\n", "").replace(" ", "").startswith(('[{"', '{"', "[[")):
         raise ValueError("the file is JSON, not a table; save it as .csv")
     separator = request.separator or _find_separator(lines, request.columns if request.header else ())
-    head, ends = _head(lines, separator), _split(lines, separator)[1]
-    limits.check_columns(max(map(len, head), default=0))
+    head, ends = _split(lines, separator)
+    check_columns(max(map(len, head), default=0))
     start = table_start(head, request)
     header = head[start] if request.header else None
     skipped += ends[start + request.header]
     names = numbered(usual_width(head[start:])) if header is None else header
-    if separator == " " and names[0] == "#" and usual_width(head[start + 1 :]) == len(names) - 1:
+    below = usual_width(head[start + 1 :])
+    if separator == " " and names[0] == "#" and below == len(names) - 1:
         names = names[1:]
-    elif request.matrix and usual_width(head[start + 1 :]) == len(names) + 1 and head[-1][-1:] != [""]:
+    elif request.matrix and below == len(names) + 1 and head[-1][-1:] != [""]:
         names = ["", *names]
     elif header and _has_row_names(head[start:], lines[ends[start]], separator):
-        request.note(
-            "the header is one name short, as R writes it, so the first column was taken as row names"
-        )
+        request.note("the header is one name short, as R writes it, so the first column holds row names")
         names = ["", *names]
     # Trailing separators make no columns.
     while len(names) > 1 and not names[-1] and not any(any(row[len(names) - 1 : len(names)]) for row in head):
@@ -94,14 +92,12 @@ def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
 def _lines(path: Path, encoding: str) -> Iterator[str]:
     with reading_as("text"), _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
         try:
-            while line := stream.readline(limits.MAX_LINE):
-                if len(line) == limits.MAX_LINE:
-                    raise Refusal(f"a line is too long; the limit is {limits.MAX_LINE:,} characters")
+            while line := stream.readline(MAX_LINE):
+                if len(line) == MAX_LINE:
+                    raise Refusal(f"a line is too long; the limit is {MAX_LINE:,} characters")
                 yield line if line[-1] == "\n" else line + "\n"
         except UnicodeError:
-            raise Refusal(
-                f"the file is not {encoding.removesuffix('-sig')} text. {_ENCODING_ADVICE}"
-            ) from None
+            raise Refusal(f"the file is not {encoding.removesuffix('-sig')} text. {_ADVICE}") from None
 
 
 def _parsed(lines: Iterator[str], separator: str, width: int, first: int) -> Iterator[pd.DataFrame]:
@@ -116,7 +112,7 @@ def _parsed(lines: Iterator[str], separator: str, width: int, first: int) -> Ite
         cells = pd.read_csv(text, sep=separator, usecols=range(width), **_AS_WRITTEN).to_numpy()
         *starts, end = range(len(closed)) if len(cells) == len(closed) else _split(closed, separator)[1][:-1]
         waiting, more = batch[end:], [*islice(lines, size)]
-        if waiting and (not more or sum(map(len, waiting)) > limits.MAX_LINE):
+        if waiting and (not more or sum(map(len, waiting)) > MAX_LINE):
             raise ValueError(f"line {first + end} opens a quote that is never closed")
         yield pd.DataFrame(cells[:-1], first + np.array(starts, int), dtype=object)
         first, batch = first + end, waiting + more
@@ -155,22 +151,15 @@ def _split(lines: list[str], separator: str) -> tuple[Grid, list[int]]:
     """What pandas does not tell: each record's own fields, and the lines before each and after the last."""
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(_spaced(lines, separator), delimiter=separator, skipinitialspace=True)
-    found = [(record, reader.line_num) for record in reader]
+    found = [([cell and clean(cell) for cell in row[: MAX_COLUMNS + 1]], reader.line_num) for row in reader]
     return [record for record, _ in found], [0, *(end for _, end in found)]
 
 
-def _head(lines: list[str], separator: str) -> Grid:
-    return [
-        [cell and clean(cell) for cell in row[: limits.MAX_COLUMNS + 1]]
-        for row in _split(lines, separator)[0]
-    ]
-
-
 def _find_separator(lines: list[str], wanted: Sequence[str]) -> str:
-    heads = {separator: _head(lines, separator) for separator in _SEPARATORS}
+    heads = {separator: _split(lines, separator)[0] for separator in _SEPARATORS}
     likely = sorted(heads, key=lambda separator: usual_width(heads[separator]) < 2)
     for separator in likely:
-        is_too_wide = usual_width(heads[separator]) > limits.MAX_COLUMNS
+        is_too_wide = usual_width(heads[separator]) > MAX_COLUMNS
         if is_too_wide or named_header(heads[separator], wanted) is not None:
             return separator
     return likely[0]

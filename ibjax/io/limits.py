@@ -1,6 +1,9 @@
-"""The largest tables and saved solutions that are read. Each limit stands for a few gigabytes of memory."""
+"""What stops a file from being read or written: its size, damage, or a library that is not installed."""
 
-from ibjax.io.errors import Refusal
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 MAX_LABELS = 10_000_000
 MAX_CELLS = 250_000_000
@@ -8,6 +11,40 @@ MAX_COLUMNS = 250_000
 MAX_LINE = 2**23
 MAX_WORKBOOK_BYTES = 10**9
 MAX_SAVED_NUMBERS = 4_000_000_000
+"""Each limit stands for a few gigabytes of memory."""
+_EXTRAS = {"plot": "matplotlib", "excel": "openpyxl", "parquet": "pyarrow"}
+
+
+class Refusal(ValueError):
+    """A sound file that cannot be used. `reading_as` lets it pass."""
+
+
+@contextmanager
+def reading_as(kind: str) -> Iterator[None]:
+    """Turn the many errors that a library raises on a damaged file into one."""
+    try:
+        yield
+    except (Refusal, MemoryError, FileNotFoundError, PermissionError, IsADirectoryError):
+        raise
+    except Exception as error:
+        raise Refusal(f"the file is damaged or is not {kind} ({error})") from error
+
+
+@contextmanager
+def naming(file: str | Path) -> Iterator[None]:
+    """Put the file's name before the message of any ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{'standard input' if file == '-' else file}: {error}") from error
+
+
+def require(extra: str, purpose: str) -> None:
+    """Raise an ImportError that names the extra, unless it is installed."""
+    try:
+        importlib.import_module(_EXTRAS[extra])
+    except ImportError as error:
+        raise ImportError(f"{purpose} needs {_EXTRAS[extra]}: pip install 'ibjax[{extra}]'") from error
 
 
 def memory(size: float) -> str:
@@ -39,6 +76,10 @@ def check_labels(labels: int, what: str) -> None:
 
 def check_saved(numbers: int) -> None:
     _check("the solution", numbers, "numbers", MAX_SAVED_NUMBERS, 8, ". Save fewer points or fewer clusters")
+
+
+def check_workbook(unpacked: int) -> None:
+    _check("the unpacked workbook", unpacked, "bytes", MAX_WORKBOOK_BYTES, 1, ". Save it as .csv")
 
 
 def check_columns(columns: int) -> None:

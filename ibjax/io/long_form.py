@@ -54,7 +54,13 @@ def count_long_form(rows: Records) -> Counts:
         ambiguity.check_measurements(cells[name], cells[WEIGHT].to_numpy(), request)
         _refuse_joined_rows(cells[name], rows.request.separator)
         cells[name] = ambiguity.without_markers(cells[name], request)
-    cells = _without_missing(cells, [*x, *z, *y * request.joint_y], y, rows)
+    # A row needs its input, its side information and one of its targets.
+    empty = cells[[*used]] == ""
+    lost = empty[[*x, *z, *y * request.joint_y]].any(axis=1) | empty[y].all(axis=1)
+    cells = _left_out(cells, lost, f"an empty cell in {listing([*empty.columns[empty[lost].any()]])}", rows)
+    for task in y:
+        if left := cells[ROWS][cells[task] == ""].sum():
+            rows.note(f"left {plural(left, 'row')} out of the task {quoted(task)}")
     if rows.request.header and checked and all((cells[name] == name).any() for name in used):
         raise ValueError(
             f"the column names {listing([*used])} are also values in their columns. If the file has no "
@@ -124,17 +130,6 @@ def _left_out(cells: pd.DataFrame, lost: pd.Series, cause: str, rows: Records) -
     return cells[~lost].copy()
 
 
-def _without_missing(cells: pd.DataFrame, needed: list[str], tasks: list[str], rows: Records) -> pd.DataFrame:
-    """A row needs its input, its side information and one of its targets."""
-    empty = cells == ""
-    lost = empty[needed].any(axis=1) | empty[tasks].all(axis=1)
-    kept = _left_out(cells, lost, f"an empty cell in {listing([*empty.columns[empty[lost].any()]])}", rows)
-    for task in tasks:
-        if left := cells[ROWS][empty[task] & ~lost].sum():
-            rows.note(f"left {plural(left, 'row')} out of the task {quoted(task)}")
-    return kept
-
-
 def _bin_edges(rows: Records, used: dict[str, int], literal: set[str], weight: int | None) -> dict:
     """For each column that is to be cut."""
     counts, allowed = dict[str, int](), [name for name in used if name not in literal]
@@ -143,9 +138,7 @@ def _bin_edges(rows: Records, used: dict[str, int], literal: set[str], weight: i
             frame = next(rows.chunks([*used.values()]), pd.DataFrame(columns=[*used.values()]))
             found = [n for n in allowed if ambiguity.measurement_kind(pd.unique(mapped(frame[used[n]], str)))]
         elif (found := [rows.names[rows.position(name)]])[0] not in allowed:
-            raise ValueError(
-                f"--bins names {quoted(name)}, which must be in --x, --y or --z, not --as-labels"
-            )
+            raise ValueError(f"--bins names {quoted(name)}, which is unused, or is in --as-labels")
         if not found:
             rows.note(f"no column looks like measurements; name one to bin with --bins COL={count}")
         counts |= dict.fromkeys(found, count)
@@ -162,10 +155,8 @@ def _edges(rows: Records, used: dict[str, int], name: str, weight: int | None, c
     )
     random, kept = np.random.default_rng(0), np.empty((0, 3))
     for frame in data.chunks([*used.values()] if weight is None else [*used.values(), weight]):
-        for other in used.keys() - {name}:
-            frame = frame[
-                ~mapped(frame[used[other]], lambda text: text in empty or totals.says_total(text), bool)
-            ]
+        for at in set(used.values()) - {used[name]}:
+            frame = frame[~mapped(frame[at], lambda text: text in empty or totals.says_total(text), bool)]
         mass = np.ones((len(frame), 1)) if weight is None else weights.read(frame[[weight]])
         chunk = np.hstack([numbers.read(frame[[used[name]]]), mass, random.random((len(frame), 1))])
         kept = np.vstack([kept, chunk[np.isfinite(chunk[:, 0]) & (chunk[:, 1] > 0)]])

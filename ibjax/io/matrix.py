@@ -107,10 +107,9 @@ def _to_counts(values: np.ndarray, x: list[pd.Series], y: pd.Series, rows: Recor
         rows.note(f"left out a weight of {values.sum() - table.sum():,.6g} under missing labels")
     across, down = np.nonzero(table.T)
     inputs = joined([factor(part[kept], lambda _: 0) for part in x]).take(down)
+    target = factor(y[y != ""], lambda _: 0).take(across)
     names = Labels(x_names=tuple(part.name for part in x), y_names=(y.name,))
-    return Counts.of_factors(
-        inputs, factor(y[y != ""], lambda _: 0).take(across), None, table[down, across], names
-    )
+    return Counts.of_factors(inputs, target, None, table[down, across], names)
 
 
 def _are_words(cells: pd.Series) -> bool:

@@ -22,7 +22,6 @@ class NumberReader:
 
     def __init__(self, rows: Records, *, weights: bool = False) -> None:
         self._rows, self._weights, self._mark = rows, weights, rows.request.decimal
-        self._semicolons = rows.request.separator == ";"
 
     def read(self, cells: pd.DataFrame) -> np.ndarray:
         """The numbers [rows, columns] in `cells`, NaN where a cell is empty. Anything else is an error."""
@@ -44,41 +43,31 @@ class NumberReader:
 
     def _numbers(self, texts: Sequence[str], where: Callable[[int], str]) -> np.ndarray:
         """The value of each text, NaN if it is no number. `where(i)` says where `texts[i]` stands."""
-        if self._mark == "." or (self._mark is None and not self._semicolons):
-            with suppress(ValueError):
-                values = np.array(texts, dtype=object).astype(float)
-                self._mark = self._mark or self._point_in(texts)
-                return values
         self._mark = self._mark or self._mark_in(texts, where)
+        if self._mark != ",":
+            with suppress(ValueError):
+                return np.array(texts, dtype=object).astype(float)
         return np.array([to_number(text, self._mark or ".") for text in texts])
-
-    def _point_in(self, texts: Sequence[str]) -> str | None:
-        pointed = [text for text in texts if "." in text]
-        if 0 < len(pointed) < len(texts) and all(math.isfinite(to_number(text, ",")) for text in pointed):
-            self._rows.note(f"took the point in {quoted(pointed[0])} as a decimal point (see --decimal)")
-        return "." if pointed else None
 
     def _mark_in(self, texts: Sequence[str], where: Callable[[int], str]) -> str | None:
         ambiguous = {}
-        for place, text in enumerate(texts):
+        for place, text in ((place, text) for place, text in enumerate(texts) if not text.isdigit()):
             with_point, with_comma = to_number(text, "."), to_number(text, ",")
             if math.isnan(with_point) != math.isnan(with_comma):
                 return "," if math.isnan(with_point) else "."
             if abs(with_point - with_comma) > 0:
                 ambiguous[place] = text
         # Only forms like 1,234 and 1.234 are left. Semicolons go with decimal commas, all else with points.
-        usual = "," if self._semicolons else "."
+        usual, name = (",", "comma") if self._rows.request.separator == ";" else (".", "point")
         for place, text in ambiguous.items():
             if usual not in text:
                 raise ValueError(
                     f"{where(place)}: {quoted(text)} is {to_number(text, '.'):g} with a decimal point and "
-                    f"{to_number(text, ','):g} with a decimal comma; say which with "
-                    "--decimal . or --decimal ,"
+                    f"{to_number(text, ','):g} with a decimal comma; say which: --decimal . or --decimal ,"
                 )
-        if ambiguous and self._semicolons:
-            self._rows.note(
-                f"took the comma in {quoted(texts[min(ambiguous)])} as a decimal comma (see --decimal)"
-            )
+        if ambiguous and (usual == "," or len(ambiguous) < len(texts)):
+            example = quoted(texts[min(ambiguous)])
+            self._rows.note(f"took the {name} in {example} as a decimal {name} (see --decimal)")
         return usual if ambiguous else None
 
     def _complaint(self, text: str) -> str:

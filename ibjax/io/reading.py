@@ -14,8 +14,8 @@ import pandas as pd
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.io import arrays, typed
 from ibjax.io.delimited import delimited_rows
-from ibjax.io.errors import naming
 from ibjax.io.labels import any_number, clean, listing, plural, quoted
+from ibjax.io.limits import naming
 from ibjax.io.long_form import count_long_form
 from ibjax.io.matrix import count_matrix
 from ibjax.io.numbers import NumberReader
@@ -60,16 +60,14 @@ def read_counts(file: str | Path, request: Request) -> Counts:
                 f"a matrix has X down and Y across, so {'--x, ' * is_array}--y, --z, --weight and --bins "
                 "do not apply"
             )
+        array = arrays.read_array(Path(file), request.sheet) if is_array else None
         if not is_array:
             with open_rows(file, request) as rows:
                 counts = (count_matrix if request.matrix else count_long_form)(rows)
         elif not request.columns:
-            counts = arrays.count_array(arrays.read_array(Path(file), request.sheet), request.matrix)
-        elif (
-            isinstance(array := arrays.read_array(Path(file), request.sheet), np.ndarray) and array.ndim == 2
-        ):
-            rows = typed.frame_rows(pd.DataFrame(array), replace(request, header=False))
-            counts = count_long_form(rows)
+            counts = arrays.count_array(array, request.matrix)
+        elif isinstance(array, np.ndarray) and array.ndim == 2:
+            counts = count_long_form(typed.frame_rows(pd.DataFrame(array), replace(request, header=False)))
         else:
             raise ValueError("only a dense array with two axes has columns to name; leave out --x and --y")
         if not counts.weights.any():
@@ -82,29 +80,24 @@ def read_counts(file: str | Path, request: Request) -> Counts:
 def read_costs(file: str, labels: Sequence[str], request: Request) -> tuple[np.ndarray, list[str]]:
     """A matrix of losses or costs with its rows in the order of `labels`, and the names of its columns."""
     with naming(file):
-        is_array = Path(file).suffix.lower() == ".npy"
-        costs = (
-            pd.DataFrame(arrays.read_npy(file, (1, 2)), dtype=float) if is_array else _costs(file, request)
-        )
-        if isinstance(costs.index, pd.RangeIndex):
-            if len(costs) != len(labels):
-                raise ValueError(
-                    f"it has {plural(len(costs), 'row')}, but needs one each for {listing(labels)}"
-                )
+        costs, own, names = _costs(file, request)
+        if own is None and len(costs) != len(labels):
+            raise ValueError(f"it has {plural(len(costs), 'row')}, but needs one each for {listing(labels)}")
+        if own is None:
             request.note(f"{file} has no labels, so its rows are taken in the order {listing(labels)}")
-        elif not costs.index.is_unique:
-            raise ValueError(
-                f"more than one row is labelled {quoted(costs.index[costs.index.duplicated()][0])}"
-            )
-        elif missing := [label for label in labels if label not in costs.index]:
-            raise ValueError(f"it has no row for {listing(missing)}, only for {listing(costs.index)}")
-        else:
-            costs = costs.loc[list(labels)]
-    return costs.to_numpy(), [*map(str, costs.columns)]
+            return costs, names
+        if not own.is_unique:
+            raise ValueError(f"more than one row is labelled {quoted(own[own.duplicated()][0])}")
+        if missing := [label for label in labels if label not in own]:
+            raise ValueError(f"it has no row for {listing(missing)}; below its header it has {listing(own)}")
+        return costs[own.get_indexer(labels)], names
 
 
-def _costs(file: str, request: Request) -> pd.DataFrame:
+def _costs(file: str, request: Request) -> tuple[np.ndarray, pd.Index | None, list[str]]:
     """The file has a header and a first column of labels, or else it holds numbers only."""
+    if Path(file).suffix.lower() == ".npy":
+        costs = np.array(np.atleast_2d(arrays.read_npy(file, (1, 2)).T).T, float)
+        return costs, None, [*map(str, range(costs.shape[1]))]
     with open_rows(file, replace(request, matrix=True)) as rows:
         names = [name for name in rows.names if name and name.casefold() not in _FORBIDDEN]
         if request.header and rows.names[0] and np.isfinite([*map(any_number, names)]).all():
@@ -114,10 +107,10 @@ def _costs(file: str, request: Request) -> pd.DataFrame:
         raise ValueError("it has no numbers below its header")
     # A single column under a title has no labels, and a trailing separator makes no column.
     cells = cells.loc[:, (cells != "").any()]
-    labels = cells.pop(cells.columns[0]) if request.header and cells.shape[1] > 1 else None
+    labels = pd.Index(cells.pop(cells.columns[0])) if request.header and cells.shape[1] > 1 else None
     forbidden = cells.map(lambda text: text.casefold() in _FORBIDDEN)
     costs = np.where(forbidden, np.inf, NumberReader(rows).read(cells.mask(forbidden, "0")))
     if np.isnan(costs).any():
         raise ValueError(f"{rows.place(cells, np.isnan(costs))} is empty; write a number, or inf to forbid")
     names = [rows.names[column] for column in cells.columns] if request.header else numbered(cells.shape[1])
-    return pd.DataFrame(costs, labels, names)
+    return costs, labels, names

@@ -173,9 +173,8 @@ def _is_data(head: Grid, place: int, keys: set[str]) -> bool:
     if all(key.isdigit() for key in keys) and _filled(head[place - 1]) >= _filled(row):
         return True
     others = [other for other in head if other != row and len(other) == len(row)]
-    return all(
-        any(other[at] == cell for other in others) for at, cell in enumerate(row) if column_key(cell) in keys
-    )
+    named = [at for at, cell in enumerate(row) if column_key(cell) in keys]
+    return all(any(other[at] == row[at] for other in others) for at in named)
 
 
 def _below_title(head: Grid, used: list[int], request: Request) -> int:

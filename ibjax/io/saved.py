@@ -1,18 +1,18 @@
 """Saved solutions: a zip of NumPy arrays and one JSON header. docs/files.md describes the format."""
 
-import datetime
 import importlib
 import json
 import math
 import os
-import sys
 import zipfile
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import fields
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any, BinaryIO, NamedTuple
 from uuid import UUID
 
@@ -22,9 +22,8 @@ import numpy as np
 from ibjax.bottleneck.model.estimated import FIGURES, Estimate
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.solution import Solution
-from ibjax.io import limits
 from ibjax.io.atomic import FileKind, replacing
-from ibjax.io.errors import Refusal, naming, reading_as
+from ibjax.io.limits import Refusal, check_saved, naming, reading_as
 from ibjax.numerics.checks import is_traced
 
 FORMAT = "ibjax solution"
@@ -46,22 +45,24 @@ ARRAYS = {
     "held_out_risk": ("f", ""),
 }
 _pandas = partial(importlib.import_module, "pandas")
-_READERS: dict[str, Callable[[Any], Hashable]] = {
-    "float": float,
-    "bytes": bytes.fromhex,
-    "decimal": Decimal,
-    "fraction": Fraction,
-    "uuid": UUID,
-    "datetime": lambda text: _pandas().NaT if text == "NaT" else datetime.datetime.fromisoformat(text),
-    "date": datetime.date.fromisoformat,
-    "time": datetime.time.fromisoformat,
-    "timedelta": lambda parts: datetime.timedelta(*parts),
-    "set": lambda parts: frozenset(map(_from_json, parts)),
-    "datetime64": np.datetime64,
-    "timestamp": lambda text: _pandas().Timestamp(text),
-    "interval": lambda parts: _pandas().Interval(*map(_from_json, parts)),
-    "period": lambda parts: _pandas().Period(*parts),
+# For each tag, which is the name of a label's class: how it is written, and how it is read.
+_TAGS: dict[str, tuple[Callable, Callable]] = {
+    "float": (str, float),
+    "bytes": (bytes.hex, bytes.fromhex),
+    "decimal": (str, Decimal),
+    "fraction": (str, Fraction),
+    "uuid": (str, UUID),
+    "datetime": (str, lambda text: _pandas().NaT if text == "NaT" else datetime.fromisoformat(text)),
+    "date": (str, date.fromisoformat),
+    "time": (str, time.fromisoformat),
+    "timedelta": (lambda span: (span.days, span.seconds, span.microseconds), lambda parts: timedelta(*parts)),
+    "set": (tuple, frozenset),
+    "datetime64": (str, np.datetime64),
+    "timestamp": (methodcaller("isoformat"), lambda text: _pandas().Timestamp(text)),
+    "interval": (attrgetter("left", "right", "closed"), lambda parts: _pandas().Interval(*parts)),
+    "period": (lambda period: (str(period), period.freqstr), lambda parts: _pandas().Period(*parts)),
 }
+_TAGGED_MODULES = ("builtins", "decimal", "fractions", "uuid", "datetime", "numpy", "pandas")
 
 
 def _holds(member: str, mark: bytes, stream: BinaryIO) -> bool:
@@ -70,9 +71,8 @@ def _holds(member: str, mark: bytes, stream: BinaryIO) -> bool:
     return False
 
 
-ESTIMATE_FILE = FileKind(
-    "an estimate saved by ibjax", partial(_holds, "format.npy", ESTIMATE_FORMAT.encode("utf-32-le"))
-)
+_ESTIMATE_MARK = ESTIMATE_FORMAT.encode("utf-32-le")
+ESTIMATE_FILE = FileKind("an estimate saved by ibjax", partial(_holds, "format.npy", _ESTIMATE_MARK))
 SOLUTION_FILE = FileKind("a solution saved by ibjax", partial(_holds, HEADER, json.dumps(FORMAT).encode()))
 
 
@@ -133,7 +133,7 @@ def write_saved(path: str | os.PathLike, saved: Saved) -> None:
     # A sweep's encoders and decoders are made on demand, and all together they may not fit in memory.
     points = arrays["lam"].shape
     shapes = (*points, solution._n_rows, solution.cluster_mass.shape[-1]), solution._decoder.shape
-    limits.check_saved(sum(map(math.prod, shapes)) + sum(array.size for array in arrays.values()))
+    check_saved(sum(map(math.prod, shapes)) + sum(array.size for array in arrays.values()))
     on_host = jax.device_get(solution)
     with (
         replacing(path, SOLUTION_FILE) as stream,
@@ -165,7 +165,7 @@ def read_saved(path: str | os.PathLike) -> Saved:
         _check_version(header["version"])
         # The list in the header exposes a damaged name, which would otherwise drop an optional array.
         stand_ins = {name: array_header(archive, name) for name in header["arrays"]}
-        limits.check_saved(sum(array.size for array in stand_ins.values()))
+        check_saved(sum(array.size for array in stand_ins.values()))
         labels = Labels(**{name: _from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
         _check_shapes(stand_ins, labels)
         arrays: dict[str, Any] = {
@@ -221,35 +221,18 @@ def _check_shapes(arrays: dict[str, np.ndarray], labels: Labels) -> None:
 def _to_json(label: Any) -> Any:
     """Text, numbers, booleans and None stand for themselves, a tuple is a list, and the rest are tagged.
 
-    >>> _to_json(("007", 7, datetime.date(2024, 2, 1)))
+    >>> _to_json(("007", 7, date(2024, 2, 1)))
     ['007', 7, {'date': '2024-02-01'}]
     """
-    if isinstance(label, np.datetime64):
-        return {"datetime64": str(label)}
-    if isinstance(label, np.generic):
-        label = label.item()
-    if isinstance(label, float) and not math.isfinite(label):
-        return {"float": str(label)}
-    if label is None or isinstance(label, str | int | float):
+    label = label.item() if isinstance(label, np.generic) and not isinstance(label, np.datetime64) else label
+    if label is None or isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label)):
         return label
     if isinstance(label, tuple):
-        return [_to_json(part) for part in label]
-    if isinstance(label, frozenset):
-        return {"set": [_to_json(part) for part in label]}
-    if isinstance(label, bytes):
-        return {"bytes": label.hex()}
-    if isinstance(label, datetime.timedelta):
-        return {"timedelta": [label.days, label.seconds, label.microseconds]}
-    if pandas := sys.modules.get("pandas"):
-        if isinstance(label, pandas.Timestamp):
-            return {"timestamp": label.isoformat()}
-        if isinstance(label, pandas.Interval):
-            return {"interval": _to_json((label.left, label.right, label.closed))}
-        if isinstance(label, pandas.Period):
-            return {"period": [str(label), label.freqstr]}
-    for kind in (Decimal, Fraction, UUID, datetime.datetime, datetime.date, datetime.time):
-        if isinstance(label, kind):
-            return {kind.__name__.lower(): str(label)}
+        return [*map(_to_json, label)]
+    for kind in type(label).__mro__:
+        tag = kind.__name__.lower().removeprefix("frozen")
+        if tag in _TAGS and kind.__module__.partition(".")[0] in _TAGGED_MODULES:
+            return {tag: _to_json(_TAGS[tag][0](label))}
     raise ValueError(
         f"the label {label!r} is a {type(label).__name__}, which cannot be saved; "
         "use text, numbers, dates or tuples of them"
@@ -261,5 +244,5 @@ def _from_json(value: Any) -> Hashable:
         return tuple(map(_from_json, value))
     if isinstance(value, dict):
         ((tag, content),) = value.items()
-        return _READERS[tag](content)
+        return _TAGS[tag][1](_from_json(content))
     return value

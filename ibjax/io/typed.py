@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io import limits
-from ibjax.io.errors import Refusal, reading_as, require
 from ibjax.io.labels import clean, fold, listing, plural, quoted
+from ibjax.io.limits import reading_as, require
 from ibjax.io.request import Request, quiet
 from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, numbered, table_start
 
+_NUMBERS = ("int", "uint", "halffloat", "float", "double", "decimal")
 _STRAY_GAP, _MOST_STRAYS = 50, 5
 """So few cells, beyond so many empty rows or columns, are no part of the table."""
 
@@ -57,10 +58,7 @@ def excel_rows(path: Path, request: Request) -> Records:
     import openpyxl
 
     with warnings.catch_warnings(), reading_as("an Excel workbook"), zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist() if member.filename.endswith(".xml"))
-        if size > limits.MAX_WORKBOOK_BYTES:
-            size, most = map(limits.memory, (size, limits.MAX_WORKBOOK_BYTES))  # type: ignore[assignment]
-            raise Refusal(f"the workbook unpacks to {size}; the limit is {most}. Save it as .csv")
+        limits.check_workbook(sum(own.file_size for own in archive.infolist() if ".xml" in own.filename))
         warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles that it cannot keep.
         sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(path, data_only=True).worksheets}
     frame = _sheet_cells(sheets[_chosen_sheet(sheets, request)], request)
@@ -101,10 +99,8 @@ def _sheet_cells(sheet: Any, request: Request) -> pd.DataFrame:
 
 def _head(frame: pd.DataFrame) -> Grid:
     """From the first row that is not blank, with the blank ones below it."""
-    top = frame.reindex(
-        range(frame.index[0], frame.index[-1] + 1)[:HEAD_ROWS] if frame.size else [], fill_value=""
-    )
-    return [[cell and clean(cell) for cell in row] for row in top.to_numpy()]
+    top = range(frame.index[0], frame.index[-1] + 1)[:HEAD_ROWS] if frame.size else []
+    return [[cell and clean(cell) for cell in row] for row in frame.reindex(top, fill_value="").to_numpy()]
 
 
 def _chosen_sheet(sheets: dict[str, Any], request: Request) -> str:
@@ -138,7 +134,8 @@ def parquet_rows(path: Path, request: Request) -> Records:
         # pandas stores a frame's index, which holds a matrix's row labels, after the other columns.
         stored.sort(key=lambda name: name not in index)
         is_range = request.header and index and isinstance(index[0], dict)
-        stored = [None, *stored] if is_range and _is_number(schema.field(stored[0]).type) else stored
+        if is_range and str(schema.field(stored[0]).type).startswith(_NUMBERS):
+            stored.insert(0, None)
     arrow_texts: dict[str, str] = {}
 
     def text(batch: Any, name: str | None, rows: range) -> list[str]:
@@ -150,7 +147,7 @@ def parquet_rows(path: Path, request: Request) -> Records:
             column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is missing.
         is_nested = pa.types.is_nested((plain := getattr(column, "storage", column)).type)
         own = [] if is_nested else plain.cast("string").fill_null("").to_pylist()
-        if _is_number(column.type):
+        if str(column.type).startswith(_NUMBERS):
             return [number.replace(".", request.decimal or ".") for number in own]
         if not is_nested and "string" in str(column.type):
             return own
@@ -170,7 +167,3 @@ def parquet_rows(path: Path, request: Request) -> Records:
 
     names = ["" if name is None or name.startswith("__index_level") else clean(name) for name in stored]
     return Records(names if request.header else numbered(len(stored)), chunks, request, "row", arrow_texts)
-
-
-def _is_number(kind: Any) -> bool:
-    return str(kind).startswith(("int", "uint", "halffloat", "float", "double", "decimal"))

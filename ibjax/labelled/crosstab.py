@@ -7,17 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ibjax.labelled import totals
 from ibjax.labelled.bins import refuse_measurements
-from ibjax.labelled.totals import (
-    AmbiguousLabels,
-    first_few,
-    is_number,
-    may_say_total,
-    rounding_step,
-    says_total,
-    total_rows,
-    within_rounding,
-)
+from ibjax.labelled.totals import AmbiguousLabels, is_number, may_say_total, rounding_step, within_rounding
 from ibjax.numerics.checks import as_masses
 from ibjax.numerics.frames import as_pandas, is_pandas
 
@@ -48,7 +40,8 @@ def without_margins(frame: Any, axes: Sequence[int] = (0, 1), note: Callable = l
     def leave_out(axis: int, places: list[int], reason: str = "it holds totals") -> None:
         nonlocal frame
         if places:
-            note(f"left out the {LINES[axis]} {first_few([labels[axis][at] for at in places])}: {reason}")
+            shown = totals.first_few([labels[axis][at] for at in places])
+            note(f"left out the {LINES[axis]} {shown}: {reason}")
             kept = np.delete(np.arange(frame.shape[axis]), places)
             frame, labels[axis] = frame.take(kept, axis), [labels[axis][at] for at in kept]
 
@@ -63,7 +56,7 @@ def without_margins(frame: Any, axes: Sequence[int] = (0, 1), note: Callable = l
                 step = step * sizes.max() if step < 1 else 0.0
                 axis = 1 - axis
                 named = [name if may_say_total(name) else "0" for name in labels[axis]]
-                leave_out(axis, total_rows(sizes[:, None], named, rounding_step(sizes)))
+                leave_out(axis, totals.total_rows(sizes[:, None], named, rounding_step(sizes)))
                 break
         if len(axes) == 2 and _has_both_margins(lines(0), labels[0][-1], labels[1][-1], step):
             for axis in axes:
@@ -73,7 +66,7 @@ def without_margins(frame: Any, axes: Sequence[int] = (0, 1), note: Callable = l
         # A row of overall shares is no total, and is found first once a column of 100% is gone.
         for axis in sorted(axes, key=lambda axis: not _is_flat(lines(axis)[-1])):
             _refuse_overall_shares(lines(axis), labels[axis], step, axis)
-            leave_out(axis, total_rows(lines(axis), labels[axis], step))
+            leave_out(axis, totals.total_rows(lines(axis), labels[axis], step))
     except AmbiguousLabels as error:
         raise AmbiguousLabels(f"among the {LINES[axis]}s, {error}", error.labels, axis) from None
     return frame
@@ -159,7 +152,7 @@ def names_a_key(name: str) -> bool:
 
 def _refuse_label_column(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> None:
     """A grade or a year beside the counts, where the rows' own labels are row numbers or repeat."""
-    body = [not says_total(row) and row != "All" for row in rows]
+    body = [not totals.says_total(row) and row != "All" for row in rows]
     name, first, rows = columns[0], values[body, 0], [*compress(rows, body)]
     others = [column for column in columns[1:] if not may_say_total(column)]
     if len(others) < 2 or len(first) < 2 or is_number(name):
@@ -197,20 +190,15 @@ def labelled_rows(name: str, table: Any) -> Any:
     typed = frame.infer_objects().dtypes
     texts = [at for at, dtype in enumerate(typed) if not pd.api.types.is_numeric_dtype(dtype)]
     if texts != list(range(len(texts))) or len(texts) == len(typed):
-        texts = [
-            at for at in texts if pd.to_numeric(frame.iloc[:, at].dropna(), errors="coerce").isna().any()
-        ]
+        numbers = (pd.to_numeric(frame.iloc[:, at].dropna(), errors="coerce") for at in texts)
+        texts = [at for at, column in zip(texts, numbers, strict=True) if column.isna().any()]
     if not texts:
         return frame
     keys = list(frame.columns[texts])
     if texts != list(range(len(texts))) or not frame.index.equals(pd.RangeIndex(len(frame))):
-        raise ValueError(
-            f"the column {keys[0]!r} of {name} holds labels, not counts; use .set_index({keys!r})"
-        )
+        raise ValueError(f"the column {keys[0]!r} of {name} holds labels; use .set_index({keys!r})")
     if len(texts) > 1 and len(texts) >= len(typed) - 1:
-        raise ValueError(
-            f"{name} has a row for each sample or cell, not for each x; use Problem.from_samples"
-        )
+        raise ValueError(f"{name} has a row for each sample or cell, not each x; use Problem.from_samples")
     return frame.set_index(keys)
 
 

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from ibjax.bottleneck.model.solution import Solution
-from ibjax.io.errors import require
 from ibjax.io.labels import printable
+from ibjax.io.limits import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

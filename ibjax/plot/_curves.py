@@ -104,9 +104,8 @@ def convergence(
         shortfall = np.maximum(shortfall, np.finfo(history.dtype).eps)
         ax.plot(1 + np.arange(len(history)), shortfall, "." if len(history) == 1 else "-", label=name)
     ax.set(xscale="log", yscale="log")
-    return finish(
-        ax, "step", f"objective below {'its last value' if optimum is None else 'the optimum'}, bits"
-    )
+    target = "its last value" if optimum is None else "the optimum"
+    return finish(ax, "step", f"objective below {target}, bits")
 
 
 def held_out(solutions: Solution, risk: Any, *, ax: Axes | None = None) -> Axes:

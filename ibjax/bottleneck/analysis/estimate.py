@@ -1,5 +1,6 @@
 """The true curve from samples: the fitted one, less the bias that a jackknife finds at each rate."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,26 +72,20 @@ def estimate(
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     with reporting("estimating", progress) as report:
         curve = _swept(problem := problem_of(counts), None, n_clusters)
-        found = curve
+        asked = curve
         if rate is not None:
-            found = solve_at_rate(problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False)
-        rate = np.asarray(curve.rate, float) if rate is None else rate
-        return corrected(counts, curve, rate, found.relevance, level, n_clusters, key, report)
+            asked = solve_at_rate(problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False)
+            asked = replace(asked, rate=rate)
+        return corrected(counts, curve, asked, level, n_clusters, key, report)
 
 
 def corrected(
-    counts: Counts,
-    curve: Solution,
-    rate: np.ndarray,
-    fitted: Any,
-    level: float,
-    n_clusters: int | None,
-    key: Any,
-    report: Report,
+    counts: Counts, curve: Solution, asked: Any, level: float, n_clusters: Any, key: Any, report: Report
 ) -> Estimate:
-    """Given the samples' own `curve` on its default grid, and its relevance `fitted` at each rate."""
+    """At the rates of the points `asked`, given the samples' own `curve` on its default grid."""
     from scipy.special import stdtrit
 
+    rate, fitted = np.asarray(asked.rate, float), np.asarray(asked.relevance, float).ravel()
     rng, rates = np.random.default_rng(int(as_seed(key))), rate.ravel()
     table_of = partial(problem_of, dtype=curve.rate.dtype)
     is_large = np.prod(counts.shape, dtype=float) > LARGE_TABLE
@@ -109,7 +104,7 @@ def corrected(
         report(n_parts + done + 1, n_parts + n_shuffles)
 
     # The jackknife for parts of unequal size.
-    share, change, fitted = np.array(shares)[:, None], np.array(changes), np.asarray(fitted, float).ravel()
+    share, change = np.array(shares)[:, None], np.array(changes)
     bias = ((1 - share) * change).sum(0)
     variance = (((1 / share - 1) * change - bias) ** 2 / (1 / share - 1)).mean(0)
     chance, factor = np.mean(chances, 0), stdtrit(len(shares) - 1, (1 + level) / 2)
@@ -126,9 +121,8 @@ def corrected(
 
 
 def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) -> Solution:
-    return jax.device_get(
-        sweep(problem, beta=beta, n_clusters=n_clusters, solver=QuickSearch(), tol=TOL, progress=False)
-    )
+    curve = sweep(problem, beta=beta, n_clusters=n_clusters, solver=QuickSearch(), tol=TOL, progress=False)
+    return jax.device_get(curve)
 
 
 def _at(curve: Any, rates: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ A direction is a column of weights on the variables, which are scaled to unit va
 """
 
 import numbers
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -63,7 +64,11 @@ def gaussian(
     names = list(getattr(covariance, "columns", ()))
     given = {"x": x, "y": y, "z": () if z is None else z}
     places = {name: _as_indices(name, value, len(matrix), names) for name, value in given.items()}
-    _check_overlap(places)
+    owners = sorted((index, name) for name in places for index in places[name])
+    for (index, first), (other, second) in pairwise(owners):
+        if index == other:
+            where = f"twice in {first}" if first == second else f"in {first} and in {second}"
+            raise ValueError(f"the indices overlap: {index} is {where}")
     where = beta if lam is None else lam
     rank = 0 if where is None else as_numbers("beta" if lam is None else "lam", where, 0, 1).ndim
     tradeoff = as_tradeoff(lam, beta, float_dtype(matrix) if is_traced(where) else matrix.dtype, rank)
@@ -128,16 +133,6 @@ def _as_indices(name: str, given: Any, size: int, names: list) -> Indices:
     if not items and name != "z":
         raise ValueError(f"{name} is empty: it needs at least one index")
     return tuple(map(place, items))
-
-
-def _check_overlap(places: dict[str, Indices]) -> None:
-    owners: dict[int, str] = {}
-    for name, indices in places.items():
-        for index in indices:
-            if index in owners:
-                where = f"twice in {name}" if owners[index] == name else f"in {owners[index]} and in {name}"
-                raise ValueError(f"the indices overlap: {index} is {where}")
-            owners[index] = name
 
 
 def _standardised(covariance: Array) -> tuple[Array, Array]:

@@ -16,9 +16,6 @@ from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.checks import as_masses, is_traced, require
 from ibjax.tables.build import is_sparse
 
-TIE = 1e-9
-"""Risks this close, in bits, differ only by rounding."""
-
 
 class HeldOutRisk(NamedTuple):
     """What `held_out_risk` returns, in bits, as NumPy values."""
@@ -84,12 +81,12 @@ def held_out_risk(
     risk, rate = np.array(risks), np.atleast_1d(solutions.rate)
     if np.isnan(risk).all():
         raise ValueError("no point of solutions has an encoder: every solve failed")
-    best = best_point(risk, rate, TIE)
+    best = best_point(risk, rate, tie=1e-9)
     return HeldOutRisk(risk, np.array(task_risks), best, float(rate[best]))
 
 
-def best_point(loss: np.ndarray, rate: np.ndarray, tie: float) -> int:
-    """The point of least loss; of those within `tie` of it, the one of least rate."""
+def best_point(loss: np.ndarray, rate: np.ndarray, tie: float = 1e-7) -> int:
+    """The point of least loss; of those within `tie` bits, about the solver's tolerance, the least rate."""
     loss = np.where(np.isnan(loss), np.inf, loss)
     return int(np.argmin(np.where(loss <= loss.min() + tie, np.nan_to_num(rate, nan=np.inf), np.inf)))
 
@@ -113,9 +110,7 @@ def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
     decoder = share(joint, joint.sum(0))
     risk = -(joint * np.log2(np.where(joint > 0, decoder, 1))).sum()
     if abs(risk - point.risk) > 1e-4 * (1 + risk):
-        raise ValueError(
-            f"solutions were not fitted to train: their risk is {point.risk:.5g} bits, and {risk:.5g} on it"
-        )
+        raise ValueError(f"solutions were not fitted to train: a risk of {point.risk:.5g}, not {risk:.5g}")
 
 
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:

@@ -47,11 +47,6 @@ def _require(name: str, found: float, least: int) -> None:
         raise ValueError(f"{found:.0f} {name} are too few to estimate from; it takes at least {least}")
 
 
-def split(counts: Counts, aside: np.ndarray) -> tuple[Counts, Counts]:
-    """The rest, and the part that has the weights `aside`."""
-    return replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
-
-
 def hold_out(counts: Counts, share: float, seed: int) -> tuple[Counts, Counts]:
     """Set each sample aside with chance `share`."""
     if not are_counts(counts.weights):
@@ -59,7 +54,7 @@ def hold_out(counts: Counts, share: float, seed: int) -> tuple[Counts, Counts]:
     aside = np.random.default_rng(seed).binomial(counts.weights.astype(np.int64), share).astype(float)
     if not 0 < aside.sum() < counts.weights.sum():
         raise ValueError(f"{counts.weights.sum():.0f} samples are too few for --holdout {share:g}")
-    return split(counts, aside)
+    return replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
 
 
 def folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tuple[Counts, Counts]]:
@@ -71,7 +66,8 @@ def folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tu
         groups = rng.permutation(groups.max() + 1)[groups] % n_parts
     for index in range(n_parts):
         aside = rng.binomial(left, 1 / (n_parts - index)) if groups is None else left * (groups == index)
-        left, (rest, part) = left - aside, split(counts, aside)
+        rest, part = replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
+        left = left - aside
         if rest.n_labels and part.n_labels:
             yield rest, part
 

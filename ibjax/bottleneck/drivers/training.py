@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,6 @@ from ibjax.labelled.bins import bin_edges, binned, refuse_measurements
 from ibjax.labelled.coding import as_frame, factor
 from ibjax.numerics.checks import as_count, as_masses, as_numbers, float_dtype, is_traced
 from ibjax.runtime.progress import Report, reporting
-from ibjax.tables.build import Cells
 
 Encode = Callable[[Any, Any], Array]
 
@@ -59,10 +58,8 @@ class TrainedEncoder(Evaluation):
         return {**vars(self), "_encode": None}
 
     def __repr__(self) -> str:
-        held_out = (
-            "" if self.held_out_relevance is None else f", held_out_relevance={self.held_out_relevance:.4g}"
-        )
-        return f"TrainedEncoder(rate={self.rate:.4g}, relevance={self.relevance:.4g}{held_out})"
+        shown = {name: getattr(self, name) for name in ("rate", "relevance", "held_out_relevance")}
+        return f"TrainedEncoder({', '.join(f'{k}={v:.4g}' for k, v in shown.items() if v is not None)})"
 
 
 def train_encoder(
@@ -113,58 +110,62 @@ def train_encoder(
     gradient.check_optimizer(optimizer)
     steps, batch_size = as_count("steps", steps), as_count("batch_size", batch_size)
     if is_traced(parameters, x, lam, beta, sample_weight, key):
-        raise ValueError(
-            "train_encoder draws its minibatches on the host; call it outside jit, vmap and grad"
-        )
+        raise ValueError("train_encoder draws its batches on the host; call it outside jit, vmap and grad")
     x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
     edges = None if y_bins is None else _y_edges(y, as_count("y_bins", y_bins, 2), sample_weight)
     x, counts = _as_rows(edges, x, y, z, sample_weight)
     parameters = jax.tree.map(jnp.asarray, parameters)
     dtype = _logit_dtype(encode, parameters, x, batch_size)
     tradeoff = as_tradeoff(lam, beta, dtype, rank=0).astype(dtype)
-    problem, encoder_of = problem_of(counts), partial(_encoder, encode, batch_size)
-    draw = _sampler(cells := counts.cells(), random := np.random.default_rng(int(as_seed(key))))
+    problem, cells, encoder_of = problem_of(counts), counts.cells(), partial(_encoder, encode, batch_size)
+    random, ends = np.random.default_rng(int(as_seed(key))), np.cumsum(cells.mass)
     if validation is not None:
-        new_x, new_counts = _as_rows(edges, *_as_tuple("validation", validation, z is not None))
+        if not isinstance(validation, tuple | list) or len(validation) != 2 + (z is not None):
+            raise ValueError(f"validation must be {'(x, y)' if z is None else '(x, y, z), since z is given'}")
+        new_x, new_counts = _as_rows(edges, *validation)
         new = problem_of(new_counts)
         labels, sides = (positions(problem, new, axis) for axis in (1, 2))
 
-    def checked(parameters: Any) -> _Checked:
+    def checked(parameters: Any) -> tuple:
+        """The objective on `validation`, the parameters, and their rate and relevance there."""
         if validation is None:
-            return _Checked(0, None, None, parameters)
+            return 0, parameters, None, None
         encoder = encoder_of(parameters, new_x)
-        fitted = len(cells.mass) * joint_and_row_mass(problem.table, encoder_of(parameters, x))[0]
+        fitted = len(ends) * joint_and_row_mass(problem.table, encoder_of(parameters, x))[0]
         gain = held_out_relevance(fitted, joint_and_row_mass(new.table, encoder)[0], labels, sides)
         rate, relevance = evaluate(new, encoder).rate, jnp.asarray(gain, dtype)
-        return _Checked(float(tradeoff.lam * relevance - tradeoff.cost * rate), rate, relevance, parameters)
+        return float(tradeoff.lam * relevance - tradeoff.cost * rate), parameters, rate, relevance
 
     start = evaluate(problem, encoder_of(parameters, x))
     everything, best = (parameters, *_starting_tables(start, random, dtype)), checked(parameters)
-    memory, losses = None, []
-    run = partial(_train, encode, optimizer, x, np.minimum(tradeoff.beta, dtype.type(largest_beta(dtype))))
+    state: tuple = ()
+    losses = []
+    given = x, np.minimum(tradeoff.beta, dtype.type(largest_beta(dtype)))
     stride = CHUNK_STEPS if validation is None else min(CHUNK_STEPS, -(-steps // LEAST_CHECKS))
     with reporting("training", progress) as report:
         for done in range(0, steps, stride):
-            batches, count = draw((CHUNK_STEPS, batch_size)), min(stride, steps - done)
-            if memory is None:
-                memory = _first_memory(encode, optimizer, x, tradeoff.beta, everything, batches)
-            everything, memory, chunk = run(everything, memory, batches, count)
+            # The labels that were seen are drawn as the table weighs them.
+            drawn = np.searchsorted(ends / ends[-1], random.random((CHUNK_STEPS, batch_size)), side="right")
+            batches, count = [part[drawn].astype(np.int32) for part in cells.cell], min(stride, steps - done)
+            state = state or (everything, _first_memory(encode, optimizer, given, everything, batches))
+            state, chunk = _train(encode, optimizer, given, state, batches, count)
             losses.append(np.asarray(chunk)[:count])
             if not np.isfinite(losses[-1]).all():
                 step = done + np.argmin(np.isfinite(losses[-1]))
                 raise ValueError(f"the loss overflowed at step {step}; try a smaller learning rate")
-            best = max(checked(everything[0]), best, key=lambda check: check.objective)
+            best = max(checked(state[0][0]), best, key=lambda check: check[0])
             report(done + count, steps)
-    figures = evaluate(problem, encoder_of(best.parameters, x))
+    _, parameters, rate, relevance = best
+    figures = evaluate(problem, encoder_of(parameters, x))
     return TrainedEncoder(
         **vars(figures),
-        parameters=best.parameters,
+        parameters=parameters,
         objective=tradeoff.lam * figures.relevance - tradeoff.cost * figures.rate,
         losses=jnp.asarray(np.concatenate(losses)),
         labels=replace(problem.labels, x=None),
         y_edges=edges,
-        held_out_rate=best.rate,
-        held_out_relevance=best.relevance,
+        held_out_rate=rate,
+        held_out_relevance=relevance,
         _encode=encoder_of,
     )
 
@@ -172,11 +173,11 @@ def train_encoder(
 def as_measured(trained: TrainedEncoder, samples: Any) -> tuple[Problem, np.ndarray, float | None]:
     """The problem of samples, or of a table whose labels of x are the inputs; its q(y,z,u); and its size."""
     if trained._encode is None:
-        raise ValueError(
-            "a pickle does not hold the function `encode`; use the result of train_encoder itself"
-        )
+        raise ValueError("a pickle does not hold `encode`; use the result of train_encoder itself")
     if isinstance(samples, tuple):
-        x, counts = _as_rows(trained.y_edges, *_as_tuple("the samples", samples, len(samples) == 3))
+        if len(samples) not in (2, 3):
+            raise ValueError("the samples must be (x, y) or (x, y, z)")
+        x, counts = _as_rows(trained.y_edges, *samples)
         problem, n_labels = problem_of(counts), counts.n_labels
     else:
         problem, n_labels = as_problem(samples), None
@@ -184,21 +185,9 @@ def as_measured(trained: TrainedEncoder, samples: Any) -> tuple[Problem, np.ndar
     return problem, joint_and_row_mass(problem.table, trained._encode(trained.parameters, x))[0], n_labels
 
 
-class _Checked(NamedTuple):
-    objective: float
-    rate: Array | None
-    relevance: Array | None
-    parameters: Any
-
-
-def _as_tuple(name: str, samples: Any, has_side: bool) -> list:
-    if not isinstance(samples, tuple | list) or len(samples) != 2 + has_side:
-        raise ValueError(f"{name} must be {'(x, y, z), since z is given' if has_side else '(x, y)'}")
-    return aligned(**dict(zip("xyz", samples, strict=False)))
-
-
 def _as_rows(tops: Any, x: Any, y: Any, z: Any = None, sample_weight: Any = None) -> tuple[Any, Counts]:
     """The inputs, and counts in which each sample is a value of x of its own: that keeps I(X;U|Z)."""
+    x, y, z = aligned(x=x, y=y, z=z)
     x, n_samples = _as_inputs(x)
     if tops is not None:
         values = as_numbers("y", y, tops.ndim).astype(float)
@@ -223,17 +212,9 @@ def _y_edges(y: Any, n_bins: int, sample_weight: Any) -> np.ndarray:
 
 def _encoder(encode: Encode, batch_size: int, parameters: Any, x: Any) -> np.ndarray:
     encoder = np.asarray(_encode_all(encode, parameters, x, batch_size))
-    if not np.isfinite(encoder).all():
-        raise ValueError(
-            f"encode gives NaN or infinite logits for x[{np.argmin(np.isfinite(encoder).all(1))}]"
-        )
+    if not (is_finite := np.isfinite(encoder).all(1)).all():
+        raise ValueError(f"encode gives NaN or infinite logits for x[{is_finite.argmin()}]")
     return encoder
-
-
-class _Batch(NamedTuple):
-    sample: Any
-    label: Any
-    side: Any
 
 
 def _as_inputs(x: Any) -> tuple[Any, int]:
@@ -257,17 +238,6 @@ def _logit_dtype(encode: Encode, parameters: Any, x: Any, batch_size: int) -> np
     return float_dtype(logits)
 
 
-def _sampler(cells: Cells, random: np.random.Generator) -> Callable[[tuple], _Batch]:
-    """Draws the labels that were seen, as the table weighs them."""
-    ends = np.cumsum(cells.mass)
-
-    def draw(shape: tuple) -> _Batch:
-        entries = np.searchsorted(ends / ends[-1], random.random(shape), side="right")
-        return _Batch(*(part[entries].astype(np.int32) for part in cells.cell))
-
-    return draw
-
-
 def _starting_tables(start: Evaluation, random: np.random.Generator, dtype: np.dtype) -> tuple:
     n_sides = len(start.task_rate)
     best = np.asarray(start.decoder).reshape(len(start.decoder), n_sides, -1).T
@@ -288,39 +258,28 @@ def _encode_all(encode: Encode, parameters: Any, x: Any, batch_size: int) -> Arr
     return jax.nn.softmax(logits.reshape(rows.size, -1)[:n_samples].astype(float_dtype(logits)))
 
 
-def _batch_loss(encode: Encode, x: Any, beta: Array, batch: _Batch, everything: tuple) -> Array:
-    parameters, decoder_logits, code_logits = everything
-    logits = encode(parameters, _take(x, batch.sample)).astype(decoder_logits.dtype)
-    encoder, noise = gradient.encode_logits(logits)
-    joint = jnp.zeros_like(decoder_logits).at[batch.label, batch.side].add(encoder / len(encoder))
+def _batch_loss(encode: Encode, given: tuple, batch: list, everything: tuple) -> Array:
+    (x, beta), (sample, label, side), (parameters, decoder_logits, code_logits) = given, batch, everything
+    encoder, noise = gradient.encode_logits(encode(parameters, _take(x, sample)).astype(decoder_logits.dtype))
+    joint = jnp.zeros_like(decoder_logits).at[label, side].add(encoder / len(encoder))
     log_code = jax.nn.log_softmax(code_logits)
     return gradient.penalized_cross_entropy(joint, noise.mean(), decoder_logits, log_code, beta)
 
 
 @jax.jit(static_argnames=("encode", "optimizer"))
-def _first_memory(
-    encode: Encode, optimizer: Any, x: Any, beta: Array, everything: Any, batches: _Batch
-) -> Any:
-    loss = partial(_batch_loss, encode, x, beta, _take(batches, 0))
+def _first_memory(encode: Encode, optimizer: Any, given: tuple, everything: Any, batches: list) -> Any:
+    loss = partial(_batch_loss, encode, given, _take(batches, 0))
     return gradient.starting_memory(optimizer, loss, everything)
 
 
 @jax.jit(static_argnames=("encode", "optimizer"))
-def _train(
-    encode: Encode,
-    optimizer: Any,
-    x: Any,
-    beta: Array,
-    everything: Any,
-    memory: Any,
-    batches: _Batch,
-    count: int,
-) -> tuple[Any, Any, Array]:
-    def advance(step: Array, run: tuple) -> tuple:
-        everything, memory, losses = run
-        loss = partial(_batch_loss, encode, x, beta, _take(batches, step))
-        value, slope = jax.value_and_grad(loss)(everything)
-        everything, memory = gradient.descend(optimizer, loss, everything, memory, value, slope)
-        return everything, memory, losses.at[step].set(value)
+def _train(encode: Encode, optimizer: Any, given: tuple, state: tuple, batches: list, count: int) -> tuple:
+    """`given` is the inputs and β. `state` is all that is trained, and the optimiser's memory."""
 
-    return lax.fori_loop(0, count, advance, (everything, memory, jnp.zeros(CHUNK_STEPS, beta.dtype)))
+    def advance(step: Array, run: tuple) -> tuple:
+        (everything, memory), losses = run
+        loss = partial(_batch_loss, encode, given, _take(batches, step))
+        value, slope = jax.value_and_grad(loss)(everything)
+        return gradient.descend(optimizer, loss, everything, memory, value, slope), losses.at[step].set(value)
+
+    return lax.fori_loop(0, count, advance, (state, jnp.zeros(CHUNK_STEPS, given[1].dtype)))

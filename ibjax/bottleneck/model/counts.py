@@ -131,7 +131,6 @@ def count_samples(
     y: Any,
     z: Any = None,
     sample_weight: Any = None,
-    *,
     groups: Any = None,
     joint_y: bool = False,
     task_weights: Any = None,

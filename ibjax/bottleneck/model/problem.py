@@ -1,5 +1,6 @@
 """A problem: the table p(x,y,z), checked and normalised."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -64,9 +65,7 @@ class Problem:
         prior, channel = as_masses("p_x", p_x, 1), as_masses("p_y_given_x", p_y_given_x, 2)
         if len(prior) != len(channel):
             hint = "; it looks transposed" if len(prior) == channel.shape[1] else ""
-            raise ValueError(
-                f"lengths differ: p_x has {len(prior)}, p_y_given_x has {len(channel)} rows{hint}"
-            )
+            raise ValueError(f"lengths differ: p_x has {len(prior)}, p_y_given_x has {len(channel)}{hint}")
         dtype = float_dtype(prior, channel)
         channel = as_stochastic("p_y_given_x", channel, dtype, needed=prior > 0)
         joint = share_of_total("p_x", prior, dtype)[:, None] * channel
@@ -118,11 +117,8 @@ class Problem:
         parts, labels = _task_tables(tables)
         if sparse:
             parts = [cells_of(f"tables[{task}]", part, 2) for task, part in enumerate(parts)]
-        heights = [part.shape[0] for part in parts]
-        if len(set(heights)) > 1:
-            raise ValueError(
-                f"the tables' lengths differ: each needs one row for each x, but they have {heights}"
-            )
+        if len(set(heights := [part.shape[0] for part in parts])) > 1:
+            raise ValueError(f"lengths differ: each table needs one row for each x, but they have {heights}")
         shape = (heights[0], max(part.shape[1] for part in parts), len(parts))
         dtype = float_dtype(*parts)
         masses = [(part.mass if sparse else part) for part in parts]
@@ -175,10 +171,8 @@ class Problem:
         if not isinstance(self.table, SparseTable):
             raise ValueError("with_cells needs a sparse problem that is not yet sharded; use from_joint")
         values = as_masses("values", values, 1)
-        if len(values) != len(self.table.cells):
-            raise ValueError(
-                f"lengths differ: values has {len(values)}, the table stores {len(self.table.cells)}"
-            )
+        if len(values) != (n_cells := len(self.table.cells)):
+            raise ValueError(f"lengths differ: values has {len(values)}, the table stores {n_cells}")
         cells = jax.device_put(share_of_total("values", values, float_dtype(values)))
         return replace(self, table=replace(self.table, cells=cells))
 
@@ -209,9 +203,7 @@ class Problem:
         return replace(self, labels=labels)
 
     def __repr__(self) -> str:
-        return (
-            f"Problem({', '.join(f'{name}={size}' for name, size in zip('XYZ', self.shape, strict=False))})"
-        )
+        return f"Problem({', '.join(map('{}={}'.format, 'XYZ', self.shape))})"
 
 
 def as_problem(problem: Any) -> Problem:
@@ -219,8 +211,9 @@ def as_problem(problem: Any) -> Problem:
     return problem if isinstance(problem, Problem) else Problem.from_joint(problem)
 
 
-def problem_of(counts: Counts, dtype: np.dtype | None = None, sparse: bool | None = None) -> Problem:
-    table = table_of_cells("sample_weight", counts.cells(dtype), sparse)
+def problem_of(counts: Counts, dtype: np.dtype | None = None) -> Problem:
+    # Past 2 GB a table stays sparse however full it is.
+    table = table_of_cells("sample_weight", counts.cells(dtype), math.prod(counts.shape) > 2**28 or None)
     return Problem(table, len(counts.shape) == 3, counts.labels)
 
 

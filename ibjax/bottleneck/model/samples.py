@@ -1,15 +1,15 @@
 """Samples, with what a table forgets: their order and their groups."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from ibjax.bottleneck.model.counts import code_variable, count_samples
+from ibjax.bottleneck.model.counts import Counts, code_variable, count_samples
+from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.problem import Problem, problem_of
-from ibjax.labelled.coding import as_frame
+from ibjax.labelled.coding import Factor, as_frame, joined
 from ibjax.numerics.checks import as_count
 
 
@@ -33,9 +33,7 @@ class Samples:
         joint_y: bool = False,
         task_weights: Any = None,
     ) -> None:
-        options = {"groups": groups, "joint_y": joint_y, "task_weights": task_weights}
-        self._counts = count_samples(x, y, z, sample_weight, **options)
-        self._problem = problem_of(self._counts)
+        self._keep(count_samples(x, y, z, sample_weight, groups, joint_y, task_weights))
 
     @classmethod
     def from_sequence(
@@ -56,9 +54,7 @@ class Samples:
         lengths, span = [len(trial) for trial in trials["symbols"]], past + gap + future
         for name, own in trials.items():
             if (others := [len(trial) for trial in own]) != lengths:
-                raise ValueError(
-                    f"the streams' lengths differ: {name} has {others[:9]}, symbols has {lengths[:9]}"
-                )
+                raise ValueError(f"lengths differ: {name} has {others[:9]}, symbols has {lengths[:9]}")
         if span > max(lengths):
             raise ValueError(
                 f"a window takes past + gap + future = {span:,} symbols, but the longest trial has "
@@ -66,12 +62,20 @@ class Samples:
             )
         trial = np.repeat(np.arange(len(lengths)), lengths)
         starts = np.flatnonzero(trial[: len(trial) - span + 1] == trial[span - 1 :])
-        x = _windows("symbols", trials, starts, past)
-        y = _windows("symbols" if target is None else "target", trials, starts + past + gap, future)
-        z = None if side is None else _windows("side", trials, starts, past)
-        samples = cls(x, y, z, groups=trial[starts], joint_y=True)
-        samples._counts = replace(samples._counts, is_sequence=True)
-        return samples
+
+        def windows(name: str, offset: int, width: int) -> Factor:
+            stream = as_frame(name, np.concatenate(trials[name]))
+            symbols = code_variable(name, stream, len(stream))
+            return joined([symbols.take(starts + offset + step) for step in range(width)])
+
+        x, z = windows("symbols", 0, past), None if side is None else windows("side", 0, past)
+        y = windows("symbols" if target is None else "target", past + gap, future)
+        counts = Counts.of_factors(x, y, z, np.ones(len(starts), int), Labels())
+        return cls.__new__(cls)._keep(replace(counts, groups=trial[starts], is_sequence=True))
+
+    def _keep(self, counts: Counts) -> Self:
+        self._counts, self._problem = counts, problem_of(counts)
+        return self
 
     @property
     def problem(self) -> Problem:
@@ -99,22 +103,6 @@ def _trials(name: str, stream: Any) -> list[Any]:
         raise ValueError(
             f"{name} has shape {stream.shape}; give one stream, or a list with one for each trial"
         )
-    is_several = (
-        isinstance(stream, list | tuple) and np.ndim(stream[0]) > 0 and not isinstance(stream[0], tuple)
-    )
+    is_several = isinstance(stream, list | tuple) and np.ndim(stream[0]) and not isinstance(stream[0], tuple)
     trials = stream if is_several else [stream]
-    return [
-        np.asarray(own) if hasattr(own, "dtype") else np.fromiter(own, object, len(own)) for own in trials
-    ]
-
-
-def _windows(name: str, trials: dict[str, list], starts: np.ndarray, width: int) -> Any:
-    import pandas as pd
-
-    symbols = as_frame(name, np.concatenate(trials[name]))
-    codes, labels = code_variable(name, symbols, len(symbols))
-    kind = pd.CategoricalDtype(pd.Index(labels, dtype=object, tupleize_cols=False))
-    steps = sliding_window_view(codes, width).T
-    return pd.DataFrame(
-        {at: pd.Categorical.from_codes(step[starts], dtype=kind) for at, step in enumerate(steps)}
-    )
+    return [np.asarray(own) if hasattr(own, "dtype") else np.fromiter(own, object) for own in trials]
