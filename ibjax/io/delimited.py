@@ -102,8 +102,8 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 
 def _parsed(lines: Iterator[str], separator: str, width: int, first: int) -> Iterator[pd.DataFrame]:
     """Frames of `width` columns, indexed by the line on which each record starts."""
-    # pandas spends tens of microseconds on each column, so even a wide frame gets a hundred rows.
-    size, header = max(CHUNK_CELLS // width, 100), separator.join(numbered(width)) + "\n"
+    # pandas spends tens of microseconds on each column, so a wide frame gets more cells.
+    size, header = max(int(CHUNK_CELLS / width**0.75), 100), separator.join(numbered(width)) + "\n"
     batch = [*islice(lines, size)]
     while batch:
         # The added line closes a quote that the batch ends in. That record then waits for the next batch.
@@ -137,7 +137,11 @@ def _table_rows(frame: pd.DataFrame, width: int, separator: str) -> pd.DataFrame
 
 
 def _is_filled(cells: np.ndarray) -> np.ndarray:
-    return np.array([*map(bool, map(str.strip, map("".join, cells.tolist())))], bool)
+    """Whether each row holds more than white space. Mostly its first cell tells, or all are empty."""
+    is_filled = np.fromiter(map(str.strip, cells[:, 0]), object, len(cells)).astype(bool)
+    for row in np.flatnonzero(~is_filled & cells.astype(bool).any(1)):
+        is_filled[row] = bool("".join(cells[row]).strip())
+    return is_filled
 
 
 def _spaced(lines: list[str], separator: str) -> list[str]:
