@@ -1,5 +1,6 @@
 """Settings shared by the tests and the docstring examples."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pytest
 # The workers fill the cores, and inherit this.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+jax.config.update("jax_num_cpu_devices", 4)
+# Tracing makes many objects and little garbage, so collecting often only costs time.
+gc.set_threshold(200_000)
 # Float32 tests pass float32 tables: the core follows its input.
 jax.config.update("jax_enable_x64", True)
 # The tests' tables are too small to repay an optimising compiler.

@@ -45,3 +45,23 @@ def assert_fit_for_accelerators(module):
     products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
     assert "callback" not in module and "lapack" not in module
+
+
+def generalised(table, encoder, lam, alpha):
+    """The objective with H(U|Z) − α·H(U|X) in the place of the rate."""
+    mass = np.atleast_3d(table).sum((1, 2)) / np.sum(table)
+    noise = entropy(mass[:, None] * encoder) - entropy(mass)
+    return objective(table, encoder, lam) - (1 - lam) * (1 - alpha) * noise
+
+
+def iterated(table, encoders, beta, alpha, n_steps):
+    """The plain rule on a stack of encoders."""
+    table = np.atleast_3d(table)
+    rows = table / table.sum((1, 2), keepdims=True)
+    for _ in range(n_steps):
+        joint = np.einsum("xyz,sxu->syzu", table, encoders, optimize=True) + 1e-200
+        weights = beta * np.log(joint) + (1 - beta) * np.log(joint.sum(1, keepdims=True))
+        logits = np.einsum("xyz,syzu->sxu", rows, weights, optimize=True) / max(alpha, 1e-9)
+        encoders = np.exp(logits - logits.max(2, keepdims=True))
+        encoders /= encoders.sum(2, keepdims=True)
+    return encoders

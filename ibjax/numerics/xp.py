@@ -219,7 +219,7 @@ def count(flags: Array, axis: Axes = None) -> Array:
 
 
 def _first_largest(values: Array, axis: int = 0) -> Array:
-    if values.size <= SMALL_ARRAY:
+    if values.size <= SMALL_ARRAY or values.dtype.kind != "f":
         return lax.argmax(values, axis % values.ndim, np.int32)
     # As two float reductions, which XLA vectorises on a CPU.
     values, last = lax.stop_gradient(values), values.shape[axis] - 1

@@ -153,13 +153,13 @@ class Engine:
     def compiled(self, *arguments: Any) -> Callable[..., Any]:
         """The call for arguments like these, fit for a new thread, which lacks the caller's JAX settings."""
         x64 = self.on_host or jax.config.values["jax_enable_x64"]
-        with jax.enable_x64(x64), self._placed():
+        with jax.enable_x64(x64), self._placed(), jax.disable_jit(False):
             program = self.shape.program.lower(*arguments).compile()
         if self.work.cells > MOST_CELLS:
             heap.release()
 
         def call(*arguments: Any) -> Any:
-            with jax.enable_x64(x64):
+            with jax.enable_x64(x64), jax.disable_jit(False):
                 return program(*arguments)
 
         return call

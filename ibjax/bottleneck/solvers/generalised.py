@@ -73,4 +73,5 @@ def _harden(rule: DirectRule, plain_rule: DirectRule, options: Options, plain: O
     progress = Progress(xp.minimum(steps, limits.max_steps) - 1, history).recorded(
         lambda: rule.in_bits(rule(state).merit)
     )
-    return Outcome.of_distinct(by_falling_mass(state), converged, plain.bound, progress)
+    found = Outcome.of_distinct(by_falling_mass(state), converged, plain.bound, progress)
+    return found._replace(scouts=plain.scouts)

@@ -3,28 +3,10 @@ import pytest
 
 import ibjax
 from tests.bottleneck.solvers.hard.brute_force import best_hard_objective
-from tests.oracles import binary_entropy, entropy, objective, padded, seeded
+from tests.oracles import binary_entropy, generalised, iterated, padded, seeded
 
 SHAPE = (16, 3, 2)
 """Past the size that is solved exactly, so empty rows send a small table to the local search."""
-
-
-def generalised(table, encoder, lam, alpha):
-    mass = table.sum((1, 2)) / table.sum()
-    noise = entropy(mass[:, None] * encoder) - entropy(mass)
-    return objective(table, encoder, lam) - (1 - lam) * (1 - alpha) * noise
-
-
-def iterated(table, encoders, beta, alpha, n_steps):
-    """The plain rule on a stack of encoders."""
-    rows = table / table.sum((1, 2), keepdims=True)
-    for _ in range(n_steps):
-        joint = np.einsum("xyz,sxu->syzu", table, encoders) + 1e-200
-        weights = beta * np.log(joint) + (1 - beta) * np.log(joint.sum(1, keepdims=True))
-        logits = np.einsum("xyz,syzu->sxu", rows, weights) / alpha
-        encoders = np.exp(logits - logits.max(2, keepdims=True))
-        encoders /= encoders.sum(2, keepdims=True)
-    return encoders
 
 
 def test_the_deterministic_bottleneck_matches_brute_force():

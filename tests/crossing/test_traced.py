@@ -1,0 +1,85 @@
+"""Every pair of choices gives arrays of the promised shapes and dtypes. Nothing large is compiled."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+from ibjax.runtime import engine
+from tests.crossing.cases import LAMBDAS, call_of, every_pair, in_its_way
+
+
+@pytest.fixture
+def zeros_for_programs(monkeypatch):
+    """A plain call that would compile traces its program, and goes on with zeros for the results."""
+
+    def zeros(function, *arguments):
+        return jax.tree.map(
+            lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(function, *arguments)
+        )
+
+    real = engine.Engine.__call__
+    monkeypatch.setattr(
+        engine.Engine,
+        "__call__",
+        lambda self, *a: (
+            real(self, *a) if self.in_numpy or self.work.program < 1 else zeros(self.shape.function, *a)
+        ),
+    )
+    monkeypatch.setattr(engine.Engine, "compiled", lambda self, *a: self)
+
+
+def shapes_of(case, request, *fields):
+    call, cells = call_of(case, max_steps=2)
+    run = in_its_way(case, call, cells)
+
+    def read():
+        found, gradient = run()
+        return [getattr(found, name) for name in ("converged", "status", *fields)], gradient
+
+    if case.way in ("plain", "compiled"):
+        request.getfixturevalue("zeros_for_programs")
+    with jax.numpy_rank_promotion("raise"):
+        found, gradient = read() if case.way in ("plain", "compiled") else jax.eval_shape(read)
+    assert gradient is None or (gradient.shape, gradient.dtype) == (cells.shape, cells.dtype)
+    assert [part.dtype for part in found] == [bool, np.int32, *[case.dtype] * len(fields)]
+    return [part.shape for part in found[2:]]
+
+
+def assert_solution(case, request, points, width, *more):
+    (n_rows, n_labels), side = case.size, (2,) * case.side
+    rate, gap, encoder, decoder, *others = shapes_of(
+        case, request, "rate", "gap", "encoder", "decoder", *more
+    )
+    assert rate == gap == points
+    assert encoder == (*points, n_rows, width) and decoder == (*points, width, *side, n_labels)
+    return others
+
+
+@pytest.mark.parametrize("case", list(every_pair("solve")), ids=str)
+def test_solve_and_sweep(case, request):
+    points = (25,) if case.points == "default" else np.shape(LAMBDAS[case.points])
+    width = case.limit or min(case.size[0], 512)
+    if case.init and not case.limit:
+        width = max(width, 3) if case.solver in ("search", "generalised", "deterministic") else 3
+    more = assert_solution(case, request, points, width, *["history"] * bool(case.history))
+    assert more == [(*points, case.history)] * bool(case.history)
+
+
+@pytest.mark.parametrize("case", list(every_pair("quantize")), ids=str)
+def test_quantize(case, request):
+    assert_solution(case, request, (), case.limit)
+
+
+@pytest.mark.parametrize("case", list(every_pair("rate_distortion")), ids=str)
+def test_rate_distortion(case, request):
+    points = (25,) if case.goal == "default" else (2,) * (case.points == "few")
+    shapes = shapes_of(case, request, "rate", "distortion", "encoder")
+    assert shapes == [points, points, (*points, case.size[0], 3 ** (1 + case.side))]
+
+
+@pytest.mark.parametrize("case", list(every_pair("capacity")), ids=str)
+def test_capacity(case, request):
+    points = (2,) * (case.budget == "few")
+    assert shapes_of(case, request, "capacity", "input") == [points, (*points, case.size[0])]
