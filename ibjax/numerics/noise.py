@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 _GOLDEN, _FIRST_MIX, _SECOND_MIX = map(np.uint32, (0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35))
 
 
-def reseed(seed: Array, index: Any) -> Array:
+def fold_in(seed: Array, index: Any) -> Array:
     """An unrelated uint32 seed for each index."""
     index = np.array([index]).astype(np.uint32) if isinstance(index, int) else index[None].astype(np.uint32)
     bits = seed ^ ((index + 1) * _GOLDEN)[0]
@@ -24,9 +24,9 @@ def reseed(seed: Array, index: Any) -> Array:
 
 def uniform(seed: Array, index: Any, dtype: DTypeLike) -> Array:
     """Draws strictly inside (0, 1), with the broadcast shape of `seed` and `index`."""
-    return ((reseed(seed, index) >> 9).astype(dtype) + 0.5) / 2**23
+    return ((fold_in(seed, index) >> 9).astype(dtype) + 0.5) / 2**23
 
 
 def uniform_rows(seed: Array, rows: Array, width: int, dtype: DTypeLike) -> Array:
     """[len(rows), width] draws."""
-    return uniform(reseed(seed, rows)[:, None], np.arange(width)[None, :], dtype)
+    return uniform(fold_in(seed, rows)[:, None], np.arange(width)[None, :], dtype)

@@ -106,7 +106,7 @@ def is_allowed(function, chosen):
 
 
 def every_pair(function, **narrowed):
-    """Cases among which each two choices that are allowed together occur. Greedy, and the same on each run."""
+    """Cases among which each two choices that are allowed together occur. The same on each run."""
     choices, rng = CHOICES[function] | narrowed, random.Random(0)
     options = [(name, value) for name, values in choices.items() for value in values]
     missing = {

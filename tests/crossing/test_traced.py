@@ -1,7 +1,5 @@
 """Every pair of choices gives arrays of the promised shapes and dtypes. Nothing large is compiled."""
 
-from functools import partial
-
 import jax
 import numpy as np
 import pytest

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ibjax.numerics import xp
-from ibjax.numerics.noise import reseed, uniform_rows
+from ibjax.numerics.noise import fold_in, uniform_rows
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (40, 45), (600, 20)])
@@ -39,7 +39,7 @@ def test_a_choice_between_scalars_is_never_a_python_value():
 
 def test_noise_is_the_same_in_both_libraries():
     def draws(seed, rows):
-        return uniform_rows(reseed(seed, -3), rows, 4, np.float32)
+        return uniform_rows(fold_in(seed, -3), rows, 4, np.float32)
 
     inputs = np.array([7], np.uint32), np.arange(50, dtype=np.int32)
     assert np.array_equal(draws(*inputs), jax.jit(draws)(*inputs))

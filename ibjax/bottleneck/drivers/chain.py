@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ibjax.bottleneck.drivers.lanes import solve_lanes
 from ibjax.bottleneck.drivers.point import solve_point
-from ibjax.bottleneck.drivers.trail import Trail
+from ibjax.bottleneck.drivers.predictor import Predictor
 from ibjax.bottleneck.model.rule import trimmed
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
@@ -23,7 +23,7 @@ class Chain(NamedTuple):
     """What one point hands to the next."""
 
     options: Options
-    trail: Trail | None
+    predictor: Predictor | None
 
     @classmethod
     def begin(cls, options: Options, lanes: tuple[int, ...], n_points: int) -> "Chain":
@@ -32,13 +32,13 @@ class Chain(NamedTuple):
             state, is_trivial = (
                 xp.broadcast_to(part, lanes + part.shape) for part in (options.state, options.is_trivial)
             )
-            return cls(replace(options, state=state, is_trivial=is_trivial, scouts=None), None)
+            return cls(replace(options, state=state, is_trivial=is_trivial, candidates=None), None)
         predicts = options.solver.continues and n_points >= LEAST_PREDICTED
-        return cls(options, Trail.blank(options.state) if predicts else None)
+        return cls(options, Predictor.blank(options.state) if predicts else None)
 
     def at_full_width(self) -> "Chain":
-        """As compiled code takes it. NumPy keeps only the live clusters' trail."""
-        return self._replace(trail=self.trail and self.trail.resized(self.options.n_clusters))
+        """As compiled code takes it. NumPy keeps only the live clusters' predictor."""
+        return self._replace(predictor=self.predictor and self.predictor.resized(self.options.n_clusters))
 
 
 def solve_chain(
@@ -47,9 +47,9 @@ def solve_chain(
     """`points` are [turns] or [turns, lanes], and so are the results."""
 
     def turn(chain: Chain, point: Tradeoff) -> tuple[Chain, Any]:
-        options, trail = _predicted(chain, point)
+        options, predictor = _predicted(chain, point)
         solution, outcome = (solve_lanes if point.lam.ndim else solve_point)(table, point, options)
-        onward = Chain(_following(options, solution, outcome), trail)
+        onward = Chain(_following(options, solution, outcome), predictor)
         return onward, (solution, outcome if keeps_outcomes else None)
 
     return flow.scan(turn, chain, points)
@@ -57,11 +57,11 @@ def solve_chain(
 
 def _predicted(chain: Chain, point: Tradeoff) -> Chain:
     """With the last point's state moved on to this one."""
-    options, trail = chain
-    if trail is None:
+    options, predictor = chain
+    if predictor is None:
         return chain
-    state, trail = trail.onward(trimmed(options.state, options.n_clusters), point.beta)
-    return Chain(replace(options, state=xp.resized(state, options.n_clusters)), trail)
+    state, predictor = predictor.onward(trimmed(options.state, options.n_clusters), point.beta)
+    return Chain(replace(options, state=xp.resized(state, options.n_clusters)), predictor)
 
 
 def _following(options: Options, solution: Solution, outcome: Outcome) -> Options:
@@ -72,5 +72,5 @@ def _following(options: Options, solution: Solution, outcome: Outcome) -> Option
         solution.converged & (solution.n_active == 1) & (solution.gap <= 4 * epsilon(solution.gap.dtype))
     )
     state = xp.where(is_usable[..., None, None, None], outcome.state, options.state)
-    scouts = outcome.scouts and flow.select(is_usable, outcome.scouts, options.scouts)
-    return replace(options, state=state, is_trivial=is_trivial, scouts=scouts)
+    candidates = outcome.candidates and flow.select(is_usable, outcome.candidates, options.candidates)
+    return replace(options, state=state, is_trivial=is_trivial, candidates=candidates)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ibjax.bottleneck.drivers.derivatives import held
-from ibjax.bottleneck.gap.scouts import Scouts
 from ibjax.bottleneck.model.evaluation import as_encoder, joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem
+from ibjax.bottleneck.pricing.carried import CarriedCandidates
 from ibjax.bottleneck.solvers.protocol import Options, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.fixed_point.update import Limits, default_tol
@@ -71,7 +71,7 @@ def as_options(
         state=state,
         encoder=init if solver._starts_from_encoder else None,
         is_trivial=xp.FALSE,
-        scouts=Scouts.blank(problem.table.shape, problem.dtype) if solver.continues else None,
+        candidates=CarriedCandidates.blank(problem.table.shape, problem.dtype) if solver.continues else None,
     )
 
 

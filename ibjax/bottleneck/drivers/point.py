@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.drivers import doubt
+from ibjax.bottleneck.drivers import diagnosis
 from ibjax.bottleneck.drivers.report import report
 from ibjax.bottleneck.model.encoder import UNPLACED
 from ibjax.bottleneck.model.rule import DirectRule, trimmed
@@ -34,13 +34,13 @@ def solve_point(table: Table, tradeoff: Tradeoff, options: Options) -> tuple[Sol
 
     floats, noise = report(rule, tradeoff, outcome)
     gap, tol = _gap(rule, tradeoff, outcome.bound, floats["objective"]), options.limits.tol
-    is_full = (outcome.n_active >= options.n_clusters) | outcome.is_cramped
-    noticeable = gap > xp.minimum(tol, doubt.NOTICEABLE) + 64 * epsilon(gap.dtype)
+    is_full = (outcome.n_active >= options.n_clusters) | outcome.limit_active
+    noticeable = gap > xp.minimum(tol, diagnosis.NOTICEABLE) + 64 * epsilon(gap.dtype)
     binds = is_full & noticeable & (options.n_clusters < table.shape[0])
     # A local solver that is cut short has not yet merged its duplicates.
     too_few = binds & options.may_widen & (outcome.converged | options.solver.continues)
-    may_split = lossless_entropy - entropy(floats["cluster_mass"], 0) > xp.maximum(tol, doubt.NOTICEABLE)
-    imprecise = (may_split & ~binds) | doubt.is_blurred(rule, tradeoff, tol, floats["rate"], noise)
+    may_split = lossless_entropy - entropy(floats["cluster_mass"], 0) > xp.maximum(tol, diagnosis.NOTICEABLE)
+    imprecise = (may_split & ~binds) | diagnosis.is_blurred(rule, tradeoff, tol, floats["rate"], noise)
     finite = xp.isfinite(floats["objective"] + xp.sum(outcome.state))
     status = status_of(valid, finite, outcome.converged, imprecise, too_few)
     floats |= {"gap": gap, "history": options.history and _filled(outcome.progress.history)}
@@ -74,7 +74,7 @@ def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcom
     source, solver, width = rule.source, options.solver, options.n_clusters
     progress = Progress(xp.int32(0), xp.full_like(rule.beta, np.nan, shape=options.history or 0))
     is_trivial, is_end = tradeoff.is_trivial | options.is_trivial, tradeoff.beta == np.inf
-    is_steep = doubt.is_steep(rule, tradeoff, options.limits.tol) & solver.continues
+    is_steep = diagnosis.is_steep(rule, tradeoff, options.limits.tol) & solver.continues
     zeros = xp.zeros_like(rule.beta, np.int32, shape=source.rows.n_rows)
     found, is_known, endless = Partition(zeros, source.constant_state(width)), is_trivial, rule.beta * np.inf
     most = xp.where(is_steep & (rule.beta.dtype != np.float64), endless, 0)
@@ -97,7 +97,7 @@ def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcom
         bound, spent = xp.where(is_trivial, 0, endless), progress._replace(history=history)
         if not solver._carries_encoder:
             outcome = Outcome.of_distinct(trimmed(found.state, width), xp.TRUE, bound, spent)
-            outcome = outcome._replace(scouts=options.scouts)
+            outcome = outcome._replace(candidates=options.candidates)
             return outcome._replace(labels=found.labels if compares or solver._places_rows else None)
         encoder = xp.resized(xp.ones_like(found.state, shape=(source.rows.n_rows, 1)), width)
         return Outcome.of_distinct(found.state, xp.TRUE, bound, spent)._replace(encoder=encoder)
@@ -106,7 +106,7 @@ def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcom
         limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
         outcome = solver._run(rule, replace(options, limits=limits), progress)
         outcome = outcome._replace(may_mix=is_end & solver.continues & (source.task_mass.size > 1))
-        outcome = outcome._replace(scouts=outcome.scouts or options.scouts)
+        outcome = outcome._replace(candidates=outcome.candidates or options.candidates)
         return outcome._replace(labels=zeros + UNPLACED) if compares else outcome
 
     return flow.branch(is_known, known, sought), most

@@ -5,7 +5,7 @@ from typing import Any
 
 from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
 from ibjax.bottleneck.drivers.options import as_options
-from ibjax.bottleneck.drivers.remedies import remedied
+from ibjax.bottleneck.drivers.retries import with_retries
 from ibjax.bottleneck.drivers.schedule import solve_one
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution, attach
@@ -60,7 +60,7 @@ def solve(
     solver = solver_for(solver, alpha)
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
     attempt = partial(solve_one, held(problem.table), problem.has_side, held(tradeoff), compiled=compiled)
-    solution, outcome, _ = remedied(attempt, problem, options)
+    solution, outcome, _ = with_retries(attempt, problem, options)
     if is_traced(problem.table, tradeoff):
         solution = with_derivatives(solution, outcome, problem.table, tradeoff)
     return attach(solution, problem.table, problem.labels)

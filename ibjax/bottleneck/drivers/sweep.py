@@ -10,7 +10,7 @@ from jax import lax
 from ibjax.bottleneck.drivers import grid
 from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
 from ibjax.bottleneck.drivers.options import as_options, check_size
-from ibjax.bottleneck.drivers.remedies import remedied, widened
+from ibjax.bottleneck.drivers.retries import widened, with_retries
 from ibjax.bottleneck.drivers.schedule import solve_points
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution, attach
@@ -91,7 +91,7 @@ def sweep(
     is_plain = not engine.under_transformation(held(tradeoff), held(table), options)
     with reporting("solving", progress if is_plain else False) as show:
         if has_grid:
-            solution, outcome, _ = remedied(partial(solve_at, tradeoff), problem, options)
+            solution, outcome, _ = with_retries(partial(solve_at, tradeoff), problem, options)
         else:
             # Whichever the solver, the default one places the grid, so that curves share their points.
             piloting = as_options(
@@ -103,9 +103,9 @@ def sweep(
                 solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
             else:
                 attempt, may_widen = partial(solve_at, tradeoff), problem.shape[0] <= grid.MOST_WIDENED_ROWS
-                pilot = (remedied(attempt, problem, piloting) if may_widen else attempt(piloting))[0]
+                pilot = (with_retries(attempt, problem, piloting) if may_widen else attempt(piloting))[0]
                 attempt = partial(solve_at, grid.even_grid(tradeoff, pilot), before=n_points)
-                solution, outcome, _ = remedied(
+                solution, outcome, _ = with_retries(
                     attempt, problem, widened(problem, options, pilot.cluster_mass.shape[-1])
                 )
     if not has_grid:

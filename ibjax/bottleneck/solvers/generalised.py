@@ -12,13 +12,13 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import TINY_ALPHA, as_alpha
+from ibjax.bottleneck.solvers.basin_hopping import Trial, hop
 from ibjax.bottleneck.solvers.hard.partition import Moves, work_of_moves
-from ibjax.bottleneck.solvers.hard.planting import planting
 from ibjax.bottleneck.solvers.hard.search import best_partition, by_falling_mass
-from ibjax.bottleneck.solvers.hopping import Trial, hop
+from ibjax.bottleneck.solvers.local_solve import settle
+from ibjax.bottleneck.solvers.perturbations import planting
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
-from ibjax.bottleneck.solvers.settling import settle
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import is_traced
@@ -74,4 +74,4 @@ def _harden(rule: DirectRule, plain_rule: DirectRule, options: Options, plain: O
         lambda: rule.in_bits(rule(state).merit)
     )
     found = Outcome.of_distinct(by_falling_mass(state), converged, plain.bound, progress)
-    return found._replace(scouts=plain.scouts)
+    return found._replace(candidates=plain.candidates)

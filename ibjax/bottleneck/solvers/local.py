@@ -2,9 +2,9 @@
 
 from jax import Array
 
-from ibjax.bottleneck.gap.probes import upper_bound
 from ibjax.bottleneck.model.merging import is_redundant, leaders, link
 from ibjax.bottleneck.model.rule import DirectRule, growth_of
+from ibjax.bottleneck.pricing.price import upper_bound
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
 from ibjax.fixed_point.loop import Ended
 from ibjax.fixed_point.newton import residual_of

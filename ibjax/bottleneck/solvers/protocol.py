@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple
 import jax
 from jax import Array
 
-from ibjax.bottleneck.gap.scouts import Scouts
-from ibjax.bottleneck.gap.starts import probe_counts
 from ibjax.bottleneck.model.rule import DirectRule, count_live
+from ibjax.bottleneck.pricing.carried import CarriedCandidates
+from ibjax.bottleneck.pricing.starts import probe_counts
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics import xp
 from ibjax.runtime.engine import Work
@@ -40,7 +40,7 @@ class Options:
     """[X, U]: `init` itself, for a solver that does not start from a state."""
     is_trivial: Array
     """Whether the constant encoder was best at a larger β, and so is best here."""
-    scouts: Scouts | None
+    candidates: CarriedCandidates | None
     """From a sweep's last point."""
 
 
@@ -60,9 +60,9 @@ class Outcome(NamedTuple):
     """[X]: each row's cluster, where a solver has placed it; otherwise `UNPLACED`."""
     may_mix: Array = xp.FALSE
     """Whether the encoder stays random at λ = 1, where it is otherwise rounded to a hard one."""
-    is_cramped: Array = xp.FALSE
+    limit_active: Array = xp.FALSE
     """Whether more clusters than the limit asked for a place. The best within it may still use fewer."""
-    scouts: Scouts | None = None
+    candidates: CarriedCandidates | None = None
 
     @classmethod
     def of_distinct(cls, state: Array, converged: Array, bound: Array, progress: Progress) -> "Outcome":

@@ -7,7 +7,7 @@ import pytest
 
 import ibjax
 from ibjax.bottleneck.drivers import chain
-from ibjax.bottleneck.drivers.trail import DEPTH, Trail
+from ibjax.bottleneck.drivers.predictor import DEPTH, Predictor
 from tests.oracles import seeded
 
 
@@ -19,12 +19,12 @@ def test_a_trail_continues_a_polynomial_whatever_the_order_of_the_clusters():
         found = np.exp(start + slope * place + bend * place**2)
         return found / found.sum()
 
-    places, trail = np.linspace(0.1, 0, DEPTH + 3), Trail.blank(state(0)[..., :1])
+    places, predictor = np.linspace(0.1, 0, DEPTH + 3), Predictor.blank(state(0)[..., :1])
     with np.errstate(all="ignore"):
-        _, trail = trail.onward(0 * state(0)[..., :1], np.exp(places[0]))
+        _, predictor = predictor.onward(0 * state(0)[..., :1], np.exp(places[0]))
         for before, place in pairwise(places):
             order = rng.permutation(3)
-            expected, trail = trail.onward(state(before)[..., order], np.exp(place))
+            expected, predictor = predictor.onward(state(before)[..., order], np.exp(place))
     assert abs(state(places[-2]) - state(0)).max() > 1e-3
     np.testing.assert_allclose(expected, state(0)[..., order], atol=1e-8)
 

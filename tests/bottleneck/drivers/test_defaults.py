@@ -8,7 +8,7 @@ import pytest
 
 import ibjax
 from ibjax import Status
-from ibjax.bottleneck.drivers import grid, options, remedies
+from ibjax.bottleneck.drivers import grid, options, retries
 
 
 def nearly_diagonal(size):
@@ -47,7 +47,7 @@ def test_a_limit_that_is_not_needed_keeps_its_shape_and_one_that_is_given_holds(
 
 
 def test_past_the_memory_allowed_the_point_fails(eight_by_default, monkeypatch):
-    monkeypatch.setattr(remedies, "WIDENING_BYTES", 0)
+    monkeypatch.setattr(retries, "WIDENING_BYTES", 0)
     found = ibjax.solve(nearly_diagonal(40), 0.9)
     assert found.status == Status.TOO_FEW_CLUSTERS and not found.converged
 

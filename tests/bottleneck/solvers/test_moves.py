@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ibjax.bottleneck.gap.landscape import landscape_of
-from ibjax.bottleneck.gap.probes import Probes, climb
-from ibjax.bottleneck.solvers.hopping import Hops, Trial, hop
+from ibjax.bottleneck.pricing.objective import pricing_objective
+from ibjax.bottleneck.pricing.price import Probes, climb
+from ibjax.bottleneck.solvers.basin_hopping import Hops, Trial, hop
+from ibjax.bottleneck.solvers.local_solve import merge_and_prune
 from ibjax.bottleneck.solvers.search import moves
-from ibjax.bottleneck.solvers.settling import tidy
 from ibjax.fixed_point.update import Progress
 from tests.oracles import seeded
 from tests.pieces import rule_of
@@ -25,7 +25,7 @@ def state_of(*clusters):
 
 
 def tidied(state, limit, growth=1.0):
-    return tidy(state, np.ones(state.shape[-1]) * growth, np.float64(5), TOL, np.int32(limit))
+    return merge_and_prune(state, np.ones(state.shape[-1]) * growth, np.float64(5), TOL, np.int32(limit))
 
 
 def test_tidying_joins_duplicates_drops_empty_slots_and_orders_by_mass():
@@ -46,9 +46,9 @@ def test_a_limit_forces_the_cheapest_merge():
 
 
 def climbed(beta, *starts):
-    landscape = landscape_of(rule_of(BIT, beta), np.zeros(2), TOL)
+    objective = pricing_objective(rule_of(BIT, beta), np.zeros(2), TOL)
     shapes, endless = state_of(*((1, start) for start in starts)), np.full(len(starts), np.inf)
-    return landscape, climb(landscape, Probes(shapes, -endless, endless, shapes), 60, np.inf, TOL)[0]
+    return objective, climb(objective, Probes(shapes, -endless, endless, shapes), 60, np.inf, TOL)[0]
 
 
 def test_probes_climb_to_the_peaks_of_a_grid():
@@ -61,8 +61,8 @@ def test_probes_climb_to_the_peaks_of_a_grid():
 
 @pytest.mark.parametrize(("width", "n_slots"), [(8, 3), (2, 2)])
 def test_adding_takes_each_peak_once_as_far_as_there_is_room(width, n_slots):
-    landscape, probes = climbed(3, 0.05, 0.2, 0.8, 0.95)
-    grown, wanted = moves.add(landscape, ONE_CLUSTER, probes, np.ones(4, bool), width)
+    objective, probes = climbed(3, 0.05, 0.2, 0.8, 0.95)
+    grown, wanted = moves.add(objective, ONE_CLUSTER, probes, np.ones(4, bool), width)
     assert wanted == 2 and grown.shape[-1] == n_slots and grown.sum() == pytest.approx(1)
     assert_allclose(abs(grown[1, 0] / grown.sum((0, 1)) - 0.5), [0] + [0.4] * (n_slots - 1), atol=0.02)
 
@@ -78,7 +78,7 @@ def test_a_cluster_splits_just_past_the_critical_beta(factor, n_unstable):
 def test_a_shake_moves_rows_only_among_the_live_clusters():
     table = seeded(0, (30, 3, 2))
     state = np.einsum("xyz,xu->yzu", table, np.eye(5)[np.arange(30) % 3])
-    first, second = (moves.shake(rule_of(table, 20), state, np.uint32(seed)) for seed in (1, 2))
+    first, second = (moves.perturb(rule_of(table, 20), state, np.uint32(seed)) for seed in (1, 2))
     assert_allclose(first.sum(-1), table.sum(0))
     assert not first[..., 3:].any() and abs(first - second).sum() > 0.1
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.drivers.given_rate.goal import Goal
-from ibjax.bottleneck.drivers.remedies import remedied
+from ibjax.bottleneck.drivers.retries import with_retries
 from ibjax.bottleneck.drivers.schedule import solve_one
 from ibjax.bottleneck.model.evaluation import information
 from ibjax.bottleneck.model.problem import Problem
@@ -95,7 +95,7 @@ class Curve:
                 options = replace(options, state=xp.resized(neighbour.state, options.n_clusters))
             return solve_one(problem.table, problem.has_side, tradeoff, options, self.compiled, USUAL_SOLVES)
 
-        solution, outcome, self.options = remedied(attempt, problem, self.options)
+        solution, outcome, self.options = with_retries(attempt, problem, self.options)
         point = CurvePoint.of(attach(solution, problem.table, problem.labels), outcome.state)
         if not math.isfinite(point.rate + point.relevance):
             raise ValueError(f"the solver overflowed at beta = {beta:.6g}; try a smaller learning rate")

@@ -11,7 +11,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import reseed, uniform_rows
+from ibjax.numerics.noise import fold_in, uniform_rows
 from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -48,7 +48,7 @@ def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple
             encoder, log_norm = kernel.softmax_with_norm(logits)
             doubt = (encoder * (log_norm[:, None] - logits)).sum(1)
             # Gumbel noise on the logits. Without it, a sparse row's own counts hold it where it first fell.
-            waits = -xp.log(uniform_rows(reseed(seed, run.steps), block.index, width, dtype))
+            waits = -xp.log(uniform_rows(fold_in(seed, run.steps), block.index, width, dtype))
             return (kernel.joint_of(block, normalise(encoder / waits, 1)), (block.mass * doubt).sum()), None
 
         (joint, doubt), _ = source.rows.scan(visit)

@@ -14,7 +14,7 @@ from ibjax.bottleneck.model.rule import DirectRule, is_live, slots_in_use
 from ibjax.bottleneck.solvers.hard.runs import mirrored
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import reseed, uniform
+from ibjax.numerics.noise import fold_in, uniform
 from ibjax.numerics.safe import LN2, epsilon, floor, log_share, normalise, safe_log
 from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
@@ -175,7 +175,7 @@ def climb(
         now = run.partition
         target, gain = best_moves(rule, now)
         gain = xp.where(index < rows.n_rows // 2, gain, 0) if moves.mirrors else gain
-        draw = uniform(reseed(seed, run.steps), index, gain.dtype)
+        draw = uniform(fold_in(seed, run.steps), index, gain.dtype)
         draw = xp.where(gain > 0, xp.set_at(draw, gain.argmax(), -1), 2)
 
         # Moves made together can undo each other. The best one alone cannot fail, but for rounding.

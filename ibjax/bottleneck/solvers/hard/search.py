@@ -4,10 +4,10 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.bottleneck.solvers.basin_hopping import Trial, hop
 from ibjax.bottleneck.solvers.hard import exact
 from ibjax.bottleneck.solvers.hard.partition import Moves, Partition, climb, worth
-from ibjax.bottleneck.solvers.hard.planting import planting
-from ibjax.bottleneck.solvers.hopping import Trial, hop
+from ibjax.bottleneck.solvers.perturbations import planting
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics import xp
 

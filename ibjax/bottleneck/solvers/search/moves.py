@@ -1,16 +1,16 @@
-"""The moves on a state's clusters: add, split, shake and replant."""
+"""The moves on a state's clusters: add, split, perturb and reseed."""
 
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gap.landscape import Landscape
-from ibjax.bottleneck.gap.probes import Probes
 from ibjax.bottleneck.model.merging import outranks, overlaps, pool, rank, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
+from ibjax.bottleneck.pricing.objective import PricingObjective
+from ibjax.bottleneck.pricing.price import Probes
 from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.newton import per_component
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import reseed, uniform, uniform_rows
+from ibjax.numerics.noise import fold_in, uniform, uniform_rows
 from ibjax.numerics.safe import normalise, safe_divide
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -27,7 +27,7 @@ SPLIT_SIZE, LARGEST_SPLIT = 0.3, 0.9
 SPLIT_STEPS, SPLIT_RESIDUAL = 30, 1e-3
 """A cluster counts as stable after this many products, or at this residual."""
 LEAST_SHAKEN, MOST_SHAKEN = 0.1, 1.5
-"""The range of the share of rows that a shake moves. Past 1 it is a fresh start."""
+"""The range of the share of rows that a perturb moves. Past 1 it is a fresh start."""
 LEFT_BEHIND = 0.01
 """Of a row that moves, so that no cluster loses a label for good."""
 LEAST_LIKE, MOST_LIKE = 0.3, 0.9
@@ -43,14 +43,16 @@ def _with_newcomers(
     return pool(newcomers, slot, flow.fit(first + xp.count(wanted), width)), slot < width
 
 
-def add(landscape: Landscape, state: Array, probes: Probes, worthy: Array, width: int) -> tuple[Array, Array]:
-    """Give the distinct worthy probes a place within `width`; also returns how many wanted one."""
+def add(
+    objective: PricingObjective, state: Array, probes: Probes, improving: Array, width: int
+) -> tuple[Array, Array]:
+    """Give the distinct improving probes a place within `width`; also returns how many wanted one."""
     # Newton's estimate of the best mass for a lone newcomer.
-    mass = landscape.reach(probes.shape, probes.value) * xp.clip(2 * probes.value, LEAST_ENTRY, MOST_ENTRY)
-    priority = xp.where(worthy, mass * probes.value, -np.inf)
+    mass = objective.reach(probes.shape, probes.value) * xp.clip(2 * probes.value, LEAST_ENTRY, MOST_ENTRY)
+    priority = xp.where(improving, mass * probes.value, -np.inf)
     roots = unit_roots(probes.shape)
-    close = landscape.rule.beta * (2 - 2 * overlaps(roots, roots)) < SAME_PEAK
-    wanted = worthy & ~xp.any(close & outranks(priority), 0)
+    close = objective.rule.beta * (2 - 2 * overlaps(roots, roots)) < SAME_PEAK
+    wanted = improving & ~xp.any(close & outranks(priority), 0)
     newcomers, _ = _with_newcomers(state, probes.shape * mass[None, None, :], priority, wanted, width)
     total = xp.sum(newcomers)
     share = xp.minimum(total, NEWCOMERS_MASS)
@@ -101,14 +103,14 @@ def split(
     return flow.when(xp.any(unstable), halved, state), xp.count(unstable), run.steps
 
 
-def shake(rule: DirectRule, state: Array, seed: Array) -> Array:
+def perturb(rule: DirectRule, state: Array, seed: Array) -> Array:
     """Send a random share of the rows to random clusters among the live ones."""
     weights, live = rule.weights(state), count_live(state)
     share = LEAST_SHAKEN * (MOST_SHAKEN / LEAST_SHAKEN) ** uniform(seed, -1, state.dtype)
 
     def visit(block: Block) -> tuple[Array, None]:
         encoder = kernel.encode(block, weights)
-        draws = uniform_rows(reseed(seed, -2), block.index, 2, state.dtype)
+        draws = uniform_rows(fold_in(seed, -2), block.index, 2, state.dtype)
         target = xp.one_hot(
             (draws[:, 0] * live.astype(state.dtype)).astype(np.int32), state.shape[-1], state.dtype
         )
@@ -118,15 +120,15 @@ def shake(rule: DirectRule, state: Array, seed: Array) -> Array:
     return rule.source.rows.scan(visit)[0].reshape(state.shape)
 
 
-def replant(rule: DirectRule, state: Array, seed: Array) -> Array:
+def reseed(rule: DirectRule, state: Array, seed: Array) -> Array:
     """Put a cluster like a random row in the place of one or two others, or in an empty slot."""
     dtype, slots = state.dtype, xp.arange(state.shape[-1], state)
-    draws = uniform(reseed(seed, 0), slots, dtype)
-    count, blend = uniform(reseed(seed, 1), xp.arange(2, state), dtype)
+    draws = uniform(fold_in(seed, 0), slots, dtype)
+    count, blend = uniform(fold_in(seed, 1), xp.arange(2, state), dtype)
     order = xp.argsort(xp.where(is_live(state).ravel(), draws, draws - 1))[:2]
 
     def scores(block: Block) -> Array:
-        waits = -xp.log(uniform_rows(reseed(seed, 2), block.index, 2, dtype))
+        waits = -xp.log(uniform_rows(fold_in(seed, 2), block.index, 2, dtype))
         return 100 * (kernel.log_mass(block)[:, None] / 2 - xp.log(waits))
 
     rows, _ = kernel.softmax_over_rows(rule.source.rows, scores)

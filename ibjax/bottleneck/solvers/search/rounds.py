@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gap.landscape import Landscape, landscape_of
-from ibjax.bottleneck.gap.probes import FINAL_STEPS, Probes, search
-from ibjax.bottleneck.gap.scouts import Scouts
 from ibjax.bottleneck.model.merging import overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule, count_live, slots_in_use
+from ibjax.bottleneck.pricing.carried import CarriedCandidates
+from ibjax.bottleneck.pricing.objective import PricingObjective, pricing_objective
+from ibjax.bottleneck.pricing.price import FINAL_STEPS, Probes, search
+from ibjax.bottleneck.solvers.local_solve import Settled, settle
 from ibjax.bottleneck.solvers.protocol import Options
 from ibjax.bottleneck.solvers.search import moves
-from ibjax.bottleneck.solvers.settling import Settled, settle
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import reseed
+from ibjax.numerics.noise import fold_in
 
 ROUGH = 3e-4
 """The tolerance while the clusters are still changing."""
@@ -49,7 +49,7 @@ class Search(NamedTuple):
     best: Settled
     """It counts as converged only at the full tolerance."""
     bound: Array
-    scouts: Scouts | None
+    candidates: CarriedCandidates | None
     phase: Array
     stalls: Array
     swaps: Array
@@ -60,9 +60,9 @@ class Search(NamedTuple):
 
 
 class Prices(NamedTuple):
-    landscape: Landscape
+    objective: PricingObjective
     probes: Probes
-    worthy: Array
+    improving: Array
     excess: Array
     """The highest log c found, or 0."""
 
@@ -96,7 +96,7 @@ def begin(rule: DirectRule, options: Options, state: Array, phase: Array, progre
         tol=_tolerance(options, is_at_limit(rule, options, state)),
         best=Settled(state, state[0, 0], -endless, per_row, xp.FALSE, xp.FALSE),
         bound=endless,
-        scouts=options.scouts,
+        candidates=options.candidates,
         phase=phase,
         stalls=xp.int32(0),
         swaps=xp.int32(0),
@@ -113,9 +113,9 @@ def advance(rule: DirectRule, options: Options, width: int, run: Search) -> Sear
     ended = run._replace(state=run.best.state, done=xp.TRUE)
 
     def extend() -> Search:
-        seed = reseed(options.seed, run.progress.steps)
+        seed = fold_in(options.seed, run.progress.steps)
         priced, prices = price(rule, options, width, run, seed)
-        return grow(rule, options, width, priced, prices, improved, reseed(seed, -1))
+        return grow(rule, options, width, priced, prices, improved, fold_in(seed, -1))
 
     return flow.branch(run.phase == TRYING, lambda: ended, extend) if can_bind(rule, options) else extend()
 
@@ -166,9 +166,9 @@ def accept(
 def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Array) -> tuple[Search, Prices]:
     """Look for clusters that would raise the merit. The best one found also bounds the optimum."""
     best, resolution = run.best, _resolution(rule, run)
-    landscape = landscape_of(rule, best.log_norm, run.tol)
+    objective = pricing_objective(rule, best.log_norm, run.tol)
 
-    def is_worthy(probes: Probes) -> Array:
+    def is_improving(probes: Probes) -> Array:
         def past_growth() -> Array:
             # A cluster that is still growing has c > 1 itself, and so do the probes that fall into it.
             nearest = xp.argmax(overlaps(unit_roots(best.state), unit_roots(probes.shape)))
@@ -182,22 +182,25 @@ def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Arr
     enough = xp.where(run.phase == TRYING, -np.inf, enough)
     persists = best.converged & (run.phase != TRYING) & options.solver._persists
     handed: tuple = ()
-    if run.scouts:
+    if run.candidates:
         is_as_before = (run.bound == np.inf) & (count_live(best.state) == count_live(options.state))
-        handed = run.scouts.shapes, xp.where(is_as_before, run.scouts.steps_to(rule.beta), FINAL_STEPS)
-    landscape, probes, worthy, excess, steps = search(
-        landscape, best.state, width, seed, resolution, is_worthy, enough, persists, *handed
+        handed = (
+            run.candidates.shapes,
+            xp.where(is_as_before, run.candidates.steps_to(rule.beta), FINAL_STEPS),
+        )
+    objective, probes, improving, excess, steps = search(
+        objective, best.state, width, seed, resolution, is_improving, enough, persists, *handed
     )
-    run = run._replace(scouts=run.scouts and Scouts.of(rule, best.state, probes))
-    run = run._replace(bound=best.merit + landscape.allowance + excess, progress=run.progress.advanced(steps))
-    return run, Prices(landscape, probes, worthy, excess)
+    run = run._replace(candidates=run.candidates and CarriedCandidates.of(rule, best.state, probes))
+    run = run._replace(bound=best.merit + objective.allowance + excess, progress=run.progress.advanced(steps))
+    return run, Prices(objective, probes, improving, excess)
 
 
 def grow(
     rule: DirectRule, options: Options, width: int, run: Search, prices: Prices, improved: Array, seed: Array
 ) -> Search:
-    """Add the worthy clusters; with none, split the unstable ones."""
-    state, adds = run.best.state, xp.any(prices.worthy)
+    """Add the improving clusters; with none, split the unstable ones."""
+    state, adds = run.best.state, xp.any(prices.improving)
     splits = ~adds & (run.phase < CLOSING) & ~run.best.is_flat
     grown, wanted, steps = flow.when(
         splits,
@@ -205,7 +208,9 @@ def grow(
         (state, xp.int32(0), xp.int32(0)),
     )
     grown, wanted = flow.when(
-        adds, lambda: moves.add(prices.landscape, state, prices.probes, prices.worthy, width), (grown, wanted)
+        adds,
+        lambda: moves.add(prices.objective, state, prices.probes, prices.improving, width),
+        (grown, wanted),
     )
     finished, at_limit = (run.phase >= CLOSING) | (wanted == 0), is_at_limit(rule, options, state)
     phase = xp.maximum(run.phase, xp.where(finished | (~improved & ~at_limit), REFINING, GROWING))

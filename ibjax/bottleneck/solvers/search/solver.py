@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gap.scouts import Scouts
 from ibjax.bottleneck.model.rule import DirectRule, slots_in_use, trimmed
-from ibjax.bottleneck.solvers.hopping import Trial, hop
+from ibjax.bottleneck.pricing.carried import CarriedCandidates
+from ibjax.bottleneck.solvers.basin_hopping import Trial, hop
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
 from ibjax.bottleneck.solvers.search import rounds
-from ibjax.bottleneck.solvers.search.escapes import escapes
+from ibjax.bottleneck.solvers.search.limited import escapes
 from ibjax.bottleneck.solvers.search.rounds import Search
 from ibjax.fixed_point.newton import per_component
 from ibjax.fixed_point.update import Progress
@@ -69,19 +69,19 @@ class ClusterSearch(Solver):
         def settle(state: Array, progress: Progress, is_hop: Array) -> Trial:
             tol = xp.where(is_hop, xp.maximum(limits.tol, rounds.ROUGH), limits.tol)
             phase = xp.where(is_hop, rounds.TRYING, rounds.GROWING)
-            own = replace(options, limits=limits._replace(tol=tol), scouts=None)
+            own = replace(options, limits=limits._replace(tol=tol), candidates=None)
             trial, _ = _search(rule, own, state, phase, progress)
             return trial._replace(converged=trial.converged & ~is_hop)
 
         if hops := escapes(rule, options):
-            end, scouts = hop(settle, [state], hops, progress, limits.max_steps, rule.rounding), None
+            end, candidates = hop(settle, [state], hops, progress, limits.max_steps, rule.rounding), None
         else:
-            end, scouts = _search(rule, options, state, rounds.GROWING, progress)
+            end, candidates = _search(rule, options, state, rounds.GROWING, progress)
         progress = end.progress._replace(steps=xp.minimum(end.progress.steps, limits.max_steps))
         found = Outcome.of_distinct(
             trimmed(end.state, options.n_clusters), end.converged, end.bound, progress
         )
-        return found._replace(is_cramped=end.is_cramped, scouts=scouts)
+        return found._replace(limit_active=end.limit_active, candidates=candidates)
 
 
 @dataclass(frozen=True)
@@ -93,17 +93,17 @@ class QuickSearch(ClusterSearch):
 
 def _search(
     rule: DirectRule, options: Options, state: Array, phase: Array, progress: Progress
-) -> tuple[Trial, Scouts | None]:
+) -> tuple[Trial, CarriedCandidates | None]:
     """Rounds from `state`, until no cluster is worth adding or swapping in."""
     run = _run_rounds(rule, options, rounds.begin(rule, options, state, phase, progress))
     ran_out = (run.phase >= rounds.CLOSING) & (run.progress.steps >= options.limits.max_steps)
     state = xp.resized(run.best.state, options.n_clusters)
     trial = Trial(state, run.best.merit, run.best.converged & ~ran_out, run.bound, run.progress)
     if not rounds.can_bind(rule, options):
-        return trial, run.scouts
+        return trial, run.candidates
     is_full = rounds.is_at_limit(rule, options, state) | run.was_crowded | (phase == rounds.TRYING)
     has_room = run.bound - run.best.merit > rule.rounding + options.limits.tol
-    return trial._replace(is_cramped=is_full & has_room), run.scouts
+    return trial._replace(limit_active=is_full & has_room), run.candidates
 
 
 def _cold_state(rule: DirectRule, n_clusters: int) -> Array:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gap.landscape import Landscape, landscape_of
-from ibjax.bottleneck.gap.starts import batch_count, probe_counts, starting_shapes
 from ibjax.bottleneck.model.merging import overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.bottleneck.pricing.objective import PricingObjective, pricing_objective
+from ibjax.bottleneck.pricing.starts import batch_count, probe_counts, starting_shapes
 from ibjax.fixed_point.update import COARSE_BELOW, Point
 from ibjax.numerics import flow, xp
 from ibjax.numerics.coarse import roughly
@@ -53,7 +53,7 @@ Climbing = tuple[Probes, Array, Array]
 
 
 def climb(
-    landscape: Landscape,
+    objective: PricingObjective,
     probes: Probes,
     max_steps: Array | int,
     enough: Array,
@@ -72,7 +72,7 @@ def climb(
 
     def step(climbing: Climbing) -> Climbing:
         probes, trial, streak = climbing
-        moved, value = landscape.step(trial)
+        moved, value = objective.step(trial)
         better = (value > probes.value) & (probes.value < enough)
         gain = xp.where(better, value - probes.value, xp.where(streak > 1, probes.gain, 0))
         momentum, is_kept = (
@@ -81,7 +81,7 @@ def climb(
         )
         shape, moved = xp.where(is_kept, trial, probes.shape), xp.where(is_kept, moved, probes.moved)
         if homes is not None:
-            distance = landscape.rule.beta * distance_to(homes, shape)
+            distance = objective.rule.beta * distance_to(homes, shape)
             is_home = (distance < HOME) & (value < -STEEPNESS * distance**2) & better & (gain < np.inf)
             gain = xp.where(is_home, 0, gain)
         ahead = xp.maximum(moved + momentum * (moved - probes.moved), LEAST_KEPT * moved)
@@ -117,46 +117,46 @@ class _Batches(NamedTuple):
 
 
 def search(
-    landscape: Landscape,
+    objective: PricingObjective,
     state: Array,
     width: int,
     seed: Array,
     resolution: Array,
-    is_worthy: Callable[[Probes], Array],
+    is_improving: Callable[[Probes], Array],
     enough: Array,
     persists: Array,
-    scouts: Array | None = None,
+    candidates: Array | None = None,
     final_steps: Array | int = FINAL_STEPS,
-) -> tuple[Landscape, Probes, Array, Array, Array]:
-    """The last landscape and probes, which are worthy, the highest log c of all and 0, and the steps taken.
+) -> tuple[PricingObjective, Probes, Array, Array, Array]:
+    """The last objective and probes, which are improving, the highest log c of all and 0, and the steps taken.
 
     A batch suits a search in `width` slots. A probe stops once its log c is `enough`. Only a search that
-    `persists` tries a second batch. A large batch is joined by the `scouts` [Y, Z, S] that are not zero.
+    `persists` tries a second batch. A large batch is joined by the `candidates` [Y, Z, S] that are not zero.
     """
-    size = sum(probe_counts(landscape.rule.source.rows.n_rows, width))
-    n_batches = xp.where(persists, batch_count(landscape.rule.source, size), 1)
+    size = sum(probe_counts(objective.rule.source.rows.n_rows, width))
+    n_batches = xp.where(persists, batch_count(objective.rule.source, size), 1)
 
     homes = unit_roots(state)
 
-    def at(run: _Batches) -> Landscape:
-        return landscape._replace(log_norm=run.log_norm, allowance=run.allowance)
+    def at(run: _Batches) -> PricingObjective:
+        return objective._replace(log_norm=run.log_norm, allowance=run.allowance)
 
     def advance(run: _Batches) -> tuple[_Batches, tuple[Probes, Array]]:
         together = flow.at_once(xp.where(run.batch == 0, 1, n_batches - run.batch))
 
-        def starts(landscape: Landscape) -> Array:
-            shapes = starting_shapes(landscape, width, seed, run.batch, together)
-            if scouts is None:
+        def starts(objective: PricingObjective) -> Array:
+            shapes = starting_shapes(objective, width, seed, run.batch, together)
+            if candidates is None:
                 return shapes
-            is_given = (xp.sum(scouts, (0, 1), True) > 0) & (run.batch == 0)
-            given = xp.where(is_given, scouts, landscape.rule.source.marginal)
+            is_given = (xp.sum(candidates, (0, 1), True) > 0) & (run.batch == 0)
+            given = xp.where(is_given, candidates, objective.rule.source.marginal)
             return xp.concatenate([given.astype(shapes.dtype), shapes], -1)
 
         probes, steps = _climb_batches(
             at(run), homes, starts, size, together, final_steps, enough, resolution
         )
-        worthy, top, steps = is_worthy(probes), xp.max(probes.value), run.steps + steps
-        is_wanted, batch = xp.any(worthy), run.batch + together
+        improving, top, steps = is_improving(probes), xp.max(probes.value), run.steps + steps
+        is_wanted, batch = xp.any(improving), run.batch + together
         goes_on = ~is_wanted & (batch < n_batches)
         onward = run._replace(highest=xp.maximum(run.highest, top), steps=steps, batch=batch, goes_on=goes_on)
 
@@ -168,18 +168,18 @@ def search(
 
         may_level = (~is_wanted | (enough == np.inf)) & (run.levellings < MOST_LEVELLINGS)
         levels = may_level & (top > resolution / LIGHT_PEAK)
-        return flow.when(levels, again_if_light, onward), (probes, worthy)
+        return flow.when(levels, again_if_light, onward), (probes, improving)
 
     zero = xp.int32(0)
-    first = _Batches(landscape.log_norm, landscape.allowance, 0 * resolution, zero, zero, zero, xp.TRUE)
+    first = _Batches(objective.log_norm, objective.allowance, 0 * resolution, zero, zero, zero, xp.TRUE)
     end, found = flow.do_while(advance, lambda run: run.goes_on, first)
     return at(end), *found, end.highest, end.steps
 
 
 def _climb_batches(
-    landscape: Landscape,
+    objective: PricingObjective,
     homes: Array,
-    starts: Callable[[Landscape], Array],
+    starts: Callable[[PricingObjective], Array],
     size: int,
     together: int,
     max_steps: Array | int,
@@ -189,41 +189,43 @@ def _climb_batches(
     """Where a batch's `size` is large, only the most promising probes climb to the end."""
     if size <= SMALL_BATCH:
         return climb(
-            landscape, _starting(starts(landscape)), HEAT_STEPS + FINAL_STEPS, enough, resolution, homes
+            objective, _starting(starts(objective)), HEAT_STEPS + FINAL_STEPS, enough, resolution, homes
         )
 
-    def heats(landscape: Landscape, homes: Array, enough: Array, resolution: Array) -> tuple[Probes, Array]:
+    def heats(
+        objective: PricingObjective, homes: Array, enough: Array, resolution: Array
+    ) -> tuple[Probes, Array]:
         """The probes by falling promise. NumPy drops those that are neither finalists nor hopeful."""
-        noise = xp.maximum(resolution, landscape.rule.rounding)
-        probes, steps = climb(landscape, _starting(starts(landscape)), HEAT_STEPS, enough, noise)
+        noise = xp.maximum(resolution, objective.rule.rounding)
+        probes, steps = climb(objective, _starting(starts(objective)), HEAT_STEPS, enough, noise)
         # Most probes are falling into a cluster that exists, where log c is about minus the squared distance.
         # The promising ones are higher than their distance explains.
         distance = abs(distance_to(homes, probes.shape))
         hope = probes.value + xp.minimum(probes.gain, abs(probes.value) / 2)
         promise = xp.where(hope > noise, hope, (hope - noise) / (distance + NEAREST * noise))
         order = xp.argsort(-promise)[: flow.fit(count + xp.count(hope > noise), len(hope))]
-        is_noise = abs(probes.value) < landscape.rule.rounding
+        is_noise = abs(probes.value) < objective.rule.rounding
         probes = probes._replace(value=xp.where(is_noise, 0, probes.value))
         return Probes(*(part[..., order] for part in probes)), steps
 
-    count, cells = max(FINALISTS, size // FINALIST_SHARE) * together, size * landscape.log_norm.size
-    is_safe = landscape.rule.rounding < COARSE_BELOW
-    probes, heat_steps = roughly(is_safe, cells, heats, landscape, homes, enough, resolution)
+    count, cells = max(FINALISTS, size // FINALIST_SHARE) * together, size * objective.log_norm.size
+    is_safe = objective.rule.rounding < COARSE_BELOW
+    probes, heat_steps = roughly(is_safe, cells, heats, objective, homes, enough, resolution)
     finalists = _starting(normalise(probes.moved[..., :count], (0, 1)))
-    few, final_steps = climb(landscape, finalists, max_steps, enough, resolution, homes)
+    few, final_steps = climb(objective, finalists, max_steps, enough, resolution, homes)
     joined = (xp.concatenate([first, part[..., count:]], -1) for first, part in zip(few, probes, strict=True))
     return Probes(*joined), heat_steps + final_steps
 
 
 def upper_bound(rule: DirectRule, point: Point, seed: Array, tol: Array) -> Array:
     """An estimated upper bound on the optimum's merit: the search may miss a peak."""
-    landscape = landscape_of(rule, point.cache.log_norm, tol)
+    objective = pricing_objective(rule, point.cache.log_norm, tol)
     state, endless = point.state, rule.beta * np.inf
 
-    def is_worthy(probes: Probes) -> Array:
+    def is_improving(probes: Probes) -> Array:
         return probes.value > CLEAR_MISS
 
-    landscape, _, _, highest, _ = search(
-        landscape, state, state.shape[-1], seed, rule.rounding, is_worthy, endless, xp.TRUE
+    objective, _, _, highest, _ = search(
+        objective, state, state.shape[-1], seed, rule.rounding, is_improving, endless, xp.TRUE
     )
-    return point.merit + landscape.allowance + highest
+    return point.merit + objective.allowance + highest

@@ -15,7 +15,7 @@ LARGEST_MOVE = 1.0
 """In the log of an entry."""
 
 
-class Trail(NamedTuple):
+class Predictor(NamedTuple):
     roots: Array
     """Of the state that it last took in."""
     differences: Array
@@ -24,15 +24,15 @@ class Trail(NamedTuple):
     """[DEPTH]: log β of the point that is being solved, and of those before it; NaN where there were none."""
 
     @classmethod
-    def blank(cls, state: Array) -> "Trail":
+    def blank(cls, state: Array) -> "Predictor":
         return cls(
             unit_roots(state), xp.stack([state] * (DEPTH - 1)), xp.full_like(state, np.nan, shape=DEPTH)
         )
 
-    def resized(self, width: int) -> "Trail":
-        return Trail(xp.resized(self.roots, width), xp.resized(self.differences, width), self.places)
+    def resized(self, width: int) -> "Predictor":
+        return Predictor(xp.resized(self.roots, width), xp.resized(self.differences, width), self.places)
 
-    def onward(self, state: Array, beta: Array) -> tuple[Array, "Trail"]:
+    def onward(self, state: Array, beta: Array) -> tuple[Array, "Predictor"]:
         """From the state that has just been found: the one to expect at `beta`."""
         # Clusters change their order, so each takes the past of the one that it is most like.
         roots, found = unit_roots(state), [safe_log(state)]
@@ -45,4 +45,4 @@ class Trail(NamedTuple):
         sizes = xp.sum(state[None] * terms**2, (1, 2), True)
         move = xp.sum(xp.where((sizes[1:] < sizes[:-1]).cumprod(0) > 0, terms[:-1], 0), 0)
         expected = normalise(state * xp.exp(xp.clip(move, -LARGEST_MOVE, LARGEST_MOVE)))
-        return expected, Trail(roots, differences[:-1], xp.concatenate([place[None], self.places[:-1]]))
+        return expected, Predictor(roots, differences[:-1], xp.concatenate([place[None], self.places[:-1]]))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gap.probes import FINAL_STEPS, HOME, SMALL_BATCH, Probes, distance_to
-from ibjax.bottleneck.gap.starts import probe_counts
 from ibjax.bottleneck.model.merging import outranks, overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule, count_live
+from ibjax.bottleneck.pricing.price import FINAL_STEPS, HOME, SMALL_BATCH, Probes, distance_to
+from ibjax.bottleneck.pricing.starts import probe_counts
 from ibjax.numerics import xp
 from ibjax.numerics.safe import normalise
 
@@ -18,21 +18,21 @@ FULL_STRIDE, LEAST_STEPS = 0.05, 8
 """The probes take all their steps over this change of log(β − 1), and at least so many at each point."""
 
 
-class Scouts(NamedTuple):
+class CarriedCandidates(NamedTuple):
     shapes: Array
     """[Y, Z, S]; zeros at first."""
     beta: Array
     """Of the search that they come from."""
 
     @classmethod
-    def blank(cls, shape: tuple[int, int, int], dtype: np.dtype) -> "Scouts | None":
+    def blank(cls, shape: tuple[int, int, int], dtype: np.dtype) -> "CarriedCandidates | None":
         """None for a table so short that each of its rows climbs to the end anyway."""
         if sum(probe_counts(shape[0], 1)) <= SMALL_BATCH:
             return None
         return cls(np.zeros((*shape[1:], PEAKS + LIGHTEST), dtype), np.ones((), dtype))  # type: ignore[arg-type]
 
     @classmethod
-    def of(cls, rule: DirectRule, state: Array, probes: Probes) -> "Scouts":
+    def of(cls, rule: DirectRule, state: Array, probes: Probes) -> "CarriedCandidates":
         """`probes` come by falling promise."""
         probes = Probes(*(part[..., :SMALL_BATCH] for part in probes))
         away = rule.beta * distance_to(unit_roots(state), probes.shape)

@@ -22,14 +22,16 @@ WIDENING_BYTES = 8 * 2**30
 """Fixed, so that an answer does not depend on the machine."""
 
 
-def remedied(
+def with_retries(
     attempt: Callable[[Options], tuple[Solution, Any]], problem: Problem, options: Options
 ) -> tuple[Solution, Any, Options]:
     """What `attempt(options)` gives once no remedy is left to try, and the options that gave it."""
     while True:
         solution, outcome = attempt(options)
         better = (
-            None if is_traced(solution.status) else _remedy(problem, options, np.asarray(solution.status))
+            None
+            if is_traced(solution.status)
+            else _retry_options(problem, options, np.asarray(solution.status))
         )
         if better is None:
             return solution, outcome, options
@@ -44,7 +46,7 @@ def widened(problem: Problem, options: Options, width: int) -> Options:
     return replace(options, n_clusters=width, may_widen=width < problem.shape[0], state=state)
 
 
-def _remedy(problem: Problem, options: Options, status: np.ndarray) -> Options | None:
+def _retry_options(problem: Problem, options: Options, status: np.ndarray) -> Options | None:
     width = min(WIDENING * options.n_clusters, problem.shape[0], MAX_CLUSTERS)
     while width > options.n_clusters and _bytes(problem, options, width, status.size) > WIDENING_BYTES:
         width //= 2

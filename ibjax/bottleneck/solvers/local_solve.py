@@ -25,7 +25,7 @@ class Settled(NamedTuple):
     is_flat: Array
 
 
-def tidy(
+def merge_and_prune(
     state: Array, growth: Array, beta: Array, tol: Array, limit: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Merge the redundant clusters, then the cheapest ones down to `limit`, and order by falling mass.
@@ -56,7 +56,7 @@ def settle(
         )
         is_final = converged | (progress.steps >= limits.max_steps)
         allowed, growth = xp.where(is_final, limit, state.shape[-1]), growth_of(point.state, point.image)
-        state, place, merged, forced = tidy(point.state, growth, rule.beta, limits.tol, allowed)
+        state, place, merged, forced = merge_and_prune(point.state, growth, rule.beta, limits.tol, allowed)
         # A merge moves the state, so the loop ends only on a turn that has none.
         goes_on = (merged | ~is_final) & xp.isfinite(point.merit)
         growth = xp.weighted_sum(growth, xp.one_hot(place, state.shape[-1], state.dtype))

@@ -22,7 +22,7 @@ OVERSHOOT, MOST_LEVELLED = 4, 30
 """A peak shifts as it is pressed down, so it is pressed so many times too far; from this log c at most."""
 
 
-class Landscape(NamedTuple):
+class PricingObjective(NamedTuple):
     """The function c of one state."""
 
     rule: DirectRule
@@ -53,7 +53,7 @@ class Landscape(NamedTuple):
 
         return safe_divide(1, self.rule.source.rows.scan(visit, self.log_norm)[0])
 
-    def levelled(self, shapes: Array, value: Array) -> "Landscape":
+    def levelled(self, shapes: Array, value: Array) -> "PricingObjective":
         """With N(x) raised as if the probes with c > 1 had been added, which brings their c under 1."""
         scores, rise = self.scores(shapes), OVERSHOOT * xp.expm1(xp.clip(value, 0, MOST_LEVELLED))
         mass = rise * self.reach(shapes, value)
@@ -67,7 +67,7 @@ class Landscape(NamedTuple):
         return self._replace(log_norm=log_norm, allowance=self.allowance + cost)
 
 
-def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> Landscape:
+def pricing_objective(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> PricingObjective:
     """A row too light to keep a cluster of its own can still make c enormous.
 
     So such rows get the largest N(x) that a cluster could give them, if together that costs far under `tol`.
@@ -84,4 +84,4 @@ def landscape_of(rule: DirectRule, log_norm: Array, tol: ArrayLike) -> Landscape
 
     cost, (lift, share) = rule.source.rows.scan(visit, log_norm)
     lift, cost = xp.where(cost < allowed, lift, 0), xp.where(cost < allowed, cost, 0)
-    return Landscape(rule, log_norm + lift, share > lift, cost)
+    return PricingObjective(rule, log_norm + lift, share > lift, cost)

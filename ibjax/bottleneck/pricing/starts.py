@@ -3,10 +3,10 @@
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.gap.landscape import Landscape
 from ibjax.bottleneck.model.rule import Source
+from ibjax.bottleneck.pricing.objective import PricingObjective
 from ibjax.numerics import xp
-from ibjax.numerics.noise import reseed, uniform
+from ibjax.numerics.noise import fold_in, uniform
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
@@ -53,13 +53,15 @@ def batch_count(source: Source, size: int) -> Array:
     return 1 + (xp.clip(faint_share / RUGGED - 1, 0, 1) * (most - 1)).astype(np.int32)
 
 
-def starting_shapes(landscape: Landscape, width: int, seed: Array, batch: Array, n_batches: int) -> Array:
+def starting_shapes(
+    objective: PricingObjective, width: int, seed: Array, batch: Array, n_batches: int
+) -> Array:
     """[Y, Z, S], for `n_batches` from `batch` on.
 
     Batch 0 starts from single rows, and later ones from two or three at random. The last probes of each
     batch mix more, up to all the rows.
     """
-    rows, marginal = landscape.rule.source.rows, landscape.rule.source.marginal
+    rows, marginal = objective.rule.source.rows, objective.rule.source.marginal
     singles, mixtures = probe_counts(rows.n_rows, width)
     dtype, place = marginal.dtype, np.arange(n_batches * (singles + mixtures), dtype=np.int32)
     probes = batch * (singles + mixtures) + place
@@ -72,7 +74,7 @@ def starting_shapes(landscape: Landscape, width: int, seed: Array, batch: Array,
 
     def scores(block: Block, alone: Array) -> Array:
         log_mass = rank = kernel.log_mass(block)[:, None]
-        noise = uniform(reseed(seed, block.index)[:, None], probes[None, :], dtype)
+        noise = uniform(fold_in(seed, block.index)[:, None], probes[None, :], dtype)
         if singles < rows.n_rows:
             # Each takes one row of its share: by mass, but first any that is worth a cluster alone.
             lead = ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise[:, :1]))
@@ -80,7 +82,7 @@ def starting_shapes(landscape: Landscape, width: int, seed: Array, batch: Array,
         single = xp.where((block.index % singles)[:, None] == place[None, :], rank, kernel.NEVER / 10)
         return xp.where((probes < singles)[None, :], single, log_mass / 2 - noise * sharpness)
 
-    drawn, _ = kernel.softmax_over_rows(rows, scores, landscape.alone)
-    later = LEAST_SMOOTHING * (MOST_SMOOTHING / LEAST_SMOOTHING) ** uniform(reseed(seed, -1), probes, dtype)
-    smoothing = (xp.where(batch == 0, FIRST_SMOOTHING, later) / landscape.rule.beta)[None, None, :]
+    drawn, _ = kernel.softmax_over_rows(rows, scores, objective.alone)
+    later = LEAST_SMOOTHING * (MOST_SMOOTHING / LEAST_SMOOTHING) ** uniform(fold_in(seed, -1), probes, dtype)
+    smoothing = (xp.where(batch == 0, FIRST_SMOOTHING, later) / objective.rule.beta)[None, None, :]
     return (drawn.reshape(*marginal.shape[:2], -1) + smoothing * marginal) / (1 + smoothing)

@@ -20,7 +20,7 @@ class Trial(NamedTuple):
     """All that the solve has spent so far."""
     labels: Array | None = None
     """Per row, where the state is that of a partition."""
-    is_cramped: Array = xp.FALSE
+    limit_active: Array = xp.FALSE
     """Whether a limit on clusters may hold it back."""
 
 

@@ -6,13 +6,13 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import largest_beta
+from ibjax.bottleneck.solvers.basin_hopping import Hops, Trial
 from ibjax.bottleneck.solvers.hard.quantizer import most_relevant
-from ibjax.bottleneck.solvers.hopping import Hops, Trial
 from ibjax.bottleneck.solvers.protocol import Options
 from ibjax.bottleneck.solvers.search import moves, rounds
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import reseed
+from ibjax.numerics.noise import fold_in
 
 HOP_WORK, HOPS_A_CLUSTER, MOST_PATIENCE = 3e7, 20, 100
 """√(HOP_WORK / the multiplications in a pass) hops may fail, up to so many for each cluster, and in all."""
@@ -25,7 +25,7 @@ SHAKE_EVERY = 3
 
 
 def escapes(rule: DirectRule, options: Options) -> Hops | None:
-    """The first hop is to the partition that `quantize` finds. The others replant clusters or shake rows."""
+    """The first hop is to the partition that `quantize` finds. The others reseed clusters or perturb rows."""
     work, max_steps = rounds.work(rule, options), options.limits.max_steps
     is_limited = rounds.can_bind(rule, options) and not options.may_widen
     if not is_limited or options.n_clusters == 1 or work > MOST_QUANTISED:
@@ -34,7 +34,7 @@ def escapes(rule: DirectRule, options: Options) -> Hops | None:
     budget = xp.minimum(FIRST_STEPS + STEPS_A_HOP * patience, max_steps // 2)
 
     def is_hopeful(best: Trial, number: Array, failures: Array, spent: Array) -> Array:
-        return best.is_cramped & ((number == 0) | ((failures < patience) & (spent < budget)))
+        return best.limit_active & ((number == 0) | ((failures < patience) & (spent < budget)))
 
     def quantised(best: Trial) -> tuple[Array, Array]:
         hard = rule._replace(beta=0 * rule.beta + largest_beta(rule.beta.dtype))
@@ -44,11 +44,11 @@ def escapes(rule: DirectRule, options: Options) -> Hops | None:
         return found.state, progress.steps
 
     def disturb(best: Trial, number: Array) -> tuple[Array, Array]:
-        seed = reseed(options.seed, -number)
+        seed = fold_in(options.seed, -number)
         moved = flow.branch(
             number % SHAKE_EVERY == 0,
-            lambda: moves.shake(rule, best.state, seed),
-            lambda: moves.replant(rule, best.state, seed),
+            lambda: moves.perturb(rule, best.state, seed),
+            lambda: moves.reseed(rule, best.state, seed),
         )
         return flow.when(number == 0, lambda: quantised(best), (moved, xp.int32(0)))
 

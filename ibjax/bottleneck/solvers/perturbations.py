@@ -4,10 +4,10 @@ import jax
 from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
+from ibjax.bottleneck.solvers.basin_hopping import Hops, Trial
 from ibjax.bottleneck.solvers.hard.partition import SLOTS_AT_ONCE
-from ibjax.bottleneck.solvers.hopping import Hops, Trial
 from ibjax.numerics import xp
-from ibjax.numerics.noise import reseed, uniform
+from ibjax.numerics.noise import fold_in, uniform
 from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -35,7 +35,7 @@ def planting(rule: DirectRule, width: int, seed: Array, steps: Array, max_steps:
         affordable = xp.minimum(int(allowance) // xp.maximum(n_live, least_width), (max_steps - steps) // 2)
         return (failures < PATIENCE * (n_live + 2)) & (spent < affordable)
 
-    return Hops(lambda best, number: (plant(rule, best.state, reseed(seed, number + 1)), 0), is_hopeful)
+    return Hops(lambda best, number: (plant(rule, best.state, fold_in(seed, number + 1)), 0), is_hopeful)
 
 
 def plant(rule: DirectRule, state: Array, seed: Array) -> Array:
@@ -44,16 +44,16 @@ def plant(rule: DirectRule, state: Array, seed: Array) -> Array:
     n_live = live.sum(dtype=dtype)
     # The first empty slot is as likely as half of the others. The last cluster is never dropped.
     odds = xp.where(live, (n_live > 1).astype(dtype), xp.where(own == xp.argmax(~live), n_live / 2, 0))
-    slot = xp.argmax(odds / -xp.log(uniform(reseed(seed, 0), own, dtype)))
+    slot = xp.argmax(odds / -xp.log(uniform(fold_in(seed, 0), own, dtype)))
     state = xp.where(own == slot, 0, state)
 
     def scores(block: Block) -> Array:
-        waits = -xp.log(uniform(reseed(seed, 1), block.index, dtype))
+        waits = -xp.log(uniform(fold_in(seed, 1), block.index, dtype))
         return 100 * (kernel.log_mass(block) / 2 - xp.log(waits))[:, None]
 
     row, _ = kernel.softmax_over_rows(rule.source.rows, scores)
     host = state[..., xp.argmax((row * kernel.flat(rule.weights(state))).sum(0))]
-    blend, size, chance = uniform(reseed(seed, 2), xp.arange(3, state), dtype)
+    blend, size, chance = uniform(fold_in(seed, 2), xp.arange(3, state), dtype)
     planted = host.sum() * (0.2 + size) * (blend * row.reshape(host.shape) + (1 - blend) * normalise(host))
     refill = ~live[slot] | (chance < REFILLED)
     return normalise(xp.where((own == slot) & refill, planted[..., None], state))
