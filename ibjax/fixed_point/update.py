@@ -15,8 +15,6 @@ from jax import Array
 from ibjax.numerics import xp
 
 Operator = Callable[[Array], Array]
-COARSE_BELOW = 4e-11
-"""Only an update whose `rounding` is under this in float64 is still a good guide in float32."""
 
 
 class Point(NamedTuple):
@@ -83,3 +81,13 @@ class Progress(NamedTuple):
         place = xp.minimum(self.steps, self.history.size - 1)
         value = xp.where(self.steps == place, objective(), self.history[place])
         return Progress(self.steps + 1, xp.set_at(self.history, place, value))
+
+
+class Ended(NamedTuple):
+    """Where a loop stopped."""
+
+    point: Point
+    converged: Array
+    progress: Progress
+    is_flat: Array = xp.FALSE
+    """Whether that was in a flat valley, where the default tolerance yields."""

@@ -74,5 +74,4 @@ def direct_step(update: Any, point: Point, radius: ArrayLike, *_: Any) -> Newton
     fall = safe_divide(-remaining, point.image).max()
     part = 1 / xp.maximum(xp.fmax(length / radius, fall / (1 - LEAST_KEPT)), 1)
     proposal = point.image + part * remaining
-    pushed = safe_divide(proposal - point.state, scale)
-    return NewtonStep(proposal, pushed, part * length, update.error(point, remaining), xp.int32(0))
+    return NewtonStep(proposal, part * length, update.error(point, remaining), xp.int32(0))

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from ibjax.fixed_point.implicit import implicit_state
-from ibjax.fixed_point.loop import accelerate
 from ibjax.fixed_point.newton import newton_step, residual_of
+from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Operator, Point, Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import LN2, epsilon, floor, normalise, safe_divide

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from ibjax.fixed_point.loop import accelerate
 from ibjax.fixed_point.newton import LEAST_KEPT, newton_step
+from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Progress
 from tests.oracles import rate_and_relevance, seeded
 from tests.pieces import rule_of

@@ -10,9 +10,8 @@ from ibjax.bottleneck.model.merging import overlaps, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.pricing.objective import PricingObjective, pricing_objective
 from ibjax.bottleneck.pricing.starts import batch_count, probe_counts, starting_shapes
-from ibjax.fixed_point.update import COARSE_BELOW, Point
+from ibjax.fixed_point.update import Point
 from ibjax.numerics import flow, xp
-from ibjax.numerics.coarse import roughly
 from ibjax.numerics.safe import normalise
 from ibjax.tables.kernel import flat
 
@@ -90,7 +89,7 @@ def climb(
 
     def advance(carry: tuple[Climbing, Array]) -> tuple[Climbing, Array]:
         # A slow probe does not keep the loop going, but it climbs on while others do: it may be on a saddle.
-        return flow.on_active(carry[0][0].gain > resolution, step, carry[0]), carry[1] + 1
+        return step(carry[0]), carry[1] + 1
 
     first = probes, probes.moved, xp.zeros_like(probes.value)
     (probes, _, _), steps = flow.while_loop(running, advance, (first, xp.int32(0)))
@@ -208,9 +207,8 @@ def _climb_batches(
         probes = probes._replace(value=xp.where(is_noise, 0, probes.value))
         return Probes(*(part[..., order] for part in probes)), steps
 
-    count, cells = max(FINALISTS, size // FINALIST_SHARE) * together, size * objective.log_norm.size
-    is_safe = objective.rule.rounding < COARSE_BELOW
-    probes, heat_steps = roughly(is_safe, cells, heats, objective, homes, enough, resolution)
+    count = max(FINALISTS, size // FINALIST_SHARE) * together
+    probes, heat_steps = heats(objective, homes, enough, resolution)
     finalists = _starting(normalise(probes.moved[..., :count], (0, 1)))
     few, final_steps = climb(objective, finalists, max_steps, enough, resolution, homes)
     joined = (xp.concatenate([first, part[..., count:]], -1) for first, part in zip(few, probes, strict=True))

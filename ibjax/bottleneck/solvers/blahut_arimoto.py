@@ -13,9 +13,10 @@ from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import Tradeoff, as_tradeoff
 from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder, starting_state
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
-from ibjax.fixed_point.loop import Ended, Iterate, accelerate, iterate
 from ibjax.fixed_point.newton import residual_of
-from ibjax.fixed_point.update import Limits, Progress
+from ibjax.fixed_point.plain import Iterate, iterate
+from ibjax.fixed_point.trust_region import accelerate
+from ibjax.fixed_point.update import Ended, Limits, Progress
 from ibjax.numerics import xp
 from ibjax.numerics.safe import LN2
 from ibjax.runtime import engine

@@ -20,8 +20,7 @@ from ibjax.bottleneck.solvers.descent import (
 from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder
 from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
 from ibjax.bottleneck.solvers.verdict import Verdict, judge
-from ibjax.fixed_point.loop import Ended
-from ibjax.fixed_point.update import Progress
+from ibjax.fixed_point.update import Ended, Progress
 from ibjax.numerics import flow
 from ibjax.numerics.noise import uniform_rows
 from ibjax.numerics.safe import LN2, epsilon, normalise, safe_divide, safe_log

@@ -6,8 +6,8 @@ from ibjax.bottleneck.model.merging import is_redundant, leaders, link
 from ibjax.bottleneck.model.rule import DirectRule, growth_of
 from ibjax.bottleneck.pricing.price import upper_bound
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
-from ibjax.fixed_point.loop import Ended
 from ibjax.fixed_point.newton import residual_of
+from ibjax.fixed_point.update import Ended
 from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import uniform_rows
 from ibjax.numerics.safe import normalise, safe_log

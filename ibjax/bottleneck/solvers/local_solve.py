@@ -6,7 +6,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.merging import is_redundant, leaders, link, pool, rank
 from ibjax.bottleneck.model.rule import DirectRule, growth_of
-from ibjax.fixed_point.loop import accelerate
+from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics import flow, xp
 
@@ -51,9 +51,7 @@ def settle(
 
     def advance(carry: tuple) -> tuple[tuple, Settled]:
         state, swapped, progress, _ = carry
-        point, converged, progress, is_flat = accelerate(
-            rule, state, limits, progress, TIDY_EVERY, may_round=True
-        )
+        point, converged, progress, is_flat = accelerate(rule, state, limits, progress, TIDY_EVERY)
         is_final = converged | (progress.steps >= limits.max_steps)
         allowed, growth = xp.where(is_final, limit, state.shape[-1]), growth_of(point.state, point.image)
         state, place, merged, forced = merge_and_prune(point.state, growth, rule.beta, limits.tol, allowed)

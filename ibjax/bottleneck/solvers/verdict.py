@@ -11,8 +11,8 @@ from jax import Array, lax
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.fixed_point.linear import conjugate_gradients
-from ibjax.fixed_point.loop import accelerate
 from ibjax.fixed_point.newton import MAX_PRODUCTS, per_component, residual_of
+from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics.noise import uniform
 from ibjax.numerics.safe import LN2, entropy, epsilon, safe_divide

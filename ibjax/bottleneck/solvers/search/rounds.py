@@ -175,7 +175,7 @@ def price(rule: DirectRule, options: Options, width: int, run: Search, seed: Arr
             return probes.value > resolution + 2 * xp.maximum(best.growth[nearest] - 1, 0)
 
         is_high = probes.value > resolution
-        return flow.when(xp.any(is_high), past_growth, is_high)
+        return is_high
 
     # A bound needs the top of each peak, and a hop needs no probes at all.
     enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_WORTH + resolution)
