@@ -15,9 +15,10 @@ from ibjax.bottleneck.analysis import resampling
 from ibjax.bottleneck.analysis.estimate import corrected
 from ibjax.bottleneck.analysis.held_out import best_point
 from ibjax.bottleneck.drivers.grid import N_POINTS
-from ibjax.bottleneck.drivers.options import DEFAULT_CLUSTERS, WORKING_COPIES
+from ibjax.bottleneck.drivers.options import WORKING_COPIES
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.problem import problem_of
+from ibjax.bottleneck.solvers.protocol import DEFAULT_CLUSTERS
 from ibjax.cli import options, output, source
 from ibjax.cli.options import INDEX, SHARE, Option, number
 from ibjax.cli.output import note, note_points

@@ -207,6 +207,6 @@ def _merge_duplicates(encoder: np.ndarray, joint: np.ndarray) -> np.ndarray:
     """Without its empty clusters, and with those joined that cost under 1e-9 nats to join."""
     encoder = encoder[:, joint.sum(1) @ encoder > 0]
     state, one, tol = (joint.T @ encoder)[:, None], np.ones(1), np.array(1e-7)
-    links = merging.link(state, one, one, tol)  # type: ignore[arg-type]
+    links = merging.link(state, one, state, tol)  # type: ignore[arg-type]
     leaders = merging.leaders(links, merging.is_redundant(links, tol))  # type: ignore[arg-type]
     return encoder @ one_hot(np.unique(leaders, return_inverse=True)[1])

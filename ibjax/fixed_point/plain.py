@@ -32,7 +32,12 @@ class _Plain(NamedTuple):
 
 
 def iterate(
-    update: Update, advance: Callable[[Iterate], Iterate], start: Iterate, limits: Limits, progress: Progress
+    update: Update,
+    advance: Callable[[Iterate], Iterate],
+    carry: Any,
+    state: Array,
+    limits: Limits,
+    progress: Progress,
 ) -> tuple[Iterate, Ended]:
     """Repeat `advance`, any method with the fixed points of `update`.
 
@@ -63,6 +68,6 @@ def iterate(
         return run._replace(threshold=threshold, converged=error <= allowed), point
 
     allowed = xp.where(limits.tol_is_default, xp.maximum(limits.tol, update.rounding), limits.tol)
-    first = _Plain(start, limits.tol, xp.FALSE, progress)
+    first = _Plain(Iterate(carry, state, limits.tol, 0 * limits.tol), limits.tol, xp.FALSE, progress)
     end, point = flow.do_while(run_and_check, lambda run: running(run) & ~run.converged, first)
     return end.iterate, Ended(point, end.converged, end.progress)

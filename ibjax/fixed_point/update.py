@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.numerics import xp
+from ibjax.numerics.checks import as_count, as_numbers, is_traced, namespace, require, without_derivatives
 
 Operator = Callable[[Array], Array]
 
@@ -62,6 +63,17 @@ class Limits(NamedTuple):
 
 def default_tol(dtype: np.dtype) -> float:
     return 1e-8 if dtype == np.float64 else 1e-4
+
+
+def as_limits(tol: Any, max_steps: Any, default_max_steps: int, dtype: np.dtype) -> Limits:
+    is_default = tol is None
+    tol = as_numbers("tol", default_tol(dtype) if is_default else tol, 0)
+    tol = require("tol", tol, (tol > 0) & (tol < np.inf), "it must be a positive number of bits")
+    if not is_traced(max_steps):
+        given = np.asarray(max_steps).item() if hasattr(max_steps, "shape") else max_steps
+        max_steps = min(as_count("max_steps", default_max_steps if given is None else given), 2**30)
+    steps = namespace(max_steps).asarray(max_steps, np.int32)
+    return without_derivatives(Limits(namespace(tol).asarray(tol, dtype), steps, np.asarray(is_default)))  # type: ignore[arg-type]
 
 
 class Progress(NamedTuple):

@@ -28,6 +28,11 @@ def is_traced(*values: Any) -> bool:
     return any(map(holds_tracer, jax.tree.leaves(values, is_leaf=lambda value: isinstance(value, list))))
 
 
+def without_derivatives(inputs: Any) -> Any:
+    """`stop_gradient`; but concrete inputs stay as they are, so that this compiles nothing."""
+    return jax.lax.stop_gradient(inputs) if is_traced(inputs) else inputs
+
+
 def namespace(*values: Any) -> ModuleType:
     """NumPy for concrete values, so that preparing input compiles nothing."""
     return jnp if is_traced(*values) else np

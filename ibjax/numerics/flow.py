@@ -16,9 +16,6 @@ from ibjax.numerics.safe import safe_divide
 Carry = TypeVar("Carry")
 Result = TypeVar("Result")
 
-WORTH_SKIPPING = 1024
-"""Skipping fewer entries than this saves less than taking out the others costs."""
-
 
 def is_compiled(*trees: Any) -> bool:
     return xp.is_jax(jax.tree.leaves(trees))
@@ -32,15 +29,6 @@ def fit(needed: Array, most: int) -> int:
 def at_once(count: Array) -> int:
     """How many like jobs to do as one: all `count` in Python, which pays by the call, and one compiled."""
     return 1 if xp.is_jax(count) else int(count)
-
-
-def on_active(is_active: Array, function: Callable[[Carry], Carry], tree: Carry) -> Carry:
-    """`function`, which treats each index of the last axis alone. Python may skip the inactive ones."""
-    if xp.is_jax(is_active) or np.mean(~is_active) * jax.tree.leaves(tree)[0].size < WORTH_SKIPPING:
-        return function(tree)
-    active = np.flatnonzero(is_active)
-    moved = function(jax.tree.map(lambda leaf: leaf.take(active, -1), tree))
-    return jax.tree.map(lambda whole, part: xp.set_at(whole, (..., active), part), tree, moved)
 
 
 def select(first_is: Array, first: Result, second: Result) -> Result:
@@ -58,15 +46,6 @@ def branch(first_is: Array, first: Callable[[], Result], second: Callable[[], Re
     if xp.is_jax(first_is):
         return select(first_is, first(), second())
     return first() if first_is else second()
-
-
-def cond(first_is: Array, first: Callable[[], Result], second: Callable[[], Result]) -> Result:
-    """As `branch`, for two functions too costly to run in vain."""
-    if not xp.is_jax(first_is):
-        return branch(first_is, first, second)
-    # Traced once, for the result's shape and for the loop.
-    second = jax.jit(second, inline=True)
-    return when(first_is, first, when(~first_is, second, blank(second)))
 
 
 def when(is_wanted: Array, function: Callable[[], Result], otherwise: Result) -> Result:

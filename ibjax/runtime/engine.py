@@ -1,14 +1,17 @@
 """The one place that chooses how a pure function of the core runs: in NumPy, or compiled.
 
 Compiling takes seconds for each new shape, and NumPy then loses some microseconds on each pass over the
-table. So a call runs in NumPy until the passes made with its shape, and those that it is expected to make,
-would have repaid the compiler. Passes are counted and never timed, so a script chooses alike on every run.
+table. So a shape runs in NumPy until it has taken as long as compiling would, at worst doubling the wait.
+Passes are counted and never timed, so a script chooses alike on every run.
 """
 
-import contextlib
 import math
+import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -17,31 +20,33 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from ibjax.numerics.checks import is_traced
-from ibjax.numerics.devices import is_on_cpu, platform_of
+from ibjax.numerics.devices import device_of, platform_of
 from ibjax.runtime import heap
 from ibjax.runtime.batching import by_turns_on_cpu
+from ibjax.runtime.progress import announced
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
 from ibjax.tables.sparse import SparseTable
 
 COMPILING = 30_000
-"""What compiling costs, in passes over a tiny table."""
+"""What compiling costs, in NumPy's passes over a tiny table."""
 PASS_CELLS = 2**13
-"""A pass over this many entries loses twice as much in NumPy as one over a tiny table."""
+"""A pass over this many entries takes NumPy twice as long as one over a tiny table."""
 MOST_CELLS = 2**24
 """The largest array that NumPy may make. It holds them whole, where compiled code works in blocks."""
 MOST_SPARSE_CELLS = 2**18
-"""A sparse table of at most this size is worked on as a dense one."""
+"""A sparse table of at most this size is worked on as a dense one, which takes 2 MB."""
 ONE_PASS = 1 / 16
 """The size of the program of a single pass, such as `evaluate`."""
 KEPT_SHAPES = 12
 """For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
 CPU_THREADS = 2
 """Fixed, so that the numbers do not depend on the machine. XLA spreads a large step over the other cores."""
+_IMPORTED_IN = os.getpid()
 
 
 class Work(NamedTuple):
-    """What a call is expected to take."""
+    """What one call is expected to take."""
 
     cells: int
     """The entries that a pass computes."""
@@ -55,11 +60,11 @@ class Work(NamedTuple):
     program: float = 1
     """The size of the compiled program, as a share of a solver's. A smaller one is compiled sooner."""
     precise: bool = False
-    """Whether a plain call on a CPU works in float64 however large it is."""
+    """Whether a plain call works in float64 however large it is."""
     is_uneven: bool = False
     """Whether like calls differ so much in length that a CPU is better off making them one by one."""
 
-    def loss(self, passes: float) -> float:
+    def cost(self, passes: float) -> float:
         return self.can_repay * passes * (1 + self.cells / PASS_CELLS) / self.program
 
 
@@ -68,7 +73,10 @@ class _Shape:
     """What is kept for a function and one shape of its arguments."""
 
     function: Callable[..., Any]
-    loss: float = 0
+    spent: float = 0
+    """In NumPy, in the unit of `COMPILING`."""
+    is_compiled: bool = False
+    lock: Any = field(default_factory=threading.Lock)
 
     @cached_property
     def program(self) -> Any:
@@ -98,15 +106,18 @@ class Engine:
     """That of the caller's floats."""
     is_traced: bool
     platform: str
-    """That of the table's device."""
+    device: Any = None
+    """The one that the table is committed to."""
+    x64: bool = False
+    """The caller's setting, which another thread would lack."""
     on_host: bool = False
     """Whether it takes and returns NumPy arrays, in float64, even if it compiles."""
     patience: float = 0
-    """The loss up to which it runs in NumPy. It may pass that in the middle of a sweep."""
+    """What it may spend in NumPy. It may pass that in the middle of a sweep."""
 
     @property
     def in_numpy(self) -> bool:
-        return self.shape.loss < self.patience
+        return self.shape.spent < self.patience
 
     @property
     def threads(self) -> int:
@@ -131,43 +142,36 @@ class Engine:
         )
 
     def __call__(self, *arguments: Any) -> Any:
+        if self.is_traced:
+            return self.shape.program(*arguments)
         if self.in_numpy:
             # The core relies on infinities and NaN as JAX gives them, silently.
             with np.errstate(all="ignore"):
                 return self.shape.function(*arguments)
-        if self.work.cells > MOST_CELLS and not self.is_traced:
-            # Compiled apart from the call, so that the compiler's memory is free for the table's.
-            self.compiled(*arguments)
-        with self._placed():
-            if not self.on_host:
-                return self.shape.program(*arguments)
-            with jax.enable_x64(True):
-                return jax.tree.map(np.asarray, self.shape.program(*arguments))
-
-    def _placed(self) -> contextlib.AbstractContextManager:
-        """Traced code sizes its blocks for the default device, so that must be like the table's."""
-        return (
-            contextlib.nullcontext() if self.platform == platform_of() else jax.default_device(self.platform)
-        )
+        with ExitStack() as settings:
+            settings.enter_context(jax.enable_x64(self.on_host or self.x64))
+            # Run one operation at a time, a solver would take minutes.
+            settings.enter_context(jax.disable_jit(False))
+            if self.device is not None:
+                # Traced code sizes its blocks for the default device.
+                settings.enter_context(jax.default_device(self.device))
+            results = self.compiled(*arguments)(*arguments)
+        return jax.tree.map(np.asarray, results) if self.on_host else results
 
     def compiled(self, *arguments: Any) -> Callable[..., Any]:
-        """The call for arguments like these, fit for a new thread, which lacks the caller's JAX settings."""
-        x64 = self.on_host or jax.config.values["jax_enable_x64"]
-        with jax.enable_x64(x64), self._placed(), jax.disable_jit(False):
-            program = self.shape.program.lower(*arguments).compile()
-        if self.work.cells > MOST_CELLS:
-            heap.release()
-
-        def call(*arguments: Any) -> Any:
-            with jax.enable_x64(x64), jax.disable_jit(False):
-                return program(*arguments)
-
-        return call
+        with self.shape.lock:
+            if not self.shape.is_compiled:
+                with announced("compiling"):
+                    self.shape.program.lower(*arguments).compile()
+                self.shape.is_compiled = True
+                # Before the call, so that the compiler's memory is free for the table's.
+                heap.release()
+        return self.shape.program
 
     def count(self, passes: Any) -> None:
         """Record the passes that a call made."""
         if self.patience == COMPILING and self.in_numpy:
-            self.shape.loss += self.work.loss(float(np.sum(passes)))
+            self.shape.spent += self.work.cost(float(np.sum(passes)))
 
     def give(self, results: Any, to_device: bool = True) -> Any:
         """In the caller's precision."""
@@ -175,7 +179,7 @@ class Engine:
             return results
         with np.errstate(all="ignore"):
             results = jax.tree.map(partial(_on_host, floats=self.dtype), results)
-        return jax.device_put(results) if to_device else results
+        return jax.device_put(results, self.device) if to_device else results
 
 
 def choose(
@@ -191,10 +195,12 @@ def choose(
     leaves, layout = jax.tree.flatten(arguments)
     dtype = jax.dtypes.canonicalize_dtype(next(leaf.dtype for leaf in leaves if leaf.dtype.kind == "f"))
     tables = [leaf for leaf in jax.tree.leaves(arguments, is_leaf=_is_table) if _is_table(leaf)]
-    traced = under_transformation(arguments)
-    platform = platform_of(leaves[0])
-    on_cpu = platform == "cpu"
-    obstacle = "a call under jit, vmap or grad" if traced else work.needs_jax or _obstacle(tables, on_cpu)
+    traced, platform, device = (
+        under_transformation(arguments),
+        platform_of(leaves[0]),
+        device_of((*tables, leaves[0])),
+    )
+    obstacle = "a call under jit, vmap or grad" if traced else work.needs_jax or _obstacle(tables, device)
     if compiled is not None and not compiled and obstacle:
         raise ValueError(f"compiled=False does not work with {obstacle}; leave it out")
     if traced:
@@ -203,16 +209,22 @@ def choose(
         )
 
     shape = _shapes(function)(tuple(static.items()), (layout, *((leaf.shape, leaf.dtype) for leaf in leaves)))
-    refines = work.precise and dtype != np.float64 and on_cpu and all(map(has_float64, tables))
-    chosen = Engine(shape, work, dtype, traced, platform, on_host=refines)
-    if compiled is not None:
-        return chosen if compiled else replace(chosen, on_host=True, patience=math.inf)
-    if obstacle or max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * work.program:
+    refines = work.precise and dtype != np.float64 and all(map(has_float64, tables or leaves[:1]))
+    chosen = Engine(
+        shape, work, dtype, traced, platform, device, jax.config.values["jax_enable_x64"], refines
+    )
+    if compiled or obstacle:
         return chosen
-    if shape.loss + work.loss(work.passes) >= COMPILING:
-        shape.loss = COMPILING
+    if compiled is not None or _is_forked():
+        return replace(chosen, on_host=True, patience=math.inf)
+    if max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * work.program:
+        return chosen
+    # One call cannot change its way, so it compiles if it alone would take longer than that.
+    if max(shape.spent, work.cost(work.passes)) >= COMPILING:
+        shape.spent = COMPILING
         # A solver keeps to dense float64, so that its answers stay the same. A single pass need not.
-        if work.program < 1 or (dtype == np.float64 and all(type(table) is DenseTable for table in tables)):
+        is_same = dtype == np.float64 and all(type(table) is DenseTable for table in tables)
+        if is_same or work.program == ONE_PASS or not has_float64(leaves[0]):
             return chosen
     return replace(chosen, on_host=True, patience=COMPILING)
 
@@ -244,7 +256,12 @@ def under_transformation(*values: Any) -> bool:
 
 def has_float64(table: Any) -> bool:
     """Whether a plain call can work on this table in float64, whatever its dtype."""
-    return not isinstance(table, ShardedTable) and all(map(is_on_cpu, jax.tree.leaves(table)))
+    return not isinstance(table, ShardedTable) and "tpu" not in map(platform_of, jax.tree.leaves(table))
+
+
+def _is_forked() -> bool:
+    """The compiler's threads do not survive a fork, so it would wait for them for good."""
+    return os.getpid() != _IMPORTED_IN or type(multiprocessing.current_process()).__name__ == "ForkProcess"
 
 
 def _is_host_float(leaf: Any) -> bool:
@@ -255,7 +272,7 @@ def _is_table(node: Any) -> bool:
     return isinstance(node, DenseTable | SparseTable | ShardedTable)
 
 
-def _obstacle(tables: list[Any], on_cpu: bool) -> str:
+def _obstacle(tables: list[Any], device: Any) -> str:
     for table in tables:
         if isinstance(table, ShardedTable):
             return "a sharded problem"
@@ -263,12 +280,8 @@ def _obstacle(tables: list[Any], on_cpu: bool) -> str:
             math.prod(table.shape) > MOST_SPARSE_CELLS or table.cells.ndim > 1
         ):
             return f"a sparse table of over {MOST_SPARSE_CELLS:,} cells"
-    return "" if on_cpu else "an accelerator"
-
-
-def dtype_for(leaf: Any, floats: DTypeLike) -> DTypeLike:
-    return {"f": floats, "i": np.int32}.get(leaf.dtype.kind, leaf.dtype)
+    return "" if device is None or device.platform == "cpu" else "a table that is committed to an accelerator"
 
 
 def _on_host(leaf: Any, floats: DTypeLike = np.float64) -> Any:
-    return np.asarray(leaf, dtype_for(leaf, floats))[()]
+    return np.asarray(leaf, {"f": floats, "i": np.int32}.get(leaf.dtype.kind))[()]

@@ -1,71 +1,75 @@
-"""A long sweep's arrays, in memory that follows the live clusters.
-
-They keep their whole shapes, so that a sweep stays a pytree with a leading axis. But the clusters come first,
-and those that only repeat the last live one are never written, so the system never gives them memory.
-"""
+"""A long sweep's arrays, in memory that follows the live clusters."""
 
 import math
-import mmap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
 
-from ibjax.numerics.checks import namespace
+from ibjax.numerics.checks import is_traced, namespace
+from ibjax.numerics.devices import device_of
 
 LEAST_PACKED = 2**22
-"""A smaller array is stored whole."""
+"""A smaller array, of 32 MB at most, is stored whole."""
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Packed:
-    values: Any
-    """[..., U, the other axes]."""
-    used: Any
-    """[...]: the clusters that are written. The rest equal the last of them."""
+    """Stands for an array with a leading axis over the points."""
+
+    points: tuple[Any, ...]
+    """Each without the clusters at its end that only repeat the one before."""
+    shape: tuple[int, ...] = field(metadata={"static": True})
+    """Of one point."""
     axis: int = field(metadata={"static": True})
-    """Of the clusters in the array that this stands for, from the end."""
+    """Of the clusters, in one point."""
 
-    @classmethod
-    def blank(cls, n_points: int, shape: tuple[int, ...], axis: int, dtype: DTypeLike) -> "Packed":
-        others = list(shape)
-        shape = n_points, others.pop(axis), *others
-        # NumPy's own zeros ask for huge pages, and each of those would hold some live cluster.
-        pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
-        return cls(np.frombuffer(pages, dtype).reshape(shape), np.ones(n_points, np.int32), axis)
+    def __getitem__(self, index: Any) -> Any:
+        if is_traced(index):
+            return self.whole()[index]
+        chosen = np.arange(len(self.points))[index]
+        picked = replace(self, points=tuple(self.points[at] for at in chosen.ravel()))
+        return picked if chosen.ndim == 1 and chosen.size else picked.whole(chosen.shape)
 
-    def __setitem__(self, points: np.ndarray, arrays: np.ndarray) -> None:
-        for point, values in zip(points, np.moveaxis(arrays, self.axis, 1), strict=True):
-            differs = (values != values[-1]).reshape(len(values), -1).any(1)
-            self.used[point] = used = np.flatnonzero(differs).max(initial=-1) + 2
-            self.values[point, :used] = values[:used]
+    def whole(self, leading: tuple[int, ...] = (-1,)) -> Array:
+        library, slots = namespace(self.points), np.arange(self.shape[self.axis])
+        arrays = [library.take(library.asarray(own), slots, self.axis, mode="clip") for own in self.points]
+        return jax.device_put(library.array(arrays).reshape(*leading, *self.shape), device_of(self.points))
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        shape = list(self.values.shape)
-        width = shape.pop(self.used.ndim)
-        shape.insert(len(shape) + 1 + self.axis, width)
-        return tuple(shape)
 
-    @property
-    def ndim(self) -> int:
-        return self.values.ndim
+def pack(array: np.ndarray, axis: int, n_points: int) -> Packed | np.ndarray:
+    """Some of a sweep's `n_points`, if they are large enough to gain."""
+    if array.ndim < 3 or n_points * math.prod(array.shape[1:]) < LEAST_PACKED:
+        return array
+    axis = axis % array.ndim - 1
 
-    def whole(self) -> Array:
-        library, at = namespace(self.values, self.used), self.used.ndim
-        values, used = library.asarray(self.values), library.asarray(self.used)
-        slots = library.minimum(np.arange(values.shape[at]), used[..., None] - 1)
-        points = np.indices(slots.shape, sparse=True)[:-1]
-        return jax.device_put(library.moveaxis(values[(*points, slots)], at, self.axis))
+    def cut(point: np.ndarray) -> np.ndarray:
+        clusters = np.moveaxis(point, axis, 0)
+        differs = (clusters != clusters[-1]).reshape(len(clusters), -1).any(1)
+        return point.take(np.arange(np.flatnonzero(differs).max(initial=-1) + 2), axis)
+
+    return Packed(tuple(map(cut, array)), array.shape[1:], axis)
+
+
+def joined(parts: list[Any], order: np.ndarray, device: Any) -> Any:
+    """Pytrees of points as one, in this order and on the device."""
+
+    def join(*leaves: Any) -> Any:
+        if not is_packed(leaves[0]):
+            return jax.device_put(np.concatenate(leaves)[order], device)
+        whole = replace(leaves[0], points=tuple(point for leaf in leaves for point in leaf.points))[order]
+        # On the default device they can stay where they are, which spares a second copy.
+        return whole if device is None else jax.device_put(whole, device)
+
+    return jax.tree.map(join, *parts, is_leaf=is_packed)
 
 
 def unpacked(tree: Any) -> Any:
-    return jax.tree.map(lambda node: node.whole() if _is_packed(node) else node, tree, is_leaf=_is_packed)
+    return jax.tree.map(lambda node: node.whole() if is_packed(node) else node, tree, is_leaf=is_packed)
 
 
-def _is_packed(node: Any) -> bool:
+def is_packed(node: Any) -> bool:
     return isinstance(node, Packed)

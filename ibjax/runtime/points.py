@@ -1,14 +1,15 @@
 """Results that may be a sweep."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import jax
 import numpy as np
 from jax import Array
 
-from ibjax.numerics.checks import is_traced
-from ibjax.numerics.devices import is_on_cpu
+from ibjax.numerics.checks import is_traced, namespace
+from ibjax.numerics.devices import device_of, is_on_cpu
+from ibjax.runtime.packed import is_packed
 
 
 def indexed(array: Any, index: Any) -> Any:
@@ -20,7 +21,13 @@ def indexed(array: Any, index: Any) -> Any:
         or not is_on_cpu(array)
     ):
         return array[index]
-    return jax.device_put(np.array(np.asarray(array)[index]))
+    return jax.device_put(np.array(np.asarray(array)[index]), device_of(array))
+
+
+def stacked(results: Sequence[Any]) -> Any:
+    """Pytrees as one, with a leading axis over them."""
+    device = device_of(results[0])
+    return jax.tree.map(lambda *leaves: jax.device_put(namespace(leaves).stack(leaves), device), *results)
 
 
 class Points:
@@ -40,7 +47,9 @@ class Points:
         if isinstance(index, int | np.integer) and not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is outside a sweep of {len(self)} points")
         index = np.asarray(index) if isinstance(index, list) else index
-        return self._indexed(lambda tree: jax.tree.map(lambda leaf: indexed(leaf, index), tree))
+        return self._indexed(
+            lambda tree: jax.tree.map(lambda leaf: indexed(leaf, index), tree, is_leaf=is_packed)
+        )
 
     def _indexed(self, index: Callable[[Any], Any]) -> Self:
         return index(self)

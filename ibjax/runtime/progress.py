@@ -13,26 +13,44 @@ Result = TypeVar("Result")
 Report = Callable[[int, int], None]
 
 _QUIET_SECONDS = 2.0
+"""Shorter work shows no bar, which would only flicker."""
+_BARS: list[dict] = []
+"""The states of the bars that are open."""
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Report]:
     """Show a bar in a terminal or a notebook if the block takes long. `report(done, total)` moves it."""
     over = threading.Event()
-    state: dict = {"completed": 0, "total": None}
+    state: dict = {"description": title, "completed": 0, "total": None}
 
     def report(done: int, total: int) -> None:
         if over.is_set():
             raise KeyboardInterrupt  # Stops work in a thread that nobody waits for any more.
         state.update(completed=done, total=total)
 
-    painter = threading.Thread(target=_paint, args=(title, state, over), daemon=True)
+    painter = threading.Thread(target=_paint, args=(state, over), daemon=True)
     painter.start()
+    _BARS.append(state)
     try:
         yield report
     finally:
+        _BARS.remove(state)
         over.set()
         painter.join()
+
+
+@contextmanager
+def announced(activity: str) -> Iterator[None]:
+    """An open bar says what it is waiting for."""
+    titles = [(state, state["description"]) for state in _BARS]
+    for state, title in titles:
+        state["description"] = f"{title}: {activity}"
+    try:
+        yield
+    finally:
+        for state, title in titles:
+            state["description"] = title
 
 
 @contextmanager
@@ -71,7 +89,7 @@ def with_progress(title: str, work: Callable[[Report], Result]) -> Result:
     return outcome.result()
 
 
-def _paint(title: str, state: dict, over: threading.Event) -> None:
+def _paint(state: dict, over: threading.Event) -> None:
     if not _is_watched() or over.wait(_QUIET_SECONDS):
         return
     from rich.console import Console
@@ -82,6 +100,6 @@ def _paint(title: str, state: dict, over: threading.Event) -> None:
     with Progress(
         *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(title, total=None)
+        task = bar.add_task(**state)
         while not over.wait(0.1):
             bar.update(task, **state)

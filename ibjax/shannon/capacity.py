@@ -8,9 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.bottleneck.model.labels import aligned
-from ibjax.fixed_point.update import Limits
+from ibjax.fixed_point.update import Limits, as_limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
 from ibjax.numerics.safe import LN2, epsilon, normalise, with_value

@@ -7,11 +7,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.drivers.options import as_limits
 from ibjax.bottleneck.model.labels import matched
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.samples import Samples
-from ibjax.fixed_point.update import Limits
+from ibjax.fixed_point.update import Limits, as_limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
 from ibjax.numerics.frames import as_pandas, is_pandas

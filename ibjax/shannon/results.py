@@ -64,7 +64,7 @@ def over_targets(
 ) -> Any:
     """`solve(target, *inputs)` at each target. Outside a trace, sweeps of any length share one program."""
     first = targets[0] if targets.ndim else targets
-    work = work._replace(passes=work.passes * targets.size, precise=True)
+    work = work._replace(precise=True)
     way = engine.choose(solve, (first, *inputs), work, compiled, **static)
     if way.is_traced:
         return (

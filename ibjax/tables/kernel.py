@@ -31,6 +31,16 @@ class Pass(NamedTuple):
     """[U]: Σ p(x) P(u|x) (1 − P(u|x))."""
 
 
+def total(rows: Rows, term: Callable[..., Any], *own: Any) -> Any:
+    """The sum over the blocks of `term(block, *its rows of own)`."""
+    return rows.scan(lambda *parts: (term(*parts), None), *own)[0]
+
+
+def per_row(rows: Rows, function: Callable[..., Any], *own: Any) -> Any:
+    """`function(block, *its rows of own)`, joined over the blocks."""
+    return rows.scan(lambda *parts: (None, function(*parts)), *own)[1]
+
+
 def flat(array: Array) -> Array:
     return array.reshape(-1, array.shape[-1])
 
@@ -63,9 +73,7 @@ def _keeps_encoder(rows: Rows, weights: Array) -> bool:
 
 def kept_encoder(rows: Rows, weights: Array) -> Array | None:
     """Per row, where it is small enough to keep."""
-    return (
-        rows.scan(lambda block: (None, encode(block, weights)))[1] if _keeps_encoder(rows, weights) else None
-    )
+    return per_row(rows, lambda block: encode(block, weights)) if _keeps_encoder(rows, weights) else None
 
 
 def assign(rows: Rows, weights: Array) -> Pass:
@@ -87,29 +95,29 @@ def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, co
     With `coupled=False` the denominators N(x) are held fixed, so each cluster moves alone.
     """
 
-    def visit(block: Block, encoder: Array | None) -> tuple[Array, None]:
+    def visit(block: Block, encoder: Array | None) -> Array:
         if encoder is None:
             encoder = encode(block, weights)
         shift = block.average(flat(change))
         if coupled:
             shift = shift - xp.dot_rows(encoder, shift)[:, None]
-        return joint_of(block, encoder * shift), None
+        return joint_of(block, encoder * shift)
 
-    return rows.scan(visit, encoder)[0].reshape(change.shape)
+    return total(rows, visit, encoder).reshape(change.shape)
 
 
-def softmax_over_rows(rows: Rows, scores: Callable[..., Array], *per_row: Array) -> tuple[Array, Array]:
-    """With t(x, s) ∝ exp(scores(block, *per_row)) over x: Aᵀ @ t as [K, S], and the log norm [S]."""
+def softmax_over_rows(rows: Rows, scores: Callable[..., Array], *own: Array) -> tuple[Array, Array]:
+    """With t(x, s) ∝ exp(scores(block, *own)) over x: Aᵀ @ t as [K, S], and the log norm [S]."""
 
     def visit(block: Block, *own: Array) -> tuple[Any, None]:
         logits = scores(block, *own)
         top = xp.max(logits, 0)
         return (top, block.gather(xp.exp(logits - top[None, :]))), None
 
-    (top, total), _ = rows.scan(visit, *per_row, scaled=True)
+    (top, sums), _ = rows.scan(visit, *own, scaled=True)
     # Each row of A sums to one.
-    norm = xp.sum(total, 0)
-    return safe_divide(total, norm[None, :]), top + xp.log(norm)
+    norm = xp.sum(sums, 0)
+    return safe_divide(sums, norm[None, :]), top + xp.log(norm)
 
 
 def log_mass(block: Block) -> Array:
@@ -119,4 +127,4 @@ def log_mass(block: Block) -> Array:
 
 def column_mass(rows: Rows) -> Array:
     """p(y,z) as [K, 1]."""
-    return rows.scan(lambda block: (block.gather(block.mass[:, None]), None))[0]
+    return total(rows, lambda block: block.gather(block.mass[:, None]))

@@ -123,11 +123,26 @@ class ShardedTable:
         return _joined(self)
 
 
+def gathered(table: Any, results: Any) -> Any:
+    """The results of all the copies of a sharded table, on every device."""
+    # XLA aborts a CPU device that waits long for another, so the host waits for the slowest copy instead.
+    return (
+        _replicated(jax.block_until_ready(results), table.mesh)
+        if isinstance(table, ShardedTable)
+        else results
+    )
+
+
+@jax.jit(static_argnames="mesh")
+def _replicated(results: Any, mesh: Mesh) -> Any:
+    return lax.with_sharding_constraint(results, NamedSharding(mesh, Spec()))
+
+
 @jax.jit
 def _joined(table: ShardedTable) -> Array:
     runs = jax.vmap(lambda part: part.dense())(table.parts)
     whole = jnp.concatenate([run[:height] for run, height in zip(runs, table.heights, strict=True)])
-    return lax.with_sharding_constraint(whole, NamedSharding(table.mesh, Spec()))
+    return _replicated(whole, table.mesh)
 
 
 def _only(parts: Any) -> Any:

@@ -12,20 +12,13 @@ from tests.crossing.cases import LAMBDAS, call_of, every_pair, in_its_way
 def zeros_for_programs(monkeypatch):
     """A plain call that would compile traces its program, and goes on with zeros for the results."""
 
-    def zeros(function, *arguments):
-        return jax.tree.map(
-            lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(function, *arguments)
-        )
+    def compiled(self, *arguments):
+        if self.work.program == engine.ONE_PASS:
+            return self.shape.program
+        shapes = jax.eval_shape(self.shape.program, *arguments)
+        return lambda *_: jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes)
 
-    real = engine.Engine.__call__
-    monkeypatch.setattr(
-        engine.Engine,
-        "__call__",
-        lambda self, *a: (
-            real(self, *a) if self.in_numpy or self.work.program < 1 else zeros(self.shape.function, *a)
-        ),
-    )
-    monkeypatch.setattr(engine.Engine, "compiled", lambda self, *a: self)
+    monkeypatch.setattr(engine.Engine, "compiled", compiled)
 
 
 def shapes_of(case, request, *fields):

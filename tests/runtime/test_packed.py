@@ -7,21 +7,20 @@ import numpy as np
 import pytest
 
 import ibjax
-from ibjax.bottleneck.drivers import schedule
-from ibjax.runtime.packed import Packed
+from ibjax.runtime import packed as packing
+from ibjax.runtime.packed import Packed, pack
 from tests.oracles import seeded
 
 FIELDS = ("decoder", "encoder", "cluster_mass", "rate")
 
 
 @pytest.mark.parametrize("axis", [-1, -2, -3])
-def test_packing_loses_nothing_and_writes_only_what_differs(axis):
+def test_packing_loses_nothing_and_keeps_only_what_differs(axis):
     arrays = np.random.default_rng(0).random((4, 5, 5, 5))
-    packed = Packed.blank(4, (5, 5, 5), axis, np.float64)
     for point, array in enumerate(arrays):
         np.moveaxis(array, axis, 0)[point:] = np.moveaxis(array, axis, 0)[-1]
-    packed[np.arange(4)] = arrays
-    assert packed.used.tolist() == [1, 2, 3, 4] and not packed.values[0, 1:].any()
+    packed = pack(arrays, axis, 10**6)
+    assert [point.shape[axis] for point in packed.points] == [1, 2, 3, 4]
     np.testing.assert_array_equal(packed.whole(), arrays)
 
 
@@ -29,7 +28,7 @@ def test_packing_loses_nothing_and_writes_only_what_differs(axis):
 def test_a_packed_sweep_is_used_like_any_other(shape, monkeypatch, tmp_path):
     table, lams = seeded(0, shape), [0.6, 0.95, 0.85]
     plain = ibjax.sweep(table, lams)
-    monkeypatch.setattr(schedule, "LEAST_PACKED", 0)
+    monkeypatch.setattr(packing, "LEAST_PACKED", 0)
     packed = ibjax.sweep(table, lams)
     assert isinstance(packed._decoder, Packed)
 

@@ -1,76 +1,75 @@
-"""Points one after another, each from the one before it."""
+"""A chain of points, each from the one before it. Chains may run side by side, as the lanes of a `vmap`."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from ibjax.bottleneck.drivers.lanes import solve_lanes
+import jax
+from jax import lax
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as Spec
+
 from ibjax.bottleneck.drivers.point import solve_point
-from ibjax.bottleneck.drivers.predictor import Predictor
 from ibjax.bottleneck.model.rule import trimmed
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
+from ibjax.bottleneck.solvers.continuation import WarmStart
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
 from ibjax.tables.base import Table
-
-LEAST_PREDICTED = 32
-"""Fewer points than this lie too far apart to predict one from the others."""
-
-
-class Chain(NamedTuple):
-    """What one point hands to the next."""
-
-    options: Options
-    predictor: Predictor | None
-
-    @classmethod
-    def begin(cls, options: Options, lanes: tuple[int, ...], n_points: int) -> "Chain":
-        """For a sweep of `n_points` in all, with an axis of `lanes` or with none."""
-        if lanes:
-            state, is_trivial = (
-                xp.broadcast_to(part, lanes + part.shape) for part in (options.state, options.is_trivial)
-            )
-            return cls(replace(options, state=state, is_trivial=is_trivial, candidates=None), None)
-        predicts = options.solver.continues and n_points >= LEAST_PREDICTED
-        return cls(options, Predictor.blank(options.state) if predicts else None)
-
-    def at_full_width(self) -> "Chain":
-        """As compiled code takes it. NumPy keeps only the live clusters' predictor."""
-        return self._replace(predictor=self.predictor and self.predictor.resized(self.options.n_clusters))
+from ibjax.tables.sharded import LAM, ROWS, ShardedTable
 
 
 def solve_chain(
-    table: Table, points: Tradeoff, chain: Chain, keeps_outcomes: bool
-) -> tuple[Chain, tuple[Solution, Outcome | None]]:
+    table: Table, points: Tradeoff, options: Options, warm: WarmStart | None, keeps_outcomes: bool
+) -> tuple[WarmStart | None, tuple[Solution, Outcome | None]]:
     """`points` are [turns] or [turns, lanes], and so are the results."""
 
-    def turn(chain: Chain, point: Tradeoff) -> tuple[Chain, Any]:
-        options, predictor = _predicted(chain, point)
-        solution, outcome = (solve_lanes if point.lam.ndim else solve_point)(table, point, options)
-        onward = Chain(_following(options, solution, outcome), predictor)
-        return onward, (solution, outcome if keeps_outcomes else None)
+    def link(table: Table, point: Tradeoff, warm: WarmStart | None) -> tuple[WarmStart | None, Any]:
+        if warm and warm.predictor:
+            state, predictor = warm.predictor.onward(trimmed(warm.state, options.n_clusters), point.beta)
+            warm = warm._replace(state=xp.resized(state, options.n_clusters), predictor=predictor)
+        solution, outcome = solve_point(table, point, options, warm)
+        return warm and _following(warm, solution, outcome), (solution, outcome if keeps_outcomes else None)
 
-    return flow.scan(turn, chain, points)
+    def turn(warm: WarmStart | None, point: Tradeoff) -> tuple[WarmStart | None, Any]:
+        return _in_lanes(link, table, point, warm) if point.lam.ndim else link(table, point, warm)
 
-
-def _predicted(chain: Chain, point: Tradeoff) -> Chain:
-    """With the last point's state moved on to this one."""
-    options, predictor = chain
-    if predictor is None:
-        return chain
-    state, predictor = predictor.onward(trimmed(options.state, options.n_clusters), point.beta)
-    return Chain(replace(options, state=xp.resized(state, options.n_clusters)), predictor)
+    return flow.scan(turn, warm, points)
 
 
-def _following(options: Options, solution: Solution, outcome: Outcome) -> Options:
-    if not options.solver.continues:
-        return options
+def _following(warm: WarmStart, solution: Solution, outcome: Outcome) -> WarmStart:
     is_usable = (solution.status != Status.NON_FINITE.value) & (solution.status != Status.BAD_INPUT.value)
-    is_trivial = (
-        solution.converged & (solution.n_active == 1) & (solution.gap <= 4 * epsilon(solution.gap.dtype))
+    is_closed = solution.converged & (solution.gap <= 4 * epsilon(solution.gap.dtype))
+    onward = WarmStart(
+        outcome.state, is_closed & (solution.n_active == 1), warm.predictor, outcome.candidates
     )
-    state = xp.where(is_usable[..., None, None, None], outcome.state, options.state)
-    candidates = outcome.candidates and flow.select(is_usable, outcome.candidates, options.candidates)
-    return replace(options, state=state, is_trivial=is_trivial, candidates=candidates)
+    return flow.select(is_usable, onward, warm)
+
+
+def n_copies(table: Table) -> int:
+    return table.mesh.shape[LAM] if isinstance(table, ShardedTable) else 1
+
+
+def _in_lanes(link: Any, table: Table, *lanes: Any) -> Any:
+    """The copies of a sharded table never communicate, and each stops once its own lanes have converged."""
+
+    def on_copy(table: Table, lanes: Any) -> Any:
+        if len(lanes[0].lam) > 1:
+            return jax.vmap(lambda lane: link(table, *lane))(lanes)
+        return jax.tree.map(lambda leaf: leaf[None], link(table, *jax.tree.map(lambda leaf: leaf[0], lanes)))
+
+    if not isinstance(table, ShardedTable) or n_copies(table) == 1:
+        return on_copy(table, lanes)
+    solved = jax.shard_map(
+        lambda lanes, parts: on_copy(
+            replace(table, parts=parts, mesh=jax.sharding.get_abstract_mesh()), lanes
+        ),
+        mesh=table.mesh,
+        in_specs=(Spec(LAM), Spec()),
+        out_specs=Spec(LAM),
+        axis_names={LAM} if table.mesh.shape[ROWS] > 1 else {LAM, ROWS},
+        check_vma=False,
+    )(lanes, table.parts)
+    return lax.with_sharding_constraint(solved, NamedSharding(table.mesh, Spec(LAM)))

@@ -20,7 +20,6 @@ from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.protocol import Outcome
 from ibjax.fixed_point.implicit import implicit_state
-from ibjax.numerics.checks import is_traced
 from ibjax.numerics.safe import safe_divide
 from ibjax.tables.base import Table
 
@@ -28,13 +27,8 @@ Fields = dict[str, Any]
 _MOVING = (*(field.name for field in fields(Evaluation)), "objective", "_encoder")
 
 
-def held(inputs: Any) -> Any:
-    """What to hand the solver. Concrete inputs stay as they are, so that this compiles nothing."""
-    return lax.stop_gradient(inputs) if is_traced(inputs) else inputs
-
-
 def with_derivatives(solution: Solution, outcome: Outcome, table: Table, tradeoff: Tradeoff) -> Solution:
-    """The solution, or sweep, for `held` inputs, as a function of the inputs themselves."""
+    """The solution, or sweep, for inputs without derivatives, as a function of the inputs themselves."""
     tradeoff = jax.tree.map(jnp.asarray, tradeoff.astype(table.dtype))
     known = {name: getattr(solution, name) for name in _MOVING}
     return replace(

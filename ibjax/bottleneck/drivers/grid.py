@@ -15,6 +15,7 @@ from ibjax.runtime import engine
 from ibjax.tables.base import Table
 
 PILOT_TOL, PILOT_STEPS = 1e-3, 2000
+"""Enough to place a point to within a fortieth of the usual spacing."""
 _PAST_CRITICAL = np.concatenate(
     [[0.0, 0.6, 0.85, 1.0], 1 + np.geomspace(0.02, 3, 12), np.geomspace(6, 3e4, 8), [np.inf]]
 )

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.encoder import LazyEncoder, Recipe
+from ibjax.bottleneck.model.encoder import EncoderWeights, LazyEncoder
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.tables import kernel
 from ibjax.tables.sharded import ShardedTable
 
 
@@ -30,16 +31,16 @@ def local_encoder(problem: Problem, solution: Solution) -> np.ndarray:
     if not isinstance(table, ShardedTable) or len(table.heights) == 1:
         return np.asarray(solution.encoder)
     if isinstance(stored, LazyEncoder):
-        shards = _by_shard(table, stored.recipe).addressable_shards
+        shards = _by_shard(table, stored.own).addressable_shards
         runs = {shard.index[0].start: np.asarray(shard.data)[0] for shard in shards}
     else:
-        held = {shard.index[0].start for shard in table.parts.cells.addressable_shards}
+        own = {shard.index[0].start for shard in table.parts.cells.addressable_shards}
         every = np.split(np.asarray(stored), np.cumsum(table.heights))
-        runs = {shard: every[shard] for shard in held}
+        runs = {shard: every[shard] for shard in own}
     return np.concatenate([runs[shard][: table.heights[shard]] for shard in sorted(runs)])
 
 
 @jax.jit
-def _by_shard(table: ShardedTable, recipe: Recipe) -> Array:
+def _by_shard(table: ShardedTable, weights: EncoderWeights) -> Array:
     rows: Any = table.rows()
-    return rows.by_shard(rows.scan(lambda block: (None, recipe.encode(block)))[1])
+    return rows.by_shard(kernel.per_row(rows, weights.encode))

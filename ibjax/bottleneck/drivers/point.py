@@ -1,123 +1,97 @@
 """The pure function behind every solve: one table and one trade-off in, a solution out."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.drivers import diagnosis
 from ibjax.bottleneck.drivers.report import report
-from ibjax.bottleneck.model.encoder import UNPLACED
-from ibjax.bottleneck.model.rule import DirectRule, trimmed
+from ibjax.bottleneck.model.precision import NOTICEABLE, loses_precision
+from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
-from ibjax.bottleneck.solvers.hard.lossless import can_compare, classes_of
-from ibjax.bottleneck.solvers.hard.partition import Partition
-from ibjax.bottleneck.solvers.protocol import Options, Outcome
-from ibjax.fixed_point.update import Progress, default_tol
+from ibjax.bottleneck.solvers.continuation import WarmStart
+from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import entropy, epsilon
 from ibjax.numerics.status import Status, status_of
 from ibjax.tables.base import Table
 
 
-def solve_point(table: Table, tradeoff: Tradeoff, options: Options) -> tuple[Solution, Outcome]:
-    """The solution has no labels or derivatives yet, and its decoder has an axis for Z."""
-    start = options.state if options.encoder is None else options.encoder
-    valid = table.is_valid() & tradeoff.is_valid & (options.limits.tol > 0) & xp.isfinite(xp.sum(start))
-    given, zero = tradeoff, tradeoff.lam.dtype.type(0)
-    tradeoff = flow.select(valid, tradeoff, Tradeoff(zero, zero, zero + 1))
-    rule, options = DirectRule.of(table, tradeoff), _sharpened(options)
-    outcome, lossless_entropy = _run(rule, tradeoff, options)
+class Setting(NamedTuple):
+    """A point's inputs. Invalid ones are replaced by harmless ones, so that their lane ends at once."""
 
-    floats, noise = report(rule, tradeoff, outcome)
-    gap, tol = _gap(rule, tradeoff, outcome.bound, floats["objective"]), options.limits.tol
-    is_full = (outcome.n_active >= options.n_clusters) | outcome.limit_active
-    noticeable = gap > xp.minimum(tol, diagnosis.NOTICEABLE) + 64 * epsilon(gap.dtype)
-    binds = is_full & noticeable & (options.n_clusters < table.shape[0])
-    # A local solver that is cut short has not yet merged its duplicates.
-    too_few = binds & options.may_widen & (outcome.converged | options.solver.continues)
-    may_split = lossless_entropy - entropy(floats["cluster_mass"], 0) > xp.maximum(tol, diagnosis.NOTICEABLE)
-    imprecise = (may_split & ~binds) | diagnosis.is_blurred(rule, tradeoff, tol, floats["rate"], noise)
-    finite = xp.isfinite(floats["objective"] + xp.sum(outcome.state))
-    status = status_of(valid, finite, outcome.converged, imprecise, too_few)
-    floats |= {"gap": gap, "history": options.history and _filled(outcome.progress.history)}
+    rule: DirectRule
+    tradeoff: Tradeoff
+    options: Options
+    valid: Array
+
+
+def solve_point(
+    table: Table, tradeoff: Tradeoff, options: Options, warm: WarmStart | None = None
+) -> tuple[Solution, Outcome]:
+    """The solution has no labels or derivatives yet, and its decoder has an axis for Z."""
+    setting = check(table, tradeoff, options)
+    known = options.solver._closed_form(setting.rule, setting.tradeoff, setting.options, warm)
+    outcome = flow.branch(known.applies, lambda: known.outcome, lambda: run(setting, known, warm))
+    figures, noise = report(setting.rule, setting.tradeoff, outcome)
+    figures["history"] = options.history and _filled(outcome.progress.history)
+    figures["gap"], status, limit_binds = diagnose(setting, known, outcome, figures, noise)
     solution = Solution(
-        **flow.branch(valid, lambda: floats, lambda: jax.tree.map(_blanked, floats)),
-        **given._asdict(),
+        **flow.branch(setting.valid, lambda: figures, lambda: jax.tree.map(_blanked, figures)),
+        **tradeoff._asdict(),
         converged=status == Status.SUCCESS.value,
         status=status,
         steps=outcome.progress.steps,
-        n_active=xp.where(valid, outcome.n_active, 0),
-        limit_binds=valid & binds & (gap < np.inf),
+        n_active=xp.where(setting.valid, outcome.n_active, 0),
+        limit_binds=setting.valid & limit_binds,
     )
     return _widened(solution, outcome, options.n_clusters)
 
 
-def _sharpened(options: Options) -> Options:
-    """The search's default tolerance is that of the arithmetic, which may be finer than the caller's."""
-    tol, _, is_default = limits = options.limits
-    if not options.solver.continues or tol.dtype != np.float64:
-        return options
-    is_coarse = is_default & (options.precision > epsilon(tol.dtype))
-    return replace(options, limits=limits._replace(tol=xp.where(is_coarse, default_tol(tol.dtype), tol)))
+def check(table: Table, tradeoff: Tradeoff, options: Options) -> Setting:
+    valid = table.is_valid() & tradeoff.is_valid & (options.limits.tol > 0)
+    valid &= options.init is None or xp.isfinite(xp.sum(options.init))
+    zero = tradeoff.lam.dtype.type(0)
+    tradeoff = flow.select(valid, tradeoff, Tradeoff(zero, zero, zero + 1))
+    options = replace(options, limits=options.solver._limits(options))
+    return Setting(DirectRule.of(table, tradeoff), tradeoff, options, valid)
 
 
-def _run(rule: DirectRule, tradeoff: Tradeoff, options: Options) -> tuple[Outcome, Array]:
-    """The solver's outcome; or, at no cost, a partition that is known to be best.
-
-    That is the constant encoder at a small λ, and at λ = 1 the one that joins only rows that predict alike.
-    Where β is too steep for the search to tell rows apart, also returns the entropy of that partition.
-    """
-    source, solver, width = rule.source, options.solver, options.n_clusters
-    progress = Progress(xp.int32(0), xp.full_like(rule.beta, np.nan, shape=options.history or 0))
-    is_trivial, is_end = tradeoff.is_trivial | options.is_trivial, tradeoff.beta == np.inf
-    is_steep = diagnosis.is_steep(rule, tradeoff, options.limits.tol) & solver.continues
-    zeros = xp.zeros_like(rule.beta, np.int32, shape=source.rows.n_rows)
-    found, is_known, endless = Partition(zeros, source.constant_state(width)), is_trivial, rule.beta * np.inf
-    most = xp.where(is_steep & (rule.beta.dtype != np.float64), endless, 0)
-    if compares := solver.continues and can_compare(source):
-        is_wanted, constant = is_steep & ~tradeoff.is_trivial, found
-
-        def lossless() -> tuple[Partition, Array, Array]:
-            labels, fits, had_choice = classes_of(source.cells(), width, options.precision)
-            found = Partition.of(rule, source.rows.pad(labels), flow.fit(labels.max() + 2, width))
-            found = found.by_falling(found.mass)
-            apart = xp.where(had_choice, most, xp.where(fits, entropy(found.mass, 0), endless))
-            is_best = is_end & fits & ~had_choice
-            return found._replace(labels=source.rows.unpad(found.labels)), is_best, apart
-
-        found, is_best, most = flow.when(is_wanted, lossless, (constant, xp.FALSE, 0 * rule.beta))
-        found, is_known = flow.select(is_best, found, constant), is_trivial | is_best
-
-    def known() -> Outcome:
-        history = xp.zeros_like(progress.history) + xp.where(is_trivial, 0, source.information())
-        bound, spent = xp.where(is_trivial, 0, endless), progress._replace(history=history)
-        if not solver._carries_encoder:
-            outcome = Outcome.of_distinct(trimmed(found.state, width), xp.TRUE, bound, spent)
-            outcome = outcome._replace(candidates=options.candidates)
-            return outcome._replace(labels=found.labels if compares or solver._places_rows else None)
-        encoder = xp.resized(xp.ones_like(found.state, shape=(source.rows.n_rows, 1)), width)
-        return Outcome.of_distinct(found.state, xp.TRUE, bound, spent)._replace(encoder=encoder)
-
-    def sought() -> Outcome:
-        limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
-        outcome = solver._run(rule, replace(options, limits=limits), progress)
-        outcome = outcome._replace(may_mix=is_end & solver.continues & (source.task_mass.size > 1))
-        outcome = outcome._replace(candidates=outcome.candidates or options.candidates)
-        return outcome._replace(labels=zeros + UNPLACED) if compares else outcome
-
-    return flow.branch(is_known, known, sought), most
+def run(setting: Setting, known: ClosedForm, warm: WarmStart | None) -> Outcome:
+    """The solver's outcome. Compiled code comes here even if the closed form applies, but takes no step."""
+    options, progress = setting.options, known.outcome.progress
+    limits = options.limits._replace(max_steps=xp.where(known.applies, 0, options.limits.max_steps))
+    progress = progress._replace(history=xp.full_like(progress.history, np.nan))
+    found = options.solver._run(setting.rule, replace(options, limits=limits), warm, progress)
+    return found.filled(known.outcome)
 
 
-def _gap(rule: DirectRule, tradeoff: Tradeoff, bound: Array, objective: Array) -> Array:
+def diagnose(
+    setting: Setting, known: ClosedForm, outcome: Outcome, figures: dict[str, Any], noise: Array
+) -> tuple[Array, Array, Array]:
+    """The gap, the status, and whether the limit on clusters binds. `noise` is H(U|X)."""
+    rule, tradeoff, options, valid = setting
+    tol = options.limits.tol
     # Rate is at least relevance, which is at most I(X;Y|Z).
     simple = xp.maximum(tradeoff.lam - tradeoff.cost, 0) * rule.source.information()
-    upper = xp.where(tradeoff.is_capped, simple, xp.minimum(rule.in_bits(bound), simple))
-    gap = xp.maximum(upper - objective, 0)
-    return xp.where((tradeoff.alpha < 1) | xp.isnan(gap), np.inf, gap)
+    upper = xp.where(tradeoff.is_capped, simple, xp.minimum(rule.in_bits(outcome.bound), simple))
+    gap = xp.maximum(upper - figures["objective"], 0)
+    gap = xp.where((tradeoff.alpha < 1) | xp.isnan(gap), np.inf, gap)
+
+    binds = (outcome.n_active >= options.n_clusters) | outcome.limit_active
+    binds &= gap > xp.minimum(tol, NOTICEABLE) + 64 * epsilon(gap.dtype)
+    # Decided in Python, these keep a local solver's pricing out of a program that reads only `status`.
+    binds = binds if options.n_clusters < rule.source.rows.n_rows else xp.FALSE
+    too_few = binds & outcome.limit_active if options.may_widen else xp.FALSE
+    imprecise = loses_precision(rule, tradeoff, tol, figures["rate"], noise)
+    if known.lossless_entropy is not None:
+        shortfall = known.lossless_entropy - entropy(figures["cluster_mass"], 0)
+        imprecise |= ~binds & (shortfall > xp.maximum(tol, NOTICEABLE))
+    finite = xp.isfinite(figures["objective"] + xp.sum(outcome.state))
+    return gap, status_of(valid, finite, outcome.converged, imprecise, too_few), binds & (gap < np.inf)
 
 
 def _filled(history: Array) -> Array:
@@ -130,7 +104,7 @@ def _blanked(leaf: Array) -> Array:
 
 
 def _widened(solution: Solution, outcome: Outcome, n_clusters: int) -> tuple[Solution, Outcome]:
-    """With the empty clusters that the solver left out, each a copy of the one that it kept."""
+    """With the empty clusters that NumPy left out, each a copy of the one that it kept."""
     width = outcome.state.shape[-1]
     if width == n_clusters:
         return solution, outcome

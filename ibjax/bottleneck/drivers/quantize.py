@@ -3,18 +3,19 @@
 import math
 from typing import Any
 
-from ibjax.bottleneck.drivers.derivatives import held
 from ibjax.bottleneck.drivers.solve import solve
 from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.solvers.hard.quantizer import Quantizer
 from ibjax.bottleneck.solvers.hard.symmetric import is_symmetric
-from ibjax.numerics.checks import as_count, is_traced, require
+from ibjax.numerics.checks import as_count, is_traced, require, without_derivatives
 from ibjax.runtime import engine
 
 MOST_RUN_WORK, MOST_RUN_CELLS = 2**36, 2**22
+"""Cells times rows, and cells: the dynamic programme over runs would take minutes past these."""
 ROUNDING = 1e-6
+"""In bits: what float32 may add to the relevance of `init`."""
 
 
 def quantize(
@@ -58,7 +59,7 @@ def quantize(
     [0, 1, 1, 1]
     """
     problem, n_clusters = as_problem(problem), as_count("n_clusters", n_clusters)
-    solver = Quantizer(bool(contiguous), bool(symmetric), init is not None)
+    solver = Quantizer(bool(contiguous), bool(symmetric))
     if contiguous or symmetric:
         _check_size(problem)
     lam = _lam_if_symmetric(problem, n_clusters) if symmetric else 1.0
@@ -91,7 +92,7 @@ def _lam_if_symmetric(problem: Problem, n_clusters: int) -> Any:
             f"the middle one of {problem.shape[0]} rows is its own mirror image, so its cluster must be too: "
             "give an odd n_clusters, or an even number of rows"
         )
-    holds = engine.run(is_symmetric, held(problem.table), work=engine.Work(0))
+    holds = engine.run(is_symmetric, without_derivatives(problem.table), work=engine.Work(0))
     if not is_traced(holds) and not holds:
         raise ValueError(
             "the table is not symmetric: with its rows reversed, it must have the same columns in another "

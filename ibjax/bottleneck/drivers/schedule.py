@@ -9,30 +9,29 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 from jax import lax
 
-from ibjax.bottleneck.drivers.chain import Chain, solve_chain
-from ibjax.bottleneck.drivers.lanes import gathered, n_copies
+from ibjax.bottleneck.drivers.chain import n_copies, solve_chain
 from ibjax.bottleneck.drivers.point import solve_point
+from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
+from ibjax.bottleneck.solvers.continuation import WarmStart
 from ibjax.bottleneck.solvers.protocol import Options, Outcome
 from ibjax.numerics import xp
-from ibjax.numerics.checks import is_traced
-from ibjax.numerics.devices import is_on_cpu
-from ibjax.runtime import engine
+from ibjax.numerics.checks import is_traced, without_derivatives
+from ibjax.runtime import engine, packed
 from ibjax.runtime.engine import Engine, Work
-from ibjax.runtime.packed import LEAST_PACKED, Packed
 from ibjax.tables.base import Table
-from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
+from ibjax.tables.sharded import ShardedTable, gathered, no_ambient_mesh
 
-ACCELERATOR_LANES = 64
-ACCELERATOR_CELLS = 2**22
-"""The most entries of all the lanes' encoder blocks and states together."""
+ACCELERATOR_LANES, ACCELERATOR_CELLS = 64, 2**22
+"""The most lanes, and the most entries of their encoder blocks and states together. Not yet tuned on one."""
 LEAST_TURNS = 4
 """A chain shorter than this does not repay its cold start."""
 MOST_TURNS, CALL_CELLS = 8, 2**16
@@ -41,59 +40,91 @@ MOST_TURNS, CALL_CELLS = 8, 2**16
 
 @no_ambient_mesh()
 def solve_one(
-    table: Table,
-    has_side: bool,
+    problem: Problem,
     tradeoff: Tradeoff,
-    options: Options,
     compiled: bool | None,
-    n_expected: int = 1,
+    options: Options,
+    warm: WarmStart | None = None,
 ) -> tuple[Solution, Outcome]:
-    """`solve_point`, as JAX arrays. A caller that will ask for more points says about how many."""
-    way = engine.choose(solve_point, (table, tradeoff, options), _work(table, options, n_expected), compiled)
-    solution, outcome = way(*way.take((table, tradeoff, options)))
+    """`solve_point`, as JAX arrays with no derivatives."""
+    arguments = without_derivatives(problem.table), without_derivatives(tradeoff), options, warm
+    way = engine.choose(solve_point, arguments, _work(problem.table, options), compiled)
+    solution, outcome = way(*way.take(arguments))
     way.count(solution.steps)
-    return way.give(solution._shaped(has_side)), way.give(outcome, to_device=False)
+    return way.give(solution._shaped(problem.has_side)), way.give(outcome, to_device=False)
 
 
 def solve_points(
-    table: Table,
-    has_side: bool,
+    problem: Problem,
     tradeoff: Tradeoff,
     options: Options,
     lanes: int | None,
     compiled: bool | None,
     report: Callable[[int], None],
-    keeps_outcomes: bool = False,
+    keeps_outcomes: bool,
 ) -> tuple[Solution, Any]:
     """`solve_point` at each trade-off. Only derivatives need the outcomes, so they are None unless kept."""
-    n_points, is_sharded = len(tradeoff.lam), isinstance(table, ShardedTable)
-    cells = options.n_clusters * (min(table.shape[0], 2**16) + table.shape[1] * table.shape[2])
-    if lanes is None:
-        by_turns = is_sharded or is_on_cpu(jax.tree.leaves(table)[0])
-        lanes = 1 if by_turns else max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells))
+    table, tradeoff = without_derivatives(problem.table), without_derivatives(tradeoff)
     tradeoff = tradeoff if is_traced(tradeoff) else jax.device_get(tradeoff)
-    width = min(lanes, n_points) * n_copies(table)
-    axis, work = (width,) if width > 1 else (), _work(table, options, n_points)
-    work = work._replace(needs_jax="lanes") if axis else work
-    stride = 1 if is_sharded else max(1, min(MOST_TURNS, CALL_CELLS // (cells * width)))
-    example = jax.tree.map(lambda part: xp.broadcast_to(part[0], (stride, *axis)), tradeoff)
-    chain = Chain.begin(options, axis, n_points)
-    way = engine.choose(solve_chain, (table, example, chain), work, compiled, keeps_outcomes=keeps_outcomes)
-    table, tradeoff, chain = way.take((table, tradeoff, chain))
+    n_points, (n_rows, *columns), is_sharded = len(tradeoff.lam), table.shape, isinstance(table, ShardedTable)
+    cells = options.n_clusters * (min(n_rows, 2**16) + math.prod(columns))
+
+    def planned(lanes: int) -> tuple[Engine, Any, tuple[int, ...]]:
+        """The engine, the first warm start, and the shape of one call's points."""
+        # Rounded up, so that sweeps of nearby lengths share a program.
+        width = min(lanes, 2 ** (n_points - 1).bit_length()) * n_copies(table)
+        axis, work = (width,) if width > 1 else (), _work(table, options)
+        call = (1 if is_sharded else max(1, min(MOST_TURNS, CALL_CELLS // (cells * width))), *axis)
+        state = np.zeros((*columns, options.n_clusters), table.dtype)
+        warm = options.solver._warm_start(n_rows, state, 0 if axis else n_points)  # type: ignore[arg-type]
+        warm = jax.tree.map(lambda leaf: np.broadcast_to(leaf, axis + leaf.shape), warm)
+        example = table, jax.tree.map(lambda part: xp.broadcast_to(part[0], call), tradeoff), options, warm
+        work = work._replace(needs_jax="lanes") if axis else work
+        return engine.choose(solve_chain, example, work, compiled, keeps_outcomes=keeps_outcomes), warm, call
+
+    way, warm, call = planned(lanes or 1)
+    if not (lanes or is_sharded or way.in_numpy or way.platform == "cpu"):
+        way, warm, call = planned(max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells)))
+    table, tradeoff, options, warm = way.take((table, tradeoff, options, warm))
     if way.is_traced:
-        solution, outcome = _traced(way.shape.program, table, tradeoff, chain, axis)
-        return solution._shaped(has_side), outcome
-    groups = way.threads if n_points >= LEAST_TURNS * way.threads * width and not is_sharded else 1
-    packs = not (axis or keeps_outcomes)
-    return _from_host(way, table, tradeoff, chain, (stride, groups, *axis), report, has_side, packs)
+        solution, outcome = _traced(
+            way.shape.program, table, tradeoff, options, _at_full_width(warm), call[1:]
+        )
+        return solution._shaped(problem.has_side), outcome
+
+    def solve_call(points: Tradeoff, warm: Any) -> Any:
+        solved = way(table, points, options, warm if way.in_numpy else _at_full_width(warm))
+        warm, (solution, outcome) = jax.tree.map(np.asarray, gathered(table, solved))
+        way.count(solution.steps)
+        kept = way.give((solution._shaped(problem.has_side), outcome), to_device=False)
+        kept = jax.tree.map(lambda leaf: leaf.reshape(points.lam.size, *leaf.shape[points.lam.ndim :]), kept)
+        return warm, kept if keeps_outcomes else (_packed(kept[0], n_points), None)
+
+    is_long = n_points >= LEAST_TURNS * way.threads * math.prod(call[1:])
+    chains = (way.threads if is_long and not is_sharded else 1, *call[1:])
+    places, parts = _from_host(
+        solve_call, tradeoff, warm, chains, lambda: 1 if way.in_numpy else call[0], report
+    )
+    return packed.joined(parts, np.argsort(places, kind="stable")[:n_points], way.device)
 
 
-def _work(table: Table, options: Options, n_points: int) -> Work:
+def _work(table: Table, options: Options) -> Work:
     n_rows, n_labels, n_tasks = table.shape
-    work = options.solver._usual_work(n_rows, n_labels * n_tasks, options.n_clusters)
+    work = options.solver._work(n_rows, n_labels * n_tasks, options.n_clusters)
     # An optimiser may close over a value that the caller maps, which only true lanes can follow.
-    is_uneven = not work.needs_jax
-    return work._replace(passes=n_points * work.passes, precise=options.in_float64, is_uneven=is_uneven)
+    return work._replace(precise=options.in_float64, is_uneven=not work.needs_jax)
+
+
+def _at_full_width(warm: WarmStart | None) -> WarmStart | None:
+    """As compiled code takes it. NumPy predicts only the live clusters."""
+    if warm and warm.predictor:
+        return warm._replace(predictor=warm.predictor.resized(warm.state.shape[-1]))
+    return warm
+
+
+def _packed(points: Solution, n_points: int) -> Solution:
+    encoder = jax.tree.map(lambda leaf: packed.pack(leaf, -1, n_points), points._encoder)
+    return replace(points, _encoder=encoder, _decoder=packed.pack(points._decoder, 1, n_points))
 
 
 def _deal(tradeoff: Tradeoff, chains: tuple[int, ...], spare_turns: int = 0) -> tuple[Tradeoff, Any]:
@@ -108,72 +139,53 @@ def _deal(tradeoff: Tradeoff, chains: tuple[int, ...], spare_turns: int = 0) -> 
 
 @jax.jit(static_argnames=("solve", "axis"))
 def _traced(
-    solve: Callable[..., Any], table: Table, tradeoff: Tradeoff, chain: Chain, axis: tuple[int, ...]
+    solve: Callable[..., Any],
+    table: Table,
+    tradeoff: Tradeoff,
+    options: Options,
+    warm: Any,
+    axis: tuple[int, ...],
 ) -> tuple[Solution, Any]:
     dealt, order = _deal(tradeoff, axis)
-    solved = gathered(table, solve(table, dealt, chain)[1])
+    solved = gathered(table, solve(table, dealt, options, warm)[1])
     place = xp.argsort(order.ravel())[: len(tradeoff.lam)]
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, order.ndim)[place], solved)
 
 
 def _from_host(
-    way: Engine,
-    table: Table,
+    solve: Callable[[Tradeoff, Any], Any],
     tradeoff: Tradeoff,
-    first: Chain,
-    batch: tuple[int, ...],
+    first: WarmStart | None,
+    chains: tuple[int, ...],
+    stride: Callable[[], int],
     report: Callable[[int], None],
-    has_side: bool,
-    packs: bool,
-) -> tuple[Solution, Any]:
-    """In short calls, so that progress shows and Ctrl-C is heard. `batch` is [turns, threads, lanes]."""
-    n_points, (stride, n_groups) = len(tradeoff.lam), batch[:2]
-    dealt, order = _deal(tradeoff, batch[1:], spare_turns=stride)
-    call: Any = way
-    if n_groups > 1:
-        call = way.compiled(table, Tradeoff(*(part[:stride, 0] for part in dealt)), first)
-    results: list[Any] = []
-    finished, stop, lock = [0] * n_groups, threading.Event(), threading.Lock()
+) -> tuple[np.ndarray, list[Any]]:
+    """In short calls, so that progress shows and Ctrl-C is heard. `chains` is [threads] or [threads, lanes].
 
-    def room_for(path: Any, leaf: np.ndarray) -> Any:
-        shape, dtype = leaf.shape[order.ndim - 1 :], engine.dtype_for(leaf, way.dtype)
-        if packs and len(shape) > 1 and n_points * math.prod(shape) >= LEAST_PACKED:
-            axis = -len(shape) if path[-1].name == "_decoder" else -1
-            return Packed.blank(n_points + 1, shape, axis, dtype)
-        return np.empty((n_points + 1, *shape), dtype)
+    Returns the index of each point that was solved, and the calls' results.
+    """
+    n_points, (dealt, order) = len(tradeoff.lam), _deal(tradeoff, chains, MOST_TURNS)
+    calls: list[tuple[np.ndarray, Any]] = []
+    finished, stop = [0] * chains[0], threading.Event()
 
-    def run_group(group: int) -> Any:
-        chain, start = first, 0
-        while not stop.is_set() and order[start, group].min() < n_points:
-            turns = slice(start, start := start + (1 if way.in_numpy else stride))
-            places, points = order[turns, group], Tradeoff(*(part[turns, group] for part in dealt))
-            solved = call(table, points, chain if way.in_numpy else chain.at_full_width())
-            chain, (solution, outcome) = jax.tree.map(np.asarray, gathered(table, solved))
-            kept = solution._shaped(has_side), outcome
-            leaves, layout = jax.tree.flatten(kept)
-            with lock:
-                if not results:
-                    results.extend(room_for(*each) for each in jax.tree.leaves_with_path(kept))
-            with np.errstate(all="ignore"):
-                for result, leaf in zip(results, leaves, strict=True):
-                    result[places] = leaf
-            way.count(solution.steps)
-            finished[group] += int((places < n_points).sum())
-            if group == 0:
+    def run_thread(thread: int) -> None:
+        warm, start = first, 0
+        while not stop.is_set() and order[start, thread].min() < n_points:
+            turns = slice(start, start := start + stride())
+            warm, results = solve(Tradeoff(*(part[turns, thread] for part in dealt)), warm)
+            calls.append((order[turns, thread].ravel(), results))
+            finished[thread] += int((order[turns, thread] < n_points).sum())
+            if thread == 0:
                 report(sum(finished))
-        return layout
 
     pool = ThreadPoolExecutor()
     try:
-        others = [pool.submit(run_group, group) for group in range(1, n_groups)]
-        layout = run_group(0)
+        others = [pool.submit(run_thread, thread) for thread in range(1, chains[0])]
+        run_thread(0)
         for other in others:
             other.result()
             report(sum(finished))
     finally:
         stop.set()
         pool.shutdown(wait=False)
-    # One at a time, so that a long sweep is never held twice.
-    for at in range(len(results)):
-        results[at] = jax.block_until_ready(jax.device_put(jax.tree.map(lambda leaf: leaf[:-1], results[at])))
-    return jax.tree.unflatten(layout, results)
+    return np.concatenate([places for places, _ in calls]), [results for _, results in calls]

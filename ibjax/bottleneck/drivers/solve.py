@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
+from ibjax.bottleneck.drivers.derivatives import with_derivatives
 from ibjax.bottleneck.drivers.options import as_options
 from ibjax.bottleneck.drivers.retries import with_retries
 from ibjax.bottleneck.drivers.schedule import solve_one
@@ -59,8 +59,7 @@ def solve(
     tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=0, alpha=alpha)
     solver = solver_for(solver, alpha)
     options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
-    attempt = partial(solve_one, held(problem.table), problem.has_side, held(tradeoff), compiled=compiled)
-    solution, outcome, _ = with_retries(attempt, problem, options)
+    solution, outcome, _ = with_retries(partial(solve_one, problem, tradeoff, compiled), problem, options)
     if is_traced(problem.table, tradeoff):
         solution = with_derivatives(solution, outcome, problem.table, tradeoff)
     return attach(solution, problem.table, problem.labels)

@@ -8,7 +8,7 @@ import jax
 from jax import lax
 
 from ibjax.bottleneck.drivers import grid
-from ibjax.bottleneck.drivers.derivatives import held, with_derivatives
+from ibjax.bottleneck.drivers.derivatives import with_derivatives
 from ibjax.bottleneck.drivers.options import as_options, check_size
 from ibjax.bottleneck.drivers.retries import widened, with_retries
 from ibjax.bottleneck.drivers.schedule import solve_points
@@ -20,7 +20,7 @@ from ibjax.bottleneck.solvers.protocol import Options, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import xp
-from ibjax.numerics.checks import as_count, is_traced
+from ibjax.numerics.checks import as_count, is_traced, without_derivatives
 from ibjax.runtime import engine
 from ibjax.runtime.progress import Report, reporting
 from ibjax.tables.sharded import no_ambient_mesh
@@ -59,57 +59,49 @@ def sweep(
     >>> [round(float(rate), 4) for rate in curve.rate]
     [0.9978, 0.0, 0.6964]
     """
-    problem = as_problem(problem)
-    table = problem.table
-    alpha = as_alpha(alpha)
-    solver, searcher, alpha = (
-        solver_for(solver, alpha),
-        solver_for(solver if isinstance(solver, ClusterSearch) else None, alpha),
-        alpha.astype(problem.dtype),
-    )
-    options = as_options(problem, n_clusters, solver, init, key, tol, max_steps, history)
-    lanes = None if lanes is None else as_count("lanes", lanes)
-    has_grid = lam is not None or beta is not None
+    problem, alpha = as_problem(problem), as_alpha(alpha)
+    options = as_options(problem, n_clusters, solver_for(solver, alpha), init, key, tol, max_steps, history)
+    # Whichever the solver, the default one places the default grid, so that curves share their points.
+    searcher = solver_for(solver if isinstance(solver, ClusterSearch) else None, alpha)
+    table, lanes = problem.table, None if lanes is None else as_count("lanes", lanes)
+    has_grid, alpha = lam is not None or beta is not None, alpha.astype(problem.dtype)
     if has_grid:
         tradeoff = as_tradeoff(lam, beta, problem.dtype, rank=1, alpha=alpha)
     else:
-        tradeoff = grid.pilot_grid(held(table), held(alpha))
-    n_points = len(tradeoff.lam)
+        tradeoff = grid.pilot_grid(*map(without_derivatives, (table, alpha)))
+    n_points, needs_derivatives = len(tradeoff.lam), is_traced(table, tradeoff, alpha)
     check_size(problem, options.n_clusters, n_points)
 
     def solve_at(tradeoff: Tradeoff, options: Options, before: int = 0) -> tuple[Solution, Any]:
         def report(done: int) -> None:
             show(before + done, n_points * (1 if has_grid else 2))
 
-        fixed = held(table), problem.has_side, held(tradeoff), options
-        return solve_points(*fixed, lanes, compiled, report, is_traced(table, tradeoff, alpha))
+        return solve_points(problem, tradeoff, options, lanes, compiled, report, needs_derivatives)
 
     def stage(tradeoff: Tradeoff, limits: Limits) -> tuple[Tradeoff, tuple[Solution, Any]]:
         solved = solve_at(tradeoff, replace(options, limits=limits))
         return grid.even_grid(tradeoff, solved[0]), solved
 
-    is_plain = not engine.under_transformation(held(tradeoff), held(table), options)
+    def on_default_grid(rough: Options) -> tuple[Solution, Any]:
+        if not is_plain and options.solver == searcher and init is None:
+            # As two turns of one loop, the two sweeps share one copy of the solver.
+            both = jax.tree.map(lambda *limits: xp.stack(limits), rough.limits, options.limits)
+            return jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
+        attempt, may_widen = partial(solve_at, tradeoff), problem.shape[0] <= grid.MOST_WIDENED_ROWS
+        pilot = (with_retries(attempt, problem, rough) if may_widen else attempt(rough))[0]
+        attempt = partial(solve_at, grid.even_grid(tradeoff, pilot), before=n_points)
+        return with_retries(attempt, problem, widened(problem, options, pilot.cluster_mass.shape[-1]))[:2]
+
+    is_plain = not engine.under_transformation(*map(without_derivatives, (tradeoff, table)), options)
     with reporting("solving", progress if is_plain else False) as show:
         if has_grid:
             solution, outcome, _ = with_retries(partial(solve_at, tradeoff), problem, options)
         else:
-            # Whichever the solver, the default one places the grid, so that curves share their points.
-            piloting = as_options(
+            rough = as_options(
                 problem, n_clusters, searcher, None, key, grid.PILOT_TOL, grid.PILOT_STEPS, history
             )
-            if not is_plain and options.solver.continues and init is None:
-                # As two turns of one loop, the two sweeps share one copy of the solver.
-                both = jax.tree.map(lambda *limits: xp.stack(limits), piloting.limits, options.limits)
-                solution, outcome = jax.tree.map(lambda leaf: leaf[1], lax.scan(stage, tradeoff, both)[1])
-            else:
-                attempt, may_widen = partial(solve_at, tradeoff), problem.shape[0] <= grid.MOST_WIDENED_ROWS
-                pilot = (with_retries(attempt, problem, piloting) if may_widen else attempt(piloting))[0]
-                attempt = partial(solve_at, grid.even_grid(tradeoff, pilot), before=n_points)
-                solution, outcome, _ = with_retries(
-                    attempt, problem, widened(problem, options, pilot.cluster_mass.shape[-1])
-                )
-    if not has_grid:
-        tradeoff = Tradeoff(solution.lam, solution.beta, xp.broadcast_to(alpha, n_points))
+            solution, outcome = on_default_grid(rough)
+            tradeoff = Tradeoff(solution.lam, solution.beta, xp.broadcast_to(alpha, n_points))
     if is_traced(table, tradeoff):
         solution = with_derivatives(solution, outcome, table, tradeoff)
     return attach(solution, table, problem.labels)

@@ -7,9 +7,10 @@ from jax import Array
 
 from ibjax.numerics import flow, xp
 from ibjax.tables import kernel
-from ibjax.tables.base import Block, Rows, Table
+from ibjax.tables.base import Block, Table
 
 UNPLACED = -1
+"""The label of a row that no solver has put in a cluster."""
 
 
 def finish(block: Block, encoder: Array, prior: Array, hard: Array) -> Array:
@@ -20,7 +21,7 @@ def finish(block: Block, encoder: Array, prior: Array, hard: Array) -> Array:
     )
 
 
-class Recipe(NamedTuple):
+class EncoderWeights(NamedTuple):
     """K×U numbers that give an X×U encoder, and the rows that a solver placed itself."""
 
     weights: Array
@@ -43,25 +44,22 @@ class Recipe(NamedTuple):
         placed = xp.one_hot(labels, encoder.shape[1], encoder.dtype)
         return xp.where(labels[:, None] == UNPLACED, encoder, placed)
 
-    def encode_all(self, rows: Rows) -> Array:
-        return rows.unpad(rows.scan(lambda block: (None, self.encode(block)))[1])
-
 
 class LazyEncoder(NamedTuple):
-    """The recipes of a sweep share one table, so only `recipe` gains the sweep's axis."""
+    """The points of a sweep share one table, so only `own` gains the sweep's axis."""
 
-    recipe: Recipe
+    own: EncoderWeights
     table: Table
     table_axes: Array
     """Holds nothing: its shape is the leading axes that a caller's `vmap` gave the table."""
 
     def indexed(self, index: Callable[[Any], Any]) -> "LazyEncoder":
-        return index(self) if self.table_axes.ndim else self._replace(recipe=index(self.recipe))
+        return index(self) if self.table_axes.ndim else self._replace(own=index(self.own))
 
-
-def compute(lazy: LazyEncoder) -> Array:
-    if lazy.table_axes.ndim:
-        return flow.each(compute, lazy)
-    if lazy.recipe.hard.ndim:
-        return flow.each(lambda recipe: compute(lazy._replace(recipe=recipe)), lazy.recipe)
-    return lazy.recipe.encode_all(lazy.table.rows())
+    def compute(self) -> Array:
+        if self.table_axes.ndim:
+            return flow.each(LazyEncoder.compute, self)
+        if self.own.hard.ndim:
+            return flow.each(lambda own: self._replace(own=own).compute(), self.own)
+        rows = self.table.rows()
+        return rows.unpad(kernel.per_row(rows, self.own.encode))

@@ -12,10 +12,11 @@ from ibjax.bottleneck.model.labels import matched
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.rule import Source
 from ibjax.numerics import xp
-from ibjax.numerics.checks import as_numbers, as_stochastic, is_traced, namespace
+from ibjax.numerics.checks import as_numbers, as_stochastic, is_traced
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, with_value
 from ibjax.runtime import engine
 from ibjax.runtime.packed import unpacked
+from ibjax.runtime.points import stacked
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
 
@@ -64,8 +65,7 @@ def evaluate(problem: Any, encoder: Any) -> Evaluation:
     if (stack := as_numbers("encoder", encoder, *range(8))).ndim > 2:
         if is_traced(stack):
             return jax.vmap(lambda one: evaluate(problem, one))(stack)
-        each = (evaluate(problem, one) for one in stack)
-        return jax.tree.map(lambda *leaves: jax.device_put(namespace(leaves).stack(leaves)), *each)
+        return stacked([evaluate(problem, one) for one in stack])
     encoder = as_encoder("encoder", encoder, problem)
     return engine.run(
         _evaluate, problem.table, encoder, work=engine.Work(encoder.size), has_side=problem.has_side
@@ -77,9 +77,11 @@ def information(table: Table) -> float:
     return max(float(engine.fetch(_information, table, work=engine.Work(table.shape[0]))), 0)
 
 
-def joint_and_row_mass(table: Table, encoder: Any, run: Callable[..., Any] = engine.fetch) -> tuple[Any, Any]:
-    """q(y,z,u) of an encoder [X, U], and p(x); by default on the host."""
-    return run(_joint_and_row_mass, table, encoder.astype(table.dtype), work=engine.Work(encoder.size))
+def joint_and_row_mass(table: Table, encoder: Any) -> tuple[Any, Any]:
+    """q(y,z,u) of an encoder [X, U], and p(x), on the host."""
+    return engine.fetch(
+        _joint_and_row_mass, table, encoder.astype(table.dtype), work=engine.Work(encoder.size)
+    )
 
 
 def _information(table: Table) -> Array:
@@ -88,8 +90,7 @@ def _information(table: Table) -> Array:
 
 def _joint_and_row_mass(table: Table, encoder: Array) -> tuple[Array, Array]:
     source = Source.of(table)
-    _, row_mass = source.rows.scan(lambda block: (None, block.mass))
-    return source.joint_of(source.rows.pad(encoder)), source.rows.unpad(row_mass)
+    return source.joint_of(source.rows.pad(encoder)), source.rows.unpad(source.row_mass())
 
 
 def as_encoder(name: str, encoder: Any, problem: Problem) -> Any:

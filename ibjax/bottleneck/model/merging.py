@@ -1,4 +1,4 @@
-"""Finding the clusters of a state that are one cluster in all but name."""
+"""Merging: the distances between clusters, and finding those that are one cluster in all but name."""
 
 from typing import NamedTuple
 
@@ -35,6 +35,17 @@ def overlaps(left: Array, right: Array) -> Array:
     return xp.matmul(xp.barrier(left.T), right)
 
 
+def nearest_distance(roots: Array, shapes: Array) -> Array:
+    """[S]: from each distribution of `shapes` [Y, Z, S] to the nearest of `roots`, as a squared distance."""
+    return 2 - 2 * xp.max(overlaps(roots, xp.sqrt(flat(shapes))), 0)
+
+
+def is_repeated(shapes: Array, score: Array, distance: Array) -> Array:
+    """[S]: whether one with a higher score lies within this squared distance."""
+    roots = unit_roots(shapes)
+    return xp.any((2 - 2 * overlaps(roots, roots) < distance) & outranks(score), 0)
+
+
 def outranks(score: Array) -> Array:
     """[n, n]: whether the row comes before the column, by falling score and then by index."""
     index = xp.arange(len(score), score)
@@ -48,15 +59,17 @@ def rank(score: Array) -> Array:
     return xp.count(outranks(score), 0)
 
 
-def link(state: Array, beta: Array, growth: Array, tol: Array) -> Links:
-    """`growth` [U] is the factor by which one step changes each cluster's mass."""
+def link(state: Array, beta: Array, image: Array, tol: Array) -> Links:
+    """`image` is the state one step on, which shows the clusters that are dying."""
     mass, roots = per_component(state).ravel(), unit_roots(state)
     live, own = mass > floor(mass.dtype), xp.arange(len(mass), mass)
     parent = xp.argmax(xp.where(outranks(mass), overlaps(roots, roots), -1))
     # The overlaps are too coarse for near-duplicates, so the chosen distance is taken again.
     cost = beta * mass * xp.sum((roots - roots[:, parent]) ** 2, 0)
     # A solve stops once a dying cluster is lighter than the tolerance, before it is empty.
-    dying = (mass < xp.minimum(2 * tol, DYING_MASS)) & (growth < 1 - xp.sqrt(tol))
+    dying = (mass < xp.minimum(2 * tol, DYING_MASS)) & (
+        per_component(image).ravel() < (1 - xp.sqrt(tol)) * mass
+    )
     cost = xp.where(own == xp.argmax(mass), np.inf, xp.where(dying | ~live, 0, cost))
     return Links(xp.where(live & (cost < np.inf), parent, own), cost, mass)
 

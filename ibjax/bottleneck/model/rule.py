@@ -1,6 +1,7 @@
 """The direct rule as a fixed-point update. Its state is the joint q(y,z,u), of shape [Y, Z, U]."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +34,26 @@ class Source(NamedTuple):
         task_mass = xp.sum(marginal, 0, True)
         return cls(rows, marginal, task_mass, safe_divide(marginal, task_mass, xp.sum(marginal, 1, True)))
 
+    def state_of(self, encode: Callable[..., Array], *own: Array) -> Array:
+        """The state of the encoder `encode(block, *its rows of own)`."""
+        joint = kernel.total(self.rows, lambda block, *own: kernel.joint_of(block, encode(block, *own)), *own)
+        return joint.reshape(*self.marginal.shape[:2], -1)
+
     def joint_of(self, encoder: Array) -> Array:
         """The state of a per-row encoder."""
-        joint, _ = self.rows.scan(lambda block, part: (kernel.joint_of(block, part), None), encoder)
-        return joint.reshape(*self.marginal.shape[:2], -1)
+        return self.state_of(lambda _, part: part, encoder)
+
+    def row_mass(self) -> Array:
+        """p(x), per row."""
+        return kernel.per_row(self.rows, lambda block: block.mass)
 
     def cells(self) -> Array:
         """p(y,z,x), which is the state of the encoder that gives each row a cluster of its own."""
         rows, marginal = self.rows, self.marginal
         if rows.n_rows <= marginal.size:
-            return self.joint_of(rows.pad(xp.eye(rows.n_rows, marginal)))
+            return self.state_of(lambda block: xp.one_hot(block.index, rows.n_rows, marginal.dtype))
         basis = xp.eye(marginal.size, marginal)
-        _, cells = rows.scan(lambda block: (None, block.average(basis) * block.mass[:, None]))
+        cells = kernel.per_row(rows, lambda block: block.average(basis) * block.mass[:, None])
         return rows.unpad(cells).T.reshape(*marginal.shape[:2], -1)
 
     def constant_state(self, width: int) -> Array:
@@ -59,7 +68,7 @@ class Source(NamedTuple):
 
     def information(self) -> Array:
         """I(X;Y|Z) in bits: the most relevance there is."""
-        return self.rows.scan(lambda block: (xp.vdot(block.mass, self.divergences(block)[1]), None))[0] / LN2
+        return kernel.total(self.rows, lambda block: xp.vdot(block.mass, self.divergences(block)[1])) / LN2
 
 
 class Cache(NamedTuple):
@@ -135,6 +144,10 @@ class DirectRule(NamedTuple):
         caught_up = xp.vdot(point.image, self.weights(point.image) - point.cache.weights)
         return self.in_bits(point.merit + self.alpha * caught_up)
 
+    def objective_of(self, state: Array, noise: Array) -> Array:
+        """f, in bits, of an encoder that has this state and this H(U|X) in nats."""
+        return self.in_bits(self.alpha * (xp.vdot(state, self.weights(state)) + noise))
+
     @property
     def rounding(self) -> Array:
         return 16 * epsilon(self.beta.dtype) * (1 + self.beta)
@@ -157,8 +170,3 @@ def slots_in_use(state: Array) -> Array:
 def trimmed(state: Array, width: int) -> Array:
     """`width` slots; or, where shapes can follow values, those in use and an empty one."""
     return xp.resized(state, flow.fit(slots_in_use(state) + 1, width))
-
-
-def growth_of(state: Array, image: Array) -> Array:
-    """[U]: the factor by which one step changes each cluster's mass."""
-    return safe_divide(per_component(image), per_component(state), 1).ravel()

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.encoder import LazyEncoder, compute
+from ibjax.bottleneck.model.encoder import LazyEncoder
 from ibjax.bottleneck.model.evaluation import Evaluation
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.numerics.checks import is_traced
@@ -63,10 +63,10 @@ class Solution(Evaluation, Points):
         stored = unpacked(self._encoder)
         if not isinstance(stored, LazyEncoder):
             return stored
-        remainder = stored.recipe.remainder
+        remainder = stored.own.remainder
         precise = not is_traced(remainder) and bool(np.asarray(remainder).any())
         work = engine.Work(self._n_rows * self.cluster_mass.shape[-1], self.lam.size, precise=precise)
-        return engine.run(compute, stored, work=work)
+        return engine.run(LazyEncoder.compute, stored, work=work)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the encoder itself, as a saved file does, and never the table behind it."""
@@ -80,8 +80,7 @@ class Solution(Evaluation, Points):
     def _indexed(self, index: Callable[[Any], Any]) -> Self:
         stored = self._encoder
         stored = stored.indexed(index) if isinstance(stored, LazyEncoder) else index(stored)
-        picked = replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
-        return picked if picked.lam.ndim else unpacked(picked)
+        return replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
 
     def to_frame(self) -> Any:
         """A pandas data frame with one row for each point, and a column for each scalar field.

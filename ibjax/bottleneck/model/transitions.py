@@ -18,6 +18,7 @@ from ibjax.tables.base import Table
 
 DIRECT_COLUMNS = 512
 LANCZOS_STEPS = 128
+"""Past so many columns a K×K matrix costs more than this many products, which fix its top eigenvalue."""
 
 
 def critical_lambda(problem: Any) -> Array:
@@ -65,10 +66,9 @@ def critical_lambda_of(table: Table) -> Array:
     tasks = kernel.flat(_root(safe_divide(source.marginal, source.task_mass))) * same_task
 
     def correlate(vectors: Array) -> Array:
-        total, _ = source.rows.scan(
-            lambda block: (kernel.joint_of(block, block.average(vectors * inverse_root)), None)
+        return (
+            kernel.flat(source.state_of(lambda block: block.average(vectors * inverse_root))) * inverse_root
         )
-        return total * inverse_root
 
     def off_tasks(vectors: Array) -> Array:
         return vectors - xp.matmul(tasks, xp.matmul(tasks.T, vectors))

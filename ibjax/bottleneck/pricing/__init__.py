@@ -1,1 +1,1 @@
-"""The search for clusters that a state lacks, which bounds its distance from the optimum."""
+"""Pricing, as in column generation: the clusters that a state lacks, which also bound its gap."""

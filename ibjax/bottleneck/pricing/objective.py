@@ -1,7 +1,8 @@
-"""The worth of a candidate cluster, which is a distribution s over (y,z).
+"""The pricing objective: the worth of a candidate cluster, which is a distribution s over (y,z).
 
 It is c(s) = Σ p(x) exp(A w(s))[x] / N(x). Every cluster of a fixed point has c = 1, a candidate with c > 1
-is worth adding, and the optimum's merit is at most the state's plus log max c.
+improves it, and the optimum's merit is at most the state's plus log max c. The log N(x) are the dual
+variables: the bound holds for any larger ones, at the cost of their mean rise.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.fixed_point.ascent import Ascent
 from ibjax.numerics import xp
 from ibjax.numerics.safe import safe_divide
 from ibjax.tables import kernel
@@ -18,7 +20,7 @@ from ibjax.tables.base import Block
 
 LIGHT_ROWS = 1 / 30
 """The share of the tolerance that the bound may give up for rows too light to matter."""
-OVERSHOOT, MOST_LEVELLED = 4, 30
+OVERSHOOT, MOST_ADJUSTED = 4, 30
 """A peak shifts as it is pressed down, so it is pressed so many times too far; from this log c at most."""
 
 
@@ -30,33 +32,33 @@ class PricingObjective(NamedTuple):
     alone: Array
     """Per row: whether it is worth a cluster of its own."""
     allowance: Array
-    """The bound holds with any larger N(x) than the state's, at this cost: the mean rise of log N(x)."""
+    """The mean rise of `log_norm` over the state's."""
 
     def scores(self, shapes: Array) -> Callable[[Block, Array], Array]:
+        """The logs of the terms of c, [rows, S], for candidates [Y, Z, S]."""
         log_share, label_gain = self.rule.log_factors(shapes, self.rule.source.task_mass)
         weights = kernel.flat(log_share + self.rule.beta * label_gain)
         return lambda block, log_norm: block.average(weights) + (kernel.log_mass(block) - log_norm)[:, None]
 
     def step(self, shapes: Array) -> tuple[Array, Array]:
-        """The next s of each probe, which is no worse; and log c of the present one."""
-        rows = self.rule.source.rows
-        moved, value = kernel.softmax_over_rows(rows, self.scores(shapes), self.log_norm)
+        """The next s of each candidate, which is no worse; and log c of the present one."""
+        moved, value = kernel.softmax_over_rows(self.rule.source.rows, self.scores(shapes), self.log_norm)
         return moved.reshape(shapes.shape), value
 
-    def reach(self, shapes: Array, value: Array) -> Array:
-        """[S]: the mass of the rows that each probe would draw on."""
-        scores = self.scores(shapes)
+    def support(self, candidates: Ascent) -> Array:
+        """[S]: the mass of the rows that each candidate would draw on."""
+        scores = self.scores(candidates.best)
 
-        def visit(block: Block, log_norm: Array) -> tuple[Array, None]:
-            share = xp.exp(scores(block, log_norm) - value[None, :])
-            return xp.weighted_sum(safe_divide(1, block.mass), share * share), None
+        def visit(block: Block, log_norm: Array) -> Array:
+            share = xp.exp(scores(block, log_norm) - candidates.value[None, :])
+            return xp.weighted_sum(safe_divide(1, block.mass), share * share)
 
-        return safe_divide(1, self.rule.source.rows.scan(visit, self.log_norm)[0])
+        return safe_divide(1, kernel.total(self.rule.source.rows, visit, self.log_norm))
 
-    def levelled(self, shapes: Array, value: Array) -> "PricingObjective":
-        """With N(x) raised as if the probes with c > 1 had been added, which brings their c under 1."""
-        scores, rise = self.scores(shapes), OVERSHOOT * xp.expm1(xp.clip(value, 0, MOST_LEVELLED))
-        mass = rise * self.reach(shapes, value)
+    def adjusted(self, candidates: Ascent) -> "PricingObjective":
+        """With N(x) raised as if the candidates with c > 1 had been added, which brings their c under 1."""
+        scores, value = self.scores(candidates.best), candidates.value
+        mass = OVERSHOOT * xp.expm1(xp.clip(value, 0, MOST_ADJUSTED)) * self.support(candidates)
 
         def visit(block: Block, log_norm: Array) -> tuple[Array, Array]:
             added = xp.max(xp.exp(scores(block, log_norm) - value[None, :]) * mass[None, :], 1)

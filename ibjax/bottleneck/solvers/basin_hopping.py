@@ -1,4 +1,4 @@
-"""Leaving a local optimum: disturb the best state, settle again, and keep the result if it is better."""
+"""Basin hopping (Wales and Doye, 1997): perturb the best state, solve locally, and keep what is better."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,61 +24,60 @@ class Trial(NamedTuple):
     """Whether a limit on clusters may hold it back."""
 
 
-class Hops(NamedTuple):
-    disturb: Callable[[Trial, Array], tuple[Array, Array | int]]
-    """From the best trial and the number of the hop: a state, and the steps that it took to make."""
-    is_hopeful: Callable[[Trial, Array, Array, Array], Array]
-    """From those two, the hops that have failed since the best was found, and the steps spent settling."""
+class Perturbation(NamedTuple):
+    apply: Callable[[Trial, Array], tuple[Array, Array | int]]
+    """From the best trial and the number of the try: a state, and the steps that it took to make."""
+    is_wanted: Callable[[Trial, Array, Array, Array], Array]
+    """From those two, the failures since the best was found, and the steps spent in local solves."""
 
 
 class _Hopping(NamedTuple):
     best: Trial
     turn: Array
     failures: Array
-    settling: Array
+    spent: Array
     goes_on: Array
 
 
-def hop(
-    settle: Callable[[Array, Progress, Array], Trial],
+def basin_hopping(
+    solve: Callable[[Array, Progress, Array], Trial],
     starts: list[Array],
-    hops: Hops | None,
+    perturbation: Perturbation | None,
     progress: Progress,
     max_steps: Array,
     rounding: Array,
     labels: Array | None = None,
 ) -> Trial:
-    """The best of `settle(state, progress, is_hop)` over the starts, and over hops from the best.
+    """The best of `solve(state, progress, is_perturbed)` over the starts, and over perturbations of the best.
 
-    A later start of zeros is passed over. A hop need only settle roughly: if the best has not converged in
-    the end, it is settled once more. If the trials have labels, `labels` gives their shape.
+    A later start of zeros is passed over. A perturbed state need only be solved roughly: if the best has not
+    converged in the end, it is solved once more. If the trials have labels, `labels` gives their shape.
     """
     first = xp.stack(starts)
 
-    def hops_next(run: _Hopping) -> Array:
-        if hops is None:
+    def perturbs(run: _Hopping) -> Array:
+        if perturbation is None:
             return xp.FALSE
         number = run.turn - len(first)
-        return (number >= 0) & hops.is_hopeful(run.best, number, run.failures, run.settling)
+        return (number >= 0) & perturbation.is_wanted(run.best, number, run.failures, run.spent)
 
     def advance(run: _Hopping) -> _Hopping:
-        best, turn, is_hop = run.best, run.turn, hops_next(run)
-        given, is_last = first[xp.minimum(turn, len(first) - 1)], (turn >= len(first)) & ~is_hop
+        best, turn, is_perturbed = run.best, run.turn, perturbs(run)
+        given, is_last = first[xp.minimum(turn, len(first) - 1)], (turn >= len(first)) & ~is_perturbed
         start: Any = flow.select((turn < len(first)) & xp.any(given > 0), given, best.state), 0
-        if hops:
-            number = xp.where(is_hop, turn - len(first), -1)
-            start = flow.branch(is_hop, lambda: hops.disturb(best, number), lambda: start)
+        if perturbation:
+            number = xp.where(is_perturbed, turn - len(first), -1)
+            start = flow.branch(is_perturbed, lambda: perturbation.apply(best, number), lambda: start)
         before = best.progress.advanced(start[1])
-        trial = settle(start[0], before, is_hop)
+        trial = solve(start[0], before, is_perturbed)
         better = (turn == 0) | is_last | (trial.merit > best.merit + rounding)
         best = flow.select(better, trial, best)._replace(progress=trial.progress)
-        settling = run.settling + trial.progress.steps - before.steps
-        run = _Hopping(best, turn + 1, xp.where(better, 0, run.failures + 1), settling, xp.TRUE)
-        goes_on = (run.turn < len(first)) | hops_next(run) | ~best.converged
+        spent = run.spent + trial.progress.steps - before.steps
+        run = _Hopping(best, turn + 1, xp.where(better, 0, run.failures + 1), spent, xp.TRUE)
+        goes_on = (run.turn < len(first)) | perturbs(run) | ~best.converged
         return run._replace(goes_on=goes_on & ~is_last & (best.progress.steps < max_steps))
 
     endless, zero = first.dtype.type(np.inf), xp.int32(0)
     nothing = Trial(first[0], -endless, xp.FALSE, endless, progress, labels)
-    return flow.while_loop(
-        lambda run: run.goes_on, advance, _Hopping(nothing, zero, zero, zero, xp.TRUE)
-    ).best
+    start = _Hopping(nothing, turn=zero, failures=zero, spent=zero, goes_on=xp.TRUE)
+    return flow.while_loop(lambda run: run.goes_on, advance, start).best

@@ -7,18 +7,17 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.encoder import finish
-from ibjax.bottleneck.model.evaluation import as_encoder, measure
+from ibjax.bottleneck.model.evaluation import as_encoder
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import Tradeoff, as_tradeoff
-from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder, starting_state
-from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
+from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder, starting_state, with_encoder
+from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome, Solver
 from ibjax.fixed_point.newton import residual_of
 from ibjax.fixed_point.plain import Iterate, iterate
 from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Ended, Limits, Progress
 from ibjax.numerics import xp
-from ibjax.numerics.safe import LN2
 from ibjax.runtime import engine
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
@@ -52,20 +51,20 @@ class BlahutArimoto(Solver):
     def _is_accelerated(self) -> bool:
         return self.rule == "direct" if self.accelerate is None else self.accelerate
 
-    @property
-    def _starts_from_encoder(self) -> bool:
-        return self.rule == "paper"
+    def _closed_form(self, rule: DirectRule, tradeoff: Tradeoff, options: Options, warm: Any) -> ClosedForm:
+        known, carries_encoder = super()._closed_form(rule, tradeoff, options, warm), self.rule == "paper"
+        return (
+            with_encoder(known, rule, options.n_clusters)
+            if carries_encoder and not self._is_accelerated
+            else known
+        )
 
-    @property
-    def _carries_encoder(self) -> bool:
-        return self.rule == "paper" and not self._is_accelerated
-
-    def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
+    def _run(self, rule: DirectRule, options: Options, warm: Any, progress: Progress) -> Outcome:
         rows, limits = rule.source.rows, options.limits
         if self.rule == "direct":
             run = accelerate if self._is_accelerated else _run_direct
             return local_outcome(
-                rule, run(rule, starting_state(rows, options), limits, progress), None, options
+                rule, run(rule, starting_state(rule, options), limits, progress), None, options
             )
         first = starting_log_encoder(rows, options)
         if not self._is_accelerated:
@@ -108,15 +107,15 @@ def _step(table: Table, encoder: Array, tradeoff: Tradeoff, paper: bool) -> Arra
     state = rule.source.joint_of(encoder)
     weights = kernel.flat(rule.weights(state))
 
-    def visit(block: Block, encoder: Array) -> tuple[None, Array]:
+    def visit(block: Block, encoder: Array) -> Array:
         logits = block.average(weights)
         if paper:
             exact_log = xp.log(xp.where(encoder > 0, encoder, 1))
             logits = xp.where(encoder > 0, _damped(rule, exact_log, logits), -np.inf)
         moved, _ = kernel.softmax_with_norm(logits)
-        return None, finish(block, moved, state.sum((0, 1)), tradeoff.is_hard & (not paper))
+        return finish(block, moved, state.sum((0, 1)), tradeoff.is_hard & (not paper))
 
-    moved = rows.unpad(rows.scan(visit, encoder)[1])
+    moved = rows.unpad(kernel.per_row(rows, visit, encoder))
     constant = (np.arange(moved.shape[1]) == 0).astype(moved.dtype)[None, :]
     return xp.where(valid, xp.where(tradeoff.is_trivial, constant, moved), np.nan)
 
@@ -129,46 +128,32 @@ def _damped(rule: DirectRule, log_encoder: Array, logits: Array) -> Array:
 def _run_direct(rule: DirectRule, state: Array, limits: Limits, progress: Progress) -> Ended:
     def advance(current: Iterate) -> Iterate:
         point = rule(current.carry)
-        return Iterate(
-            point.image,
-            point.state,
-            residual_of(point),
-            rule.objective(point) if progress.history.size else zero,
-        )
+        objective = rule.objective(point) if progress.history.size else current.objective
+        return Iterate(point.image, point.state, residual_of(point), objective)
 
-    zero = 0 * rule.beta
-    return iterate(rule, advance, Iterate(state, state, zero, zero), limits, progress)[1]
-
-
-def describe_encoder(rule: DirectRule, log_encoder: Array, carry: Any) -> Iterate:
-    """An iterate that is a whole encoder. Its residual is the direct rule's, whatever its own steps."""
-    figures, noise, state = measure(rule.source, lambda _, own: xp.exp(own), log_encoder)
-    weights = rule.weights(state)
-
-    def visit(block: Block, own: Array) -> tuple[Array, None]:
-        moved = kernel.encode(block, weights)
-        # A change in an entry moves the rate by about its logarithm.
-        change = abs(moved - xp.exp(own)) * (1 - xp.maximum(own, -20))
-        return (block.mass * change.sum(1)).sum(), None
-
-    residual, _ = rule.source.rows.scan(visit, log_encoder)
-    merit = (rule.beta * figures.relevance - figures.rate - (1 - rule.alpha) * noise) * LN2
-    return Iterate(carry, state, residual, rule.in_bits(merit))
+    return iterate(rule, advance, state, state, limits, progress)[1]
 
 
 def _run_paper(rule: DirectRule, first: Array, limits: Limits, progress: Progress) -> tuple[Iterate, Ended]:
-    rows = rule.source.rows
+    """Its iterate is a whole encoder, as logarithms. Its residual is the direct rule's."""
+    source, rows = rule.source, rule.source.rows
 
     def advance(current: Iterate) -> Iterate:
-        weights = kernel.flat(rule.weights(current.state))
+        before = kernel.flat(rule.weights(current.state))
+        log_encoder = kernel.per_row(
+            rows,
+            lambda block, own: kernel.log_softmax(_damped(rule, own, block.average(before))),
+            current.carry,
+        )
+        state = source.joint_of(xp.exp(log_encoder))
+        weights = rule.weights(state)
 
-        def visit(block: Block, own: Array) -> tuple[None, Array]:
-            return None, kernel.log_softmax(_damped(rule, own, block.average(weights)))
+        def visit(block: Block, own: Array) -> tuple[Array, Array]:
+            # A change in an entry moves the rate by about its logarithm.
+            change = abs(kernel.encode(block, weights) - xp.exp(own)) * (1 - xp.maximum(own, -20))
+            return xp.vdot(block.mass, change.sum(1)), -xp.vdot(block.mass, xp.dot_rows(xp.exp(own), own))
 
-        _, log_encoder = rows.scan(visit, current.carry)
-        return describe_encoder(rule, log_encoder, log_encoder)
+        residual, noise = kernel.total(rows, visit, log_encoder)
+        return Iterate(log_encoder, state, residual, rule.objective_of(state, noise))
 
-    zero = 0 * rule.beta
-    return iterate(
-        rule, advance, Iterate(first, rule.source.joint_of(xp.exp(first)), zero, zero), limits, progress
-    )
+    return iterate(rule, advance, first, source.joint_of(xp.exp(first)), limits, progress)

@@ -1,7 +1,7 @@
 """The gradient path: an optax optimiser on the penalized cross-entropy."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -17,10 +17,10 @@ from ibjax.bottleneck.solvers.descent import (
     starting_logits,
     starting_memory,
 )
-from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder
-from ibjax.bottleneck.solvers.protocol import Options, Outcome, Solver
+from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder, with_encoder
+from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome, Solver
 from ibjax.bottleneck.solvers.verdict import Verdict, judge
-from ibjax.fixed_point.update import Ended, Progress
+from ibjax.fixed_point.update import Ended, Limits, Progress
 from ibjax.numerics import flow
 from ibjax.numerics.noise import uniform_rows
 from ibjax.numerics.safe import LN2, epsilon, normalise, safe_divide, safe_log
@@ -35,7 +35,7 @@ DEFAULT_TOL = 1e-6
 """In bits. A first-order method needs too long for the other solvers' default in float64."""
 LEAST_STRETCH, STRETCH_SHARE = 16, 8
 """Between two verdicts come this many steps, and one more for each so many taken."""
-SHAKE = 0.5
+SADDLE_NOISE = 0.5
 """The range of the noise on the logits at a saddle, where the gradient shows no way down."""
 
 
@@ -64,17 +64,18 @@ class GradientDescent(Solver):
         if self.optimizer is not None:
             check_optimizer(self.optimizer)
 
-    @property
-    def _carries_encoder(self) -> bool:
-        return True
+    def _limits(self, options: Options) -> Limits:
+        tol, _, is_default = options.limits
+        return options.limits._replace(tol=jnp.where(is_default, jnp.maximum(tol, DEFAULT_TOL), tol))
 
-    def _usual_work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
+    def _work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
         return Work(n_rows * n_clusters, needs_jax="an optax optimiser")
 
-    def _run(self, rule: DirectRule, options: Options, progress: Progress) -> Outcome:
-        limits, rows = options.limits, rule.source.rows
-        tol = jnp.where(limits.tol_is_default, jnp.maximum(limits.tol, DEFAULT_TOL), limits.tol)
-        options = replace(options, limits=(limits := limits._replace(tol=tol)))
+    def _closed_form(self, rule: DirectRule, tradeoff: Any, options: Options, warm: Any) -> ClosedForm:
+        return with_encoder(super()._closed_form(rule, tradeoff, options, warm), rule, options.n_clusters)
+
+    def _run(self, rule: DirectRule, options: Options, warm: Any, progress: Progress) -> Outcome:
+        limits, tol, rows = options.limits, options.limits.tol, rule.source.rows
         optimizer = _default_optimizer() if self.optimizer is None else self.optimizer
 
         def loss(parameters: Parameters) -> Array:
@@ -106,7 +107,7 @@ class GradientDescent(Solver):
             is_best = now.objective > run.best.objective - jnp.maximum(tol, 64 * epsilon(tol.dtype))
             run = run._replace(best=flow.select(verdict.is_optimum & is_best, now, run.best))
             following = steps + LEAST_STRETCH + steps // STRETCH_SHARE
-            logits = _shaken(rule, now.logits, verdict, options.seed + steps.astype(jnp.uint32))
+            logits = _perturbed(rule, now.logits, verdict, options.seed + steps.astype(jnp.uint32))
             return (run, logits, following, verdict.is_optimum & is_best), None
 
         logits = starting_log_encoder(rows, options)
@@ -152,7 +153,7 @@ class _Descent(NamedTuple):
 
 @functools.cache
 def _default_optimizer() -> Any:
-    """With so large an `eps`, Adam's steps shrink with the gradient, and settle where others would circle."""
+    """With so large an `eps`, Adam's steps shrink with the gradient, and stop where others would circle."""
     import optax
 
     return optax.adam(
@@ -163,8 +164,7 @@ def _default_optimizer() -> Any:
 def _position(rule: DirectRule, parameters: Parameters) -> _Position:
     """The pass that finds the gradient also measures the encoder."""
     (value, (joint, noise)), gradient = jax.value_and_grad(_table_loss, 1, has_aux=True)(rule, parameters)
-    merit = rule.alpha * ((joint * rule.weights(joint)).sum() + noise)
-    return _Position(parameters, value, gradient, joint, noise, rule.in_bits(merit))
+    return _Position(parameters, value, gradient, joint, noise, rule.objective_of(joint, noise))
 
 
 def _per_mass(rule: DirectRule, here: _Position) -> Parameters:
@@ -173,19 +173,18 @@ def _per_mass(rule: DirectRule, here: _Position) -> Parameters:
     A rare row, a light cluster and a small probability then move as fast as any other.
     """
     (logits, decoder_logits), scale = here.parameters, (1 + rule.beta) * LN2
-    _, row_mass = rule.source.rows.scan(lambda block: (None, block.mass))
     decoded = jnp.maximum(jax.nn.softmax(decoder_logits, 0) * here.state.sum(0, keepdims=True), here.state)
-    masses = row_mass[:, None] * jax.nn.softmax(logits), rule.beta * decoded
+    masses = rule.source.row_mass()[:, None] * jax.nn.softmax(logits), rule.beta * decoded
     return jax.tree.map(lambda slope, mass: safe_divide(scale * slope, mass), here.gradient, masses)
 
 
-def _shaken(rule: DirectRule, logits: Array, verdict: Verdict, seed: Array) -> Array:
+def _perturbed(rule: DirectRule, logits: Array, verdict: Verdict, seed: Array) -> Array:
     """At a saddle: with noise, and with an empty cluster made a twin of the one that would split."""
     width = logits.shape[1]
-    _, noise = rule.source.rows.scan(
-        lambda block: (None, uniform_rows(seed, block.index, width, logits.dtype))
+    noise = kernel.per_row(
+        rule.source.rows, lambda block: uniform_rows(seed, block.index, width, logits.dtype)
     )
-    return jnp.where(verdict.is_saddle, logits[:, verdict.source] + SHAKE * noise, logits)
+    return jnp.where(verdict.is_saddle, logits[:, verdict.source] + SADDLE_NOISE * noise, logits)
 
 
 def _within_reach(parameters: Parameters, tol: Array) -> Parameters:
@@ -203,11 +202,11 @@ def _table_loss(rule: DirectRule, parameters: Parameters) -> tuple[Array, tuple[
     """Also returns q(y,z,u) and H(U|X)."""
     logits, decoder_logits = parameters
 
-    def visit(block: Block, logits: Array) -> tuple[Any, None]:
+    def visit(block: Block, logits: Array) -> tuple[Array, Array]:
         encoder, noise = encode_logits(logits)
-        return (kernel.joint_of(block, encoder), (block.mass * noise).sum()), None
+        return kernel.joint_of(block, encoder), (block.mass * noise).sum()
 
-    (joint, noise), _ = rule.source.rows.scan(visit, logits)
+    joint, noise = kernel.total(rule.source.rows, visit, logits)
     joint = joint.reshape(decoder_logits.shape)
     log_prior = safe_log(normalise(joint.sum(0), 1))
     loss = penalized_cross_entropy(joint, rule.alpha * noise, decoder_logits, log_prior, rule.beta)

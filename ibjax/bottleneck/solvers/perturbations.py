@@ -1,41 +1,48 @@
-"""The hops of a search for hard encoders: drop a cluster, or plant one."""
+"""The random moves of basin hopping: rows to other clusters, and clusters to other rows."""
 
-import jax
+import numpy as np
 from jax import Array
 
+from ibjax.bottleneck.model.merging import pool
 from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
-from ibjax.bottleneck.solvers.basin_hopping import Hops, Trial
-from ibjax.bottleneck.solvers.hard.partition import SLOTS_AT_ONCE
 from ibjax.numerics import xp
-from ibjax.numerics.noise import fold_in, uniform
+from ibjax.numerics.noise import exponential, fold_in, uniform, uniform_rows
 from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
-PATIENCE = 20
-"""Failed hops, for each cluster in use and two more, after which the search ends."""
-WORK = 5e8
-"""The cells times clusters that the hops may visit: a few seconds' worth."""
-LEAST_STEPS = 100
-"""A table so large that the work allows fewer steps gets no hops."""
-REFILLED = 0.75
-"""The chance that a dropped cluster's slot gets a new one."""
+LEAST_MOVED, MOST_MOVED = 0.1, 1.5
+"""The range of the share of rows that move, from a nudge to a fresh start. No one size suits all tables."""
+LEFT_BEHIND = 0.01
+"""Of a row that moves, so that no cluster loses a label for good."""
+LEAST_LIKE, MOST_LIKE = 0.3, 0.9
+"""The range of a row's share in the cluster that is seeded on it. The rest lets it attract other rows."""
 
 
-def planting(rule: DirectRule, width: int, seed: Array, steps: Array, max_steps: Array) -> Hops | None:
-    """For a search that begins after `steps`."""
-    stored_cells = max(leaf.size for leaf in jax.tree.leaves(rule.source.rows))
-    allowance = WORK / (stored_cells + rule.source.marginal.size)
-    least_width = max(min(width, SLOTS_AT_ONCE), width // 8)
-    if allowance < LEAST_STEPS * least_width or width == 1:
-        return None
+def perturb(rule: DirectRule, state: Array, seed: Array) -> Array:
+    """Send a random share of the rows to random clusters among the live ones."""
+    weights, live, dtype = rule.weights(state), count_live(state), state.dtype
+    share = LEAST_MOVED * (MOST_MOVED / LEAST_MOVED) ** uniform(seed, -1, dtype)
 
-    def is_hopeful(best: Trial, _: Array, failures: Array, spent: Array) -> Array:
-        n_live = count_live(best.state)
-        affordable = xp.minimum(int(allowance) // xp.maximum(n_live, least_width), (max_steps - steps) // 2)
-        return (failures < PATIENCE * (n_live + 2)) & (spent < affordable)
+    def encode(block: Block) -> Array:
+        encoder, draws = kernel.encode(block, weights), uniform_rows(fold_in(seed, -2), block.index, 2, dtype)
+        target = xp.one_hot((draws[:, 0] * live.astype(dtype)).astype(np.int32), state.shape[-1], dtype)
+        return xp.where(draws[:, 1:] < share, target + LEFT_BEHIND * (encoder - target), encoder)
 
-    return Hops(lambda best, number: (plant(rule, best.state, fold_in(seed, number + 1)), 0), is_hopeful)
+    return rule.source.state_of(encode)
+
+
+def reseed(rule: DirectRule, state: Array, seed: Array) -> Array:
+    """Put a cluster like a random row in the place of one or two others, or in an empty slot."""
+    dtype, slots = state.dtype, xp.arange(state.shape[-1], state)
+    draws = uniform(fold_in(seed, 0), slots, dtype)
+    count, blend = uniform(fold_in(seed, 1), xp.arange(2, state), dtype)
+    order = xp.argsort(xp.where(is_live(state).ravel(), draws, draws - 1))[:2]
+    blend = LEAST_LIKE + (MOST_LIKE - LEAST_LIKE) * blend
+    shapes = blend * _random_rows(rule, fold_in(seed, 2), 2) + (1 - blend) * rule.source.marginal
+    target = xp.where((xp.arange(2, state) == 0) | (count < 0.5), order, len(slots))
+    seeded = pool(shapes / len(slots), target, len(slots))
+    return normalise(xp.where(is_live(seeded), seeded, state))
 
 
 def plant(rule: DirectRule, state: Array, seed: Array) -> Array:
@@ -44,16 +51,22 @@ def plant(rule: DirectRule, state: Array, seed: Array) -> Array:
     n_live = live.sum(dtype=dtype)
     # The first empty slot is as likely as half of the others. The last cluster is never dropped.
     odds = xp.where(live, (n_live > 1).astype(dtype), xp.where(own == xp.argmax(~live), n_live / 2, 0))
-    slot = xp.argmax(odds / -xp.log(uniform(fold_in(seed, 0), own, dtype)))
-    state = xp.where(own == slot, 0, state)
+    slot = xp.argmax(odds / exponential(fold_in(seed, 0), own, dtype))
+    state = xp.where((own == slot)[None, None, :], 0, state)
+    row = _random_rows(rule, fold_in(seed, 1), 1)
+    host = state[..., xp.argmax(xp.sum(row * rule.weights(state), (0, 1))), None]
+    blend, size, chance = uniform(fold_in(seed, 2), xp.arange(3, state), dtype)
+    planted = host.sum() * (0.2 + size) * (blend * row + (1 - blend) * normalise(host))
+    refill = ~live[slot] | (chance < 0.75)
+    return normalise(xp.where(((own == slot) & refill)[None, None, :], planted, state))
+
+
+def _random_rows(rule: DirectRule, seed: Array, count: int) -> Array:
+    """[Y, Z, count]: rows of A, drawn by the root of their mass, so that light ones get a turn."""
 
     def scores(block: Block) -> Array:
-        waits = -xp.log(uniform(fold_in(seed, 1), block.index, dtype))
-        return 100 * (kernel.log_mass(block) / 2 - xp.log(waits))[:, None]
+        waits = -xp.log(uniform_rows(seed, block.index, count, block.mass.dtype))
+        return 100 * (kernel.log_mass(block)[:, None] / 2 - xp.log(waits))
 
-    row, _ = kernel.softmax_over_rows(rule.source.rows, scores)
-    host = state[..., xp.argmax((row * kernel.flat(rule.weights(state))).sum(0))]
-    blend, size, chance = uniform(fold_in(seed, 2), xp.arange(3, state), dtype)
-    planted = host.sum() * (0.2 + size) * (blend * row.reshape(host.shape) + (1 - blend) * normalise(host))
-    refill = ~live[slot] | (chance < REFILLED)
-    return normalise(xp.where((own == slot) & refill, planted[..., None], state))
+    rows, _ = kernel.softmax_over_rows(rule.source.rows, scores)
+    return rows.reshape(*rule.source.marginal.shape[:2], count)

@@ -17,10 +17,9 @@ from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics.noise import uniform
 from ibjax.numerics.safe import LN2, entropy, epsilon, safe_divide
 from ibjax.tables import kernel
-from ibjax.tables.base import Block
 
 FINER = 100
-"""The copy converges to the tolerance over this."""
+"""The copy converges to the tolerance over this, so that its own error does not count."""
 LEAST_BUDGET = 200
 """The copy may take this many steps, and half as many as the optimiser has taken."""
 UNSTABLE = 1e-4
@@ -28,6 +27,7 @@ UNSTABLE = 1e-4
 THOROUGH = 1e-5
 """The share of a random change that may stay unexplored in the test for a saddle."""
 NO_RADIUS = 1e9
+"""Only negative curvature may stop the test."""
 EMPTY = 1e-5
 """However loose the tolerance, a heavier cluster is not taken to be empty."""
 
@@ -47,22 +47,17 @@ def judge(rule: DirectRule, state: Array, noise: Array, limits: Limits, seed: Ar
     is_near = residual_of(rule(state)) <= allowed
     budget = jnp.where(is_near, LEAST_BUDGET + steps // 2, 0)
     fine = Limits(jnp.maximum(tol / FINER, epsilon(tol.dtype)), budget, jnp.bool_(True))
-    point, has_settled, *_ = accelerate(rule, state, fine, Progress(jnp.int32(0), jnp.zeros(0, tol.dtype)))
-    rate, relevance = abs(_figures(rule, point.image, _noise(rule, point)) - _figures(rule, state, noise))
-    is_still = is_near & has_settled & (rate <= allowed) & (relevance <= tol)
+    point, has_converged, *_ = accelerate(rule, state, fine, Progress(jnp.int32(0), jnp.zeros(0, tol.dtype)))
+    weights = point.cache.weights
+    fixed_noise = kernel.total(
+        rule.source.rows, lambda block: (block.mass * entropy(kernel.encode(block, weights), 1)).sum()
+    )
+    rate, relevance = abs(_figures(rule, point.image, fixed_noise) - _figures(rule, state, noise))
+    is_still = is_near & has_converged & (rate <= allowed) & (relevance <= tol)
     is_unstable, source = _instability(
         rule, point, tol, seed, jnp.where(is_still, jnp.int32(MAX_PRODUCTS), 0)
     )
     return Verdict(is_still & ~is_unstable, is_still & is_unstable, source)
-
-
-def _noise(rule: DirectRule, point: Point) -> Array:
-    """H(U|X) of the encoder that the state gives, in nats."""
-
-    def visit(block: Block) -> tuple[Array, None]:
-        return (block.mass * entropy(kernel.encode(block, point.cache.weights), 1)).sum(), None
-
-    return rule.source.rows.scan(visit)[0]
 
 
 def _figures(rule: DirectRule, state: Array, noise: Array) -> Array:

@@ -4,14 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import ibjax
-from ibjax.bottleneck.drivers import chain
-from ibjax.bottleneck.drivers.predictor import DEPTH, Predictor
-from tests.oracles import seeded
+from ibjax.bottleneck.solvers import continuation
+from ibjax.bottleneck.solvers.continuation import DEPTH, Predictor
+from tests.oracles import binary_entropy, iterated, objective, seeded
 
 
-def test_a_trail_continues_a_polynomial_whatever_the_order_of_the_clusters():
+def test_a_predictor_continues_a_polynomial_whatever_the_order_of_the_clusters():
     rng = np.random.default_rng(0)
     start, slope, bend = np.log(np.eye(3) + 0.1)[:, None], *rng.normal(size=(2, 3, 1, 3))
 
@@ -32,18 +33,29 @@ def test_a_trail_continues_a_polynomial_whatever_the_order_of_the_clusters():
 def test_prediction_saves_passes_and_changes_no_point(monkeypatch):
     table, betas = seeded(0, (20, 6)), np.geomspace(5, 8, 60)
     predicted = ibjax.sweep(table, beta=betas)
-    monkeypatch.setattr(chain, "LEAST_PREDICTED", len(betas) + 1)
+    monkeypatch.setattr(continuation, "FINE_GRID", len(betas) + 1)
     plain = ibjax.sweep(table, beta=betas)
     np.testing.assert_allclose(predicted.rate, plain.rate, atol=1e-7)
-    assert predicted.steps.sum() < plain.steps.sum()
+    assert predicted.steps.sum() < 0.9 * plain.steps.sum()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_carried_probes_find_what_fresh_ones_find(seed):
-    table, betas = seeded(seed, (90, 6)), np.geomspace(3, 12, 40)
-    curve = ibjax.sweep(table, beta=betas)
-    alone = [ibjax.solve(table, beta=beta).objective for beta in betas[::5]]
-    assert curve.converged.all() and np.all(curve.objective[::5] > np.array(alone) - 1e-8)
+def annealed(table, betas):
+    """The objectives of reverse annealing from the identity, by the plain rule."""
+    encoder, found = 0.99 * np.eye(len(table))[None] + 0.01 / len(table), []
+    for beta in [100, 50, 25, *betas[::-1]]:
+        encoder = iterated(table, encoder, beta, 1, 40)
+        found.append(objective(table, encoder[0], beta / (1 + beta)))
+    return np.array(found[:2:-1])
+
+
+def test_warm_candidates_save_passes_and_the_curve_is_over_that_of_annealing(monkeypatch):
+    table, betas = seeded(0, (90, 6)), np.geomspace(7, 8, 40)
+    warm = ibjax.sweep(table, beta=betas, compiled=False)
+    assert warm.converged.all() and np.all(warm.objective > annealed(table, betas) - 1e-9)
+    monkeypatch.setattr(continuation, "SMALL_BATCH", 10**6)
+    cold = ibjax.sweep(table, beta=betas, compiled=False)
+    np.testing.assert_allclose(warm.objective, cold.objective, atol=1e-9)
+    assert warm.steps.sum() < 0.8 * cold.steps.sum()
 
 
 def gaussian_grid(correlation, count, end):
@@ -71,8 +83,9 @@ def test_the_slow_direction_next_to_a_transition_is_not_taken_for_a_flat_valley(
         lam = float(ibjax.critical_lambda(table))
         for beta in lam / (1 - lam) * (1 + np.array([2e-5, 5e-5, 1e-4])):
             # A tolerance that was asked for never yields.
-            strict = ibjax.solve(table, beta=beta, tol=1e-9)
-            assert ibjax.solve(table, beta=beta).rate == pytest.approx(float(strict.rate), abs=1e-7)
+            found, strict = ibjax.solve(table, beta=beta), ibjax.solve(table, beta=beta, tol=1e-9)
+            assert found.converged and strict.converged and found.n_active > 1
+            assert found.rate == pytest.approx(float(strict.rate), abs=1e-7)
 
 
 def test_a_local_solver_converges_quickly_among_many_duplicates():
@@ -81,3 +94,12 @@ def test_a_local_solver_converges_quickly_among_many_duplicates():
         found = ibjax.solve(table, beta=beta, solver=ibjax.BlahutArimoto(), init=encoder, max_steps=2000)
         assert found.converged
         encoder = np.asarray(found.encoder)
+
+
+@pytest.mark.parametrize("excess", [2e-5, 1e-4, 1e-3])
+def test_next_to_a_transition_the_rate_is_that_of_the_closed_form(excess):
+    beta = (1 + excess) / 0.8**2
+    # The encoder flips the bit with chance (1 − m) / 2, where the slopes of rate and relevance balance.
+    m = brentq(lambda m: np.arctanh(m) - 0.8 * beta * np.arctanh(0.8 * m), 1e-4, 0.9, xtol=1e-15)
+    found = ibjax.solve([[45, 5], [5, 45]], beta=beta)
+    assert found.converged and found.rate == pytest.approx(1 - binary_entropy((1 - m) / 2), abs=2e-8)

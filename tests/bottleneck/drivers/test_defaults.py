@@ -8,7 +8,8 @@ import pytest
 
 import ibjax
 from ibjax import Status
-from ibjax.bottleneck.drivers import grid, options, retries
+from ibjax.bottleneck.drivers import grid, retries
+from ibjax.bottleneck.solvers import protocol
 
 
 def nearly_diagonal(size):
@@ -17,7 +18,7 @@ def nearly_diagonal(size):
 
 @pytest.fixture
 def eight_by_default(monkeypatch):
-    monkeypatch.setattr(options, "DEFAULT_CLUSTERS", 8)
+    monkeypatch.setattr(protocol, "DEFAULT_CLUSTERS", 8)
 
 
 def test_a_plain_call_widens_past_512_clusters():
@@ -135,11 +136,15 @@ def test_plain_float32_calls_match_float64_and_their_own_encoders():
 
 def test_under_jit_a_float32_success_is_right_and_ordinary_tables_succeed():
     solve = jax.jit(lambda table, beta: ibjax.solve(table, beta=beta))
+    succeeded = 0
     for seed in range(1, 200, 4):
         table, beta = drawn(seed)
         found, exact = solve(table.astype(np.float32), beta), ibjax.solve(table, beta=beta, compiled=False)
         assert found.converged or seed // 4 % 4, seed
+        assert found.status in (Status.SUCCESS, Status.IMPRECISE), seed
         assert not found.converged or found.rate == pytest.approx(float(exact.rate), abs=1e-4), seed
+        succeeded += found.converged
+    assert succeeded >= 28
 
 
 def test_a_pickle_holds_the_encoder_and_not_the_table():

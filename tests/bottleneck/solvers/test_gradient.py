@@ -5,7 +5,7 @@ import pytest
 
 import ibjax
 from experiments.data import datasets
-from tests.oracles import binary_entropy, objective, padded, rate_and_relevance
+from tests.oracles import binary_entropy, objective, padded
 
 BINARY = np.array([[0.45, 0.05], [0.05, 0.45]])
 ADAM = ibjax.GradientDescent(optax.adam(0.1))
@@ -52,12 +52,14 @@ def test_a_line_search_on_titanic_may_lose_a_cluster_but_never_runs_off(titanic)
     assert min(shortfalls) < 1e-4 and max(shortfalls) < 0.0075
 
 
-def test_a_saturated_encoder_is_not_called_converged(titanic):
-    start = np.random.default_rng(0).dirichlet(np.ones(8), 8)
-    found = ibjax.solve(titanic, 0.9, solver=LBFGS, init=start, max_steps=500)
-    moved = ibjax.step(titanic, found.encoder, 0.9)
-    change = np.subtract(*(rate_and_relevance(titanic.joint, encoder) for encoder in (moved, found.encoder)))
-    assert not found.converged or np.abs(change).max() < 1e-7
+def test_a_saturated_encoder_is_not_called_converged_and_the_optimum_is():
+    """The hard encoder has almost no gradient in its logits, though the optimum at β = 2 is soft."""
+    solver, start = ibjax.GradientDescent(optax.sgd(1e-3)), np.array([[1, 1e-12], [1e-12, 1]])
+    stuck = ibjax.solve(BINARY, beta=2, solver=solver, init=start, max_steps=100)
+    assert stuck.rate > 0.999 and stuck.status == ibjax.Status.MAX_STEPS
+    optimum = ibjax.solve(BINARY, beta=2).encoder
+    found = ibjax.solve(BINARY, beta=2, solver=solver, init=optimum, max_steps=100)
+    assert found.converged and found.rate == pytest.approx(0.6964, abs=1e-4)
 
 
 def test_one_step_is_the_optimisers_alone():

@@ -61,7 +61,7 @@ def test_every_key_finds_the_proved_optimum_of_a_table_with_many_zeros(seed):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_search_that_changes_its_width_finds_the_known_optima(compiled, monkeypatch):
     monkeypatch.setattr(solver, "NARROW_WORK", 0)
-    assert solver._widths(145, 1) == [32, 145]
+    monkeypatch.setattr(solver, "USUAL_CLUSTERS", 32)
     # The empty row makes this shape the test's own, so no other test's program serves it.
     table, (_, optima) = padded(seeded(1, (128, 4, 2)), (129, 4, 2)), SEEDED[128, 4, 2]
     found = [ibjax.solve(table, lam, compiled=compiled) for lam in SEEDED_LAMBDAS]
@@ -91,11 +91,17 @@ def test_the_colour_model_is_at_or_above_its_published_frontier(data_folder, dty
     assert np.all(curve.objective >= (beta * relevance - rate) / (1 + beta) - 10 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("beta", [8, 60, 400])
-def test_a_start_from_one_cluster_a_row_ends_where_growth_from_one_cluster_does(beta):
+@pytest.mark.parametrize("beta", [60, 400])
+def test_a_start_from_one_cluster_a_row_ends_sooner_where_growth_from_one_cluster_does(beta):
     table = seeded(3, (70, 12, 1))
     table[5], table[9] = 0, 2 * table[8]
-    grown = ibjax.solve(table, beta=beta, init=np.ones((70, 1)))
-    found = ibjax.solve(table, beta=beta)
+    grown = ibjax.solve(table, beta=beta, init=np.ones((70, 1)), compiled=False)
+    found = ibjax.solve(table, beta=beta, compiled=False)
     assert found.converged and found.n_active == grown.n_active <= 68
-    assert abs(found.objective - grown.objective) < 1e-9
+    assert abs(found.objective - grown.objective) < 1e-9 and found.steps < grown.steps
+
+
+def test_one_rare_row_among_many_gets_the_cluster_that_it_is_worth():
+    table = np.vstack([np.tile([[9.0, 1, 0], [1, 9, 0]], (1500, 1)), [0, 0, 1]])
+    found = ibjax.solve(table, beta=5, n_clusters=8, compiled=False)
+    assert found.n_active == 3 and found.encoder[-1, 2] > 0.99

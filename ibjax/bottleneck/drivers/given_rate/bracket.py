@@ -5,7 +5,6 @@ at the chord's slope either lifts the chord or shows that the curve is straight 
 """
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,7 +25,9 @@ from ibjax.runtime.engine import Work, fetch, under_transformation
 from ibjax.tables.base import Table
 
 LADDER = (2.0, 4.0, 10.0, 40.0, 400.0, 1e4, math.inf)
-USUAL_SOLVES, MAX_SOLVES = 10, 60
+"""The β that are tried until one passes the goal. Curves bend most at small β."""
+MAX_SOLVES = 60
+"""As many as bisection would need; about ten are usual."""
 
 
 class CurvePoint(NamedTuple):
@@ -91,9 +92,11 @@ class Curve:
         problem, tradeoff = self.problem, as_tradeoff(None, beta, self.problem.dtype, rank=0)
 
         def attempt(options: Options) -> tuple[Solution, Outcome]:
-            if neighbour and options.solver.continues:
-                options = replace(options, state=xp.resized(neighbour.state, options.n_clusters))
-            return solve_one(problem.table, problem.has_side, tradeoff, options, self.compiled, USUAL_SOLVES)
+            state: Any = (
+                neighbour.state if neighbour else np.zeros((*problem.table.shape[1:], 1), problem.dtype)
+            )
+            warm = options.solver._warm_start(problem.shape[0], xp.resized(state, options.n_clusters), 1)
+            return solve_one(problem, tradeoff, self.compiled, options, warm)
 
         solution, outcome, self.options = with_retries(attempt, problem, self.options)
         point = CurvePoint.of(attach(solution, problem.table, problem.labels), outcome.state)

@@ -1,11 +1,12 @@
 """Annealing: noisy soft steps on β·relevance + H(U|X), at a rising β, until the encoder is all but hard.
 
 The range of β that matters differs from table to table by orders of magnitude, and it can lie well past
-the first phase transition. So a quick first climb finds it, and the slow one is steered by its progress.
+the first phase transition. So a quick first rise finds it, and the slow one is steered by its progress.
+The constants are ratios that serve every table. They were tuned on the 20 Newsgroups benchmark.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jax import Array
 
@@ -17,11 +18,11 @@ from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
 FORMING, FIRM = 0.2, 0.9
-"""The firmness, 1 − H(U|X) / log U, at which the quick climb ends, and that at which the slow one does."""
+"""The firmness, 1 − H(U|X) / log U, at which the quick rise ends, and that at which the slow one does."""
 QUICK_RISE, SLOW_RISE = 0.18, 0.007
 """Of log β, in one step."""
 OVERSHOOT = 2.5
-"""The factor by which the quick climb has passed the β where clusters form."""
+"""The factor by which the quick rise has passed the β where clusters form."""
 RAMP_STEPS = 200
 """An encoder that would not be firm after about this many slow steps is hurried."""
 
@@ -43,16 +44,16 @@ def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple
         # With no log q(u|z) in the weights, a large cluster has no advantage, and no cluster dies.
         weights = kernel.flat(run.beta * rule.log_factors(run.state)[1])
 
-        def visit(block: Block) -> tuple[Any, None]:
+        def visit(block: Block) -> tuple[Array, Array]:
             logits = block.average(weights)
             encoder, log_norm = kernel.softmax_with_norm(logits)
-            doubt = (encoder * (log_norm[:, None] - logits)).sum(1)
+            noise = (encoder * (log_norm[:, None] - logits)).sum(1)
             # Gumbel noise on the logits. Without it, a sparse row's own counts hold it where it first fell.
             waits = -xp.log(uniform_rows(fold_in(seed, run.steps), block.index, width, dtype))
-            return (kernel.joint_of(block, normalise(encoder / waits, 1)), (block.mass * doubt).sum()), None
+            return kernel.joint_of(block, normalise(encoder / waits, 1)), (block.mass * noise).sum()
 
-        (joint, doubt), _ = source.rows.scan(visit)
-        firmness, is_quick = 1 - doubt / math.log(max(width, 2)), run.slow_steps == 0
+        joint, noise = kernel.total(source.rows, visit)
+        firmness, is_quick = 1 - noise / math.log(max(width, 2)), run.slow_steps == 0
         restarts = is_quick & (firmness > FORMING)
         lag = (run.slow_steps / RAMP_STEPS) ** 2 - firmness - 0.1
         rise = xp.where(is_quick, QUICK_RISE, SLOW_RISE + xp.clip(lag / 2, 0, QUICK_RISE))

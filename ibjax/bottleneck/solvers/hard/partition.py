@@ -4,12 +4,12 @@ A partition is one int32 label for each row. Its objective, over β and in nats,
 of its clusters' worths.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.merging import pool
+from ibjax.bottleneck.model.merging import pool, rank
 from ibjax.bottleneck.model.rule import DirectRule, is_live, slots_in_use
 from ibjax.bottleneck.solvers.hard.runs import mirrored
 from ibjax.fixed_point.update import Limits
@@ -23,6 +23,7 @@ from ibjax.tables.base import Block
 SLOTS_AT_ONCE = 32
 """Moves are priced for this many clusters at a time, so that the unused slots cost little."""
 PASSES_A_PRICING = 3
+"""The moves are priced in about one step of this many; the others only try them."""
 LEAST_SHARE = 1e-3
 """Of the rows that gain by moving. Below it, only the best one moves."""
 
@@ -33,17 +34,15 @@ class Partition(NamedTuple):
 
     @classmethod
     def of(cls, rule: DirectRule, labels: Array, width: int) -> "Partition":
-        def visit(block: Block, labels: Array) -> tuple[Array, None]:
-            return kernel.joint_of(block, xp.one_hot(labels, width, block.mass.dtype)), None
-
-        joint, _ = rule.source.rows.scan(visit, labels)
-        return cls(labels, joint.reshape(*rule.source.marginal.shape[:2], width))
+        return cls(
+            labels, rule.source.state_of(lambda _, own: xp.one_hot(own, width, rule.beta.dtype), labels)
+        )
 
     @classmethod
     def nearest(cls, rule: DirectRule, state: Array) -> "Partition":
         """Each row goes to the cluster of `state` that scores it highest."""
         weights = kernel.flat(rule.weights(state))
-        _, labels = rule.source.rows.scan(lambda block: (None, xp.argmax(block.average(weights), 1)))
+        labels = kernel.per_row(rule.source.rows, lambda block: xp.argmax(block.average(weights), 1))
         return cls.of(rule, labels, state.shape[-1])
 
     def pooled(self, target: Array) -> "Partition":
@@ -51,7 +50,7 @@ class Partition(NamedTuple):
         return Partition(target[self.labels], pool(self.state, target))
 
     def by_falling(self, score: Array) -> "Partition":
-        return self.pooled(xp.argsort(xp.argsort(-score)).astype(np.int32))
+        return self.pooled(rank(score))
 
     @property
     def mass(self) -> Array:
@@ -78,10 +77,10 @@ def gain_of(new: Array, old: Array, beta: Array) -> Array:
     return (_worth_terms(new, beta) - _worth_terms(old, beta)).sum()
 
 
-def _past_linear(share: Array, held: Array, signed_mass: Array) -> Array:
+def _past_linear(share: Array, present: Array, signed_mass: Array) -> Array:
     """How much q·log q grows when a cell's mass is added or taken, less the part that is linear in it."""
     change = share * signed_mass
-    return (held + change) * xp.log1p(xp.maximum(change / held, epsilon(held.dtype) - 1))
+    return (present + change) * xp.log1p(xp.maximum(change / present, epsilon(present.dtype) - 1))
 
 
 def best_moves(rule: DirectRule, now: Partition) -> tuple[Array, Array]:
@@ -96,9 +95,7 @@ def best_moves(rule: DirectRule, now: Partition) -> tuple[Array, Array]:
         cells, by_task = (xp.at_least(part, floor(dtype)) for part in (state, state.sum(0, keepdims=True)))
         weights = kernel.flat(xp.log(cells) - task_weight * xp.log(by_task))
 
-        def visit(
-            block: Block, labels: Array, target: Array, joining: Array, leaving: Array
-        ) -> tuple[None, Any]:
+        def visit(block: Block, labels: Array, target: Array, joining: Array, leaving: Array) -> tuple:
             own = labels[:, None] == slots[None, :]
             signed = xp.where(own, -1, 1) * block.mass[:, None]
             side = xp.ones_like(tasks[:1]) if n_tasks == 1 else block.average(tasks)
@@ -107,15 +104,15 @@ def best_moves(rule: DirectRule, now: Partition) -> tuple[Array, Array]:
             )
             change -= task_weight * _past_linear(side[:, :, None], by_task, signed[:, None, :]).sum(1)
             joins = xp.where(own, -np.inf, change)
-            return None, (
+            return (
                 xp.where(joins.max(1) > joining, slots[joins.argmax(1)], target),
                 xp.maximum(joins.max(1), joining),
                 xp.maximum(xp.where(own, change, -np.inf).max(1), leaving),
             )
 
-        return rule.source.rows.scan(visit, now.labels, *found)[1]
+        return kernel.per_row(rule.source.rows, visit, now.labels, *found)
 
-    _, mass = rule.source.rows.scan(lambda block: (None, block.mass))
+    mass = rule.source.row_mass()
     # One empty slot stands for all of them.
     n_turns = -(-xp.minimum(slots_in_use(now.state) + 1, width) // size)
     start = (now.labels, mass - np.inf, mass - np.inf)
@@ -142,7 +139,7 @@ def merged(rule: DirectRule, now: Partition) -> tuple[Partition, Array]:
     return now.pooled(target), joins.any()
 
 
-class Climb(NamedTuple):
+class LocalSearch(NamedTuple):
     partition: Partition
     share: Array
     done: Array
@@ -150,7 +147,7 @@ class Climb(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """What a climb does besides moving single rows."""
+    """What a local search does besides moving single rows."""
 
     joins: bool = False
     """Join clusters, which gains only below λ = 1."""
@@ -158,20 +155,20 @@ class Moves(NamedTuple):
     """Move each row's mirror image with it."""
 
 
-def climb(
+def local_search(
     rule: DirectRule, start: Partition, limits: Limits, steps: Array, seed: Array, moves: Moves
-) -> Climb:
+) -> LocalSearch:
     """Move rows until no single move gains."""
     width = start.state.shape[-1]
     rows = rule.source.rows
-    _, index = rows.scan(lambda block: (None, block.index))
+    index = kernel.per_row(rows, lambda block: block.index)
 
     def placed(labels: Array) -> Partition:
         return Partition.of(
             rule, rows.pad(mirrored(rows.unpad(labels), width)) if moves.mirrors else labels, width
         )
 
-    def advance(run: Climb) -> Climb:
+    def advance(run: LocalSearch) -> LocalSearch:
         now = run.partition
         target, gain = best_moves(rule, now)
         gain = xp.where(index < rows.n_rows // 2, gain, 0) if moves.mirrors else gain
@@ -179,13 +176,13 @@ def climb(
         draw = xp.where(gain > 0, xp.set_at(draw, gain.argmax(), -1), 2)
 
         # Moves made together can undo each other. The best one alone cannot fail, but for rounding.
-        def attempt(trial: Climb) -> Climb:
+        def attempt(trial: LocalSearch) -> LocalSearch:
             share = xp.where(trial.share < LEAST_SHARE, 0, trial.share)
             moved = placed(xp.where(draw < share, target, now.labels))
             # Two lone rows can swap clusters for ever, on a gain that is only rounding.
             rose = gain_of(moved.state, now.state, rule.beta) > gain.max() / 4 + epsilon(gain.dtype)
             share = xp.where(rose, xp.clip(2 * share, 0.25, 1), xp.where(share > 0, share / 3, -1))
-            return Climb(flow.select(rose, moved, now), share, rose, trial.steps + 1)
+            return LocalSearch(flow.select(rose, moved, now), share, rose, trial.steps + 1)
 
         worthwhile = gain.sum() > limits.tol * xp.where(limits.tol_is_default, 0.01, 1) * LN2
         trial = flow.while_loop(
@@ -195,11 +192,9 @@ def climb(
         )
         partition, changed = trial.partition, trial.done
         if moves.joins:
-            partition, changed = flow.cond(
-                changed, lambda: (trial.partition, trial.done), lambda: merged(rule, now)
-            )
-        return Climb(partition, xp.where(trial.done, trial.share, 1), ~changed, trial.steps)
+            partition, changed = flow.when(~changed, lambda: merged(rule, now), (partition, changed))
+        return LocalSearch(partition, xp.where(trial.done, trial.share, 1), ~changed, trial.steps)
 
     start = placed(start.labels) if moves.mirrors else start
-    first = Climb(start, start.state.dtype.type(1), xp.FALSE, steps)
+    first = LocalSearch(start, start.state.dtype.type(1), xp.FALSE, steps)
     return flow.while_loop(lambda run: ~run.done & (run.steps < limits.max_steps), advance, first)

@@ -1,15 +1,34 @@
 """The best hard encoder that can be found, at any β."""
 
+import jax
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.rule import DirectRule
-from ibjax.bottleneck.solvers.basin_hopping import Trial, hop
+from ibjax.bottleneck.model.rule import DirectRule, count_live
+from ibjax.bottleneck.solvers.basin_hopping import Perturbation, Trial, basin_hopping
 from ibjax.bottleneck.solvers.hard import exact
-from ibjax.bottleneck.solvers.hard.partition import Moves, Partition, climb, worth
-from ibjax.bottleneck.solvers.perturbations import planting
+from ibjax.bottleneck.solvers.hard.partition import SLOTS_AT_ONCE, Moves, Partition, local_search, worth
+from ibjax.bottleneck.solvers.perturbations import plant
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics import xp
+from ibjax.numerics.noise import fold_in
+from ibjax.tables import kernel
+
+PATIENCE = 20
+"""Failed tries, for each cluster in use and two more, after which the search ends."""
+WORK, LEAST_STEPS = 5e8, 100
+"""The cells times clusters that the tries may visit: a few seconds' worth. A table so large that this allows
+fewer steps gets none."""
+
+
+def as_trial(rule: DirectRule, found: Partition, converged: Array, progress: Progress) -> Trial:
+    merit = rule.beta * worth(found.state, rule.beta).sum()
+    return Trial(found.state, merit, converged, rule.beta * np.inf, progress, found.labels)
+
+
+def known_trial(rule: DirectRule, labels: Array, width: int, progress: Progress) -> Trial:
+    """Of labels [X] that are known to be best."""
+    return as_trial(rule, Partition.of(rule, rule.source.rows.pad(labels), width), xp.TRUE, progress)
 
 
 def best_partition(
@@ -17,23 +36,30 @@ def best_partition(
 ) -> Trial:
     """Exact for a few rows, where the starts only give the number of clusters; otherwise a local search."""
     width = starts[0].shape[-1]
-
-    def trial(found: Partition, converged: Array, progress: Progress) -> Trial:
-        merit = rule.beta * worth(found.state, rule.beta).sum()
-        return Trial(found.state, merit, converged, rule.beta * np.inf, progress, found.labels)
-
-    rows = rule.source.rows
     if exact.has_few_rows(rule.source) and not moves.mirrors:
-        return trial(Partition.of(rule, rows.pad(exact.best_subsets(rule, width)), width), xp.TRUE, progress)
+        return known_trial(rule, exact.best_subsets(rule, width), width, progress)
 
-    def settle(state: Array, progress: Progress, _: Array) -> Trial:
-        end = climb(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed, moves)
-        return trial(end.partition, end.done, progress._replace(steps=end.steps))
+    def solve(state: Array, progress: Progress, _: Array) -> Trial:
+        end = local_search(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed, moves)
+        return as_trial(rule, end.partition, end.done, progress._replace(steps=end.steps))
 
-    hops = planting(rule, width, seed, progress.steps, limits.max_steps)
-    _, index = rows.scan(lambda block: (None, block.index))
-    return hop(settle, starts, hops, progress, limits.max_steps, rule.rounding, index)
+    perturbation = reseeding(rule, width, seed, limits.max_steps - progress.steps)
+    index = kernel.per_row(rule.source.rows, lambda block: block.index)
+    return basin_hopping(solve, starts, perturbation, progress, limits.max_steps, rule.rounding, index)
 
 
-def by_falling_mass(state: Array) -> Array:
-    return state[..., xp.argsort(-state.sum((0, 1)))]
+def reseeding(rule: DirectRule, width: int, seed: Array, steps_left: Array) -> Perturbation | None:
+    stored_cells = max(leaf.size for leaf in jax.tree.leaves(rule.source.rows))
+    allowance = WORK / (stored_cells + rule.source.marginal.size)
+    least_width = max(min(width, SLOTS_AT_ONCE), width // 8)
+    if allowance < LEAST_STEPS * least_width or width == 1:
+        return None
+
+    def is_wanted(best: Trial, _: Array, failures: Array, spent: Array) -> Array:
+        n_live = count_live(best.state)
+        affordable = xp.minimum(int(allowance) // xp.maximum(n_live, least_width), steps_left // 2)
+        return (failures < PATIENCE * (n_live + 2)) & (spent < affordable)
+
+    return Perturbation(
+        lambda best, number: (plant(rule, best.state, fold_in(seed, number + 1)), 0), is_wanted
+    )

@@ -1,55 +1,48 @@
-"""The hops of the cluster search. At a limit on clusters, its swaps keep leading back to the same ones."""
-
-from dataclasses import replace
+"""Basin hopping under a limit on clusters, where the search's swaps keep leading back to the same ones."""
 
 from jax import Array
 
-from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.tradeoff import largest_beta
-from ibjax.bottleneck.solvers.basin_hopping import Hops, Trial
+from ibjax.bottleneck.solvers.basin_hopping import Perturbation, Trial
 from ibjax.bottleneck.solvers.hard.quantizer import most_relevant
-from ibjax.bottleneck.solvers.protocol import Options
-from ibjax.bottleneck.solvers.search import moves, rounds
+from ibjax.bottleneck.solvers.perturbations import perturb, reseed
+from ibjax.bottleneck.solvers.search.rounds import Search
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import fold_in
 
-HOP_WORK, HOPS_A_CLUSTER, MOST_PATIENCE = 3e7, 20, 100
-"""√(HOP_WORK / the multiplications in a pass) hops may fail, up to so many for each cluster, and in all."""
-FIRST_STEPS, STEPS_A_HOP = 300, 100
-"""Soft encoders are slow to settle and have few local optima, so hops also have a budget of steps."""
+WORK, FAILURES_A_CLUSTER, MOST_FAILURES = 3e7, 20, 100
+"""√(WORK / the multiplications in a pass) tries may fail, up to so many for each cluster, and in all. The
+reliability study measures what that misses."""
+FIRST_STEPS, STEPS_A_TRY = 300, 100
+"""Soft encoders are slow to converge and have few local optima, so the tries also have a budget of steps."""
 MOST_QUANTISED = 2**28
-"""The most multiplications in a pass at which the best partition is sought."""
-SHAKE_EVERY = 3
-"""Replanting suits soft encoders, and shaking nearly hard ones."""
+"""The most multiplications in a pass at which the best partition is sought: it takes hundreds of passes."""
+PERTURB_EVERY = 3
+"""Reseeding clusters suits soft encoders, and perturbing rows suits nearly hard ones."""
 
 
-def escapes(rule: DirectRule, options: Options) -> Hops | None:
-    """The first hop is to the partition that `quantize` finds. The others reseed clusters or perturb rows."""
-    work, max_steps = rounds.work(rule, options), options.limits.max_steps
-    is_limited = rounds.can_bind(rule, options) and not options.may_widen
-    if not is_limited or options.n_clusters == 1 or work > MOST_QUANTISED:
+def perturbation_at_limit(search: Search) -> Perturbation | None:
+    """The first try is the partition that `quantize` finds. The others reseed clusters or perturb rows."""
+    rule, max_steps = search.rule, search.limits.max_steps
+    if not search.can_bind or search.n_clusters == 1 or search.work > MOST_QUANTISED:
         return None
-    patience = min(int((HOP_WORK / work) ** 0.5), HOPS_A_CLUSTER * options.n_clusters, MOST_PATIENCE)
-    budget = xp.minimum(FIRST_STEPS + STEPS_A_HOP * patience, max_steps // 2)
+    patience = min(int((WORK / search.work) ** 0.5), FAILURES_A_CLUSTER * search.n_clusters, MOST_FAILURES)
+    budget = xp.minimum(FIRST_STEPS + STEPS_A_TRY * patience, max_steps // 2)
 
-    def is_hopeful(best: Trial, number: Array, failures: Array, spent: Array) -> Array:
+    def is_wanted(best: Trial, number: Array, failures: Array, spent: Array) -> Array:
         return best.limit_active & ((number == 0) | ((failures < patience) & (spent < budget)))
 
     def quantised(best: Trial) -> tuple[Array, Array]:
         hard = rule._replace(beta=0 * rule.beta + largest_beta(rule.beta.dtype))
-        limits = options.limits._replace(max_steps=(max_steps - best.progress.steps) // 4 * 3)
+        limits = search.limits._replace(max_steps=(max_steps - best.progress.steps) // 4 * 3)
         unspent = Progress(xp.int32(0), best.progress.history[:0])
-        found, _, progress = most_relevant(hard, replace(options, limits=limits), unspent)
-        return found.state, progress.steps
+        found = most_relevant(hard, search.n_clusters, limits, unspent, search.seed)
+        return found.state, found.progress.steps
 
-    def disturb(best: Trial, number: Array) -> tuple[Array, Array]:
-        seed = fold_in(options.seed, -number)
-        moved = flow.branch(
-            number % SHAKE_EVERY == 0,
-            lambda: moves.perturb(rule, best.state, seed),
-            lambda: moves.reseed(rule, best.state, seed),
-        )
+    def apply(best: Trial, number: Array) -> tuple[Array, Array]:
+        given = rule, best.state, fold_in(search.seed, -number)
+        moved = flow.branch(number % PERTURB_EVERY == 0, lambda: perturb(*given), lambda: reseed(*given))
         return flow.when(number == 0, lambda: quantised(best), (moved, xp.int32(0)))
 
-    return Hops(disturb, is_hopeful)
+    return Perturbation(apply, is_wanted)

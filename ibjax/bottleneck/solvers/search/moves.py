@@ -1,37 +1,29 @@
-"""The moves on a state's clusters: add, split, perturb and reseed."""
+"""The two ways to grow a state: add candidates, and split unstable clusters."""
 
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.model.merging import outranks, overlaps, pool, rank, unit_roots
-from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
-from ibjax.bottleneck.pricing.objective import PricingObjective
-from ibjax.bottleneck.pricing.price import Probes
+from ibjax.bottleneck.model.merging import is_repeated, pool, rank
+from ibjax.bottleneck.model.rule import DirectRule, count_live
+from ibjax.bottleneck.pricing.price import Prices
 from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.newton import per_component
 from ibjax.numerics import flow, xp
-from ibjax.numerics.noise import fold_in, uniform, uniform_rows
+from ibjax.numerics.noise import uniform_rows
 from ibjax.numerics.safe import normalise, safe_divide
 from ibjax.tables import kernel
-from ibjax.tables.base import Block
 
-SAME_PEAK = 0.03
-"""Probes closer than this, in β times the squared Hellinger distance, give one new cluster."""
+SAME_NEWCOMER = 0.03
+"""Candidates closer than this, in β times the squared Hellinger distance, give one new cluster."""
 LEAST_ENTRY, MOST_ENTRY = 0.02, 0.8
 """A newcomer's share of the rows that it draws on: large enough to be noticed, and small enough to grow,
 since a light cluster that shrinks is taken to be dying."""
 NEWCOMERS_MASS = 0.5
-"""The most that all of them get together."""
+"""The most that all of them get together, so that the present clusters survive."""
 SPLIT_SIZE, LARGEST_SPLIT = 0.3, 0.9
-"""The length of the relative change between two halves, and the most that one entry changes."""
+"""The length of the relative change between two halves, and the most that leaves an entry positive."""
 SPLIT_STEPS, SPLIT_RESIDUAL = 30, 1e-3
-"""A cluster counts as stable after this many products, or at this residual."""
-LEAST_SHAKEN, MOST_SHAKEN = 0.1, 1.5
-"""The range of the share of rows that a perturb moves. Past 1 it is a fresh start."""
-LEFT_BEHIND = 0.01
-"""Of a row that moves, so that no cluster loses a label for good."""
-LEAST_LIKE, MOST_LIKE = 0.3, 0.9
-"""The range of a row's share in the cluster that is planted on it. The rest is the marginal."""
+"""A cluster counts as stable after this many products, or once no more of a random change is unexplored."""
 
 
 def _with_newcomers(
@@ -43,17 +35,14 @@ def _with_newcomers(
     return pool(newcomers, slot, flow.fit(first + xp.count(wanted), width)), slot < width
 
 
-def add(
-    objective: PricingObjective, state: Array, probes: Probes, improving: Array, width: int
-) -> tuple[Array, Array]:
-    """Give the distinct improving probes a place within `width`; also returns how many wanted one."""
+def add(prices: Prices, state: Array, improving: Array, width: int) -> tuple[Array, Array]:
+    """Give the distinct improving candidates a place within `width`; also returns how many wanted one."""
+    shapes, value, beta = prices.candidates.best, prices.candidates.value, prices.objective.rule.beta
     # Newton's estimate of the best mass for a lone newcomer.
-    mass = objective.reach(probes.shape, probes.value) * xp.clip(2 * probes.value, LEAST_ENTRY, MOST_ENTRY)
-    priority = xp.where(improving, mass * probes.value, -np.inf)
-    roots = unit_roots(probes.shape)
-    close = objective.rule.beta * (2 - 2 * overlaps(roots, roots)) < SAME_PEAK
-    wanted = improving & ~xp.any(close & outranks(priority), 0)
-    newcomers, _ = _with_newcomers(state, probes.shape * mass[None, None, :], priority, wanted, width)
+    mass = prices.objective.support(prices.candidates) * xp.clip(2 * value, LEAST_ENTRY, MOST_ENTRY)
+    priority = xp.where(improving, mass * value, -np.inf)
+    wanted = improving & ~is_repeated(shapes, priority, SAME_NEWCOMER / beta)
+    newcomers, _ = _with_newcomers(state, shapes * mass[None, None, :], priority, wanted, width)
     total = xp.sum(newcomers)
     share = xp.minimum(total, NEWCOMERS_MASS)
     grown = (1 - share) * xp.resized(state, newcomers.shape[-1]) + safe_divide(share, total) * newcomers
@@ -65,7 +54,7 @@ def split(
 ) -> tuple[Array, Array, Array]:
     """Halve every unstable cluster; also returns how many there are, and the steps taken.
 
-    Just past a transition the new peaks of c are too near and too low for a probe to find, and yet the
+    Just past a transition the new peaks of c are too near and too low for pricing to find, and yet the
     rate is wrong to first order. Conjugate gradients from a random vector cannot converge on an unstable
     cluster: they end on a direction of negative curvature, along which it splits.
     """
@@ -101,39 +90,3 @@ def split(
         return xp.resized(xp.where(has_room[None, None, :], state - half, state), halves.shape[-1]) + halves
 
     return flow.when(xp.any(unstable), halved, state), xp.count(unstable), run.steps
-
-
-def perturb(rule: DirectRule, state: Array, seed: Array) -> Array:
-    """Send a random share of the rows to random clusters among the live ones."""
-    weights, live = rule.weights(state), count_live(state)
-    share = LEAST_SHAKEN * (MOST_SHAKEN / LEAST_SHAKEN) ** uniform(seed, -1, state.dtype)
-
-    def visit(block: Block) -> tuple[Array, None]:
-        encoder = kernel.encode(block, weights)
-        draws = uniform_rows(fold_in(seed, -2), block.index, 2, state.dtype)
-        target = xp.one_hot(
-            (draws[:, 0] * live.astype(state.dtype)).astype(np.int32), state.shape[-1], state.dtype
-        )
-        moved = xp.where(draws[:, 1:] < share, target + LEFT_BEHIND * (encoder - target), encoder)
-        return kernel.joint_of(block, moved), None
-
-    return rule.source.rows.scan(visit)[0].reshape(state.shape)
-
-
-def reseed(rule: DirectRule, state: Array, seed: Array) -> Array:
-    """Put a cluster like a random row in the place of one or two others, or in an empty slot."""
-    dtype, slots = state.dtype, xp.arange(state.shape[-1], state)
-    draws = uniform(fold_in(seed, 0), slots, dtype)
-    count, blend = uniform(fold_in(seed, 1), xp.arange(2, state), dtype)
-    order = xp.argsort(xp.where(is_live(state).ravel(), draws, draws - 1))[:2]
-
-    def scores(block: Block) -> Array:
-        waits = -xp.log(uniform_rows(fold_in(seed, 2), block.index, 2, dtype))
-        return 100 * (kernel.log_mass(block)[:, None] / 2 - xp.log(waits))
-
-    rows, _ = kernel.softmax_over_rows(rule.source.rows, scores)
-    blend = LEAST_LIKE + (MOST_LIKE - LEAST_LIKE) * blend
-    shapes = blend * rows.reshape(*state.shape[:2], 2) + (1 - blend) * rule.source.marginal
-    target = xp.where((xp.arange(2, state) == 0) | (count < 0.5), order, len(slots))
-    planted = pool(shapes / len(slots), target, len(slots))
-    return normalise(xp.where(is_live(planted), planted, state))
