@@ -69,23 +69,25 @@ def compare(
     starts, max_steps = as_count("starts", starts), as_count("max_steps", max_steps)
     given = as_numbers("target", target, 0)
     target = float(require("target", given, (given > 0) & (given < np.inf), "it must be positive, in bits"))
-    n_clusters = as_options(problem, n_clusters, None, None, key, None, None, None).n_clusters
+    n_clusters = as_options(problem, n_clusters, key=key).n_clusters
     shape = (len(entrants), len(tradeoff.lam), starts, max_steps)
     _check_size(shape, problem.shape[0], n_clusters)
 
     # The labels would only make new programs compile.
-    course = _Course(Problem(problem.table, problem.has_side), n_clusters, int(as_seed(key)), max_steps)
+    race = _Race(Problem(problem.table, problem.has_side), n_clusters, int(as_seed(key)), max_steps)
     runs: list[_Run] = []
     rates, compile_seconds = np.full(shape[:2], np.nan), []
     report = progress or (lambda done, total: None)
     total = (shape[0] * starts + 1) * shape[1]
     for place, entrant in enumerate(entrants.values()):
-        compile_seconds.append(course.run(entrant, tradeoff.beta[0], 0, 0.1, 1).seconds[-1])
+        compile_seconds.append(race.run(entrant, tradeoff.beta[0], 0, 0.1, 1).seconds[-1])
         for point, at in enumerate(tradeoff.beta):
-            heat = functools.cache(functools.partial(course.heat, entrant, at, starts))
+            from_all_starts = functools.cache(functools.partial(race.from_all_starts, entrant, at, starts))
             if not isinstance(entrant, Solver):
-                rates[place, point] = _best_rate(heat, rates[place, point - 1] if point else 1.0, target)
-            runs += heat(float(rates[place, point]))
+                rates[place, point] = _best_rate(
+                    from_all_starts, rates[place, point - 1] if point else 1.0, target
+                )
+            runs += from_all_starts(float(rates[place, point]))
             report(len(runs), total)
 
     objective, seconds, steps, converged = (
@@ -93,7 +95,7 @@ def compare(
     )
     best = objective[..., -1].max((0, 2))
     for point, at in enumerate(tradeoff.beta):
-        reference = course.run(ClusterSearch(), at, starts, 0.0, ClusterSearch.default_max_steps)
+        reference = race.run(ClusterSearch(), at, starts, 0.0, ClusterSearch.default_max_steps)
         best[point] = max(best[point], reference.objective[-1])
         report(len(runs) + point + 1, total)
     records = (objective, seconds, steps, converged, rates, np.array(compile_seconds))
@@ -120,7 +122,7 @@ class _Run(NamedTuple):
     converged: bool
 
 
-class _Course(NamedTuple):
+class _Race(NamedTuple):
     """What all runs share."""
 
     problem: Problem
@@ -157,12 +159,12 @@ class _Course(NamedTuple):
                 break
         return _Run(objective, seconds, run.steps, run.converged)
 
-    def heat(self, entrant: Entrant, beta: Any, starts: int, rate: float) -> list[_Run]:
+    def from_all_starts(self, entrant: Entrant, beta: Any, starts: int, rate: float) -> list[_Run]:
         return [self.trace(entrant, beta, start, rate) for start in range(starts)]
 
 
-def _best_rate(heat: Callable[[float], list[_Run]], guess: float, target: float) -> float:
-    return tune(lambda rate: np.median([run.objective for run in heat(rate)], 0), guess, target)
+def _best_rate(from_all_starts: Callable[[float], list[_Run]], guess: float, target: float) -> float:
+    return tune(lambda rate: np.median([run.objective for run in from_all_starts(rate)], 0), guess, target)
 
 
 @jax.jit(static_argnames=("entrant", "history"))

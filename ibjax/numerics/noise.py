@@ -10,8 +10,6 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from ibjax.numerics import xp
-
 _GOLDEN, _FIRST_MIX, _SECOND_MIX = map(np.uint32, (0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35))
 """2³² over the golden ratio, and the multipliers of MurmurHash3's finaliser."""
 
@@ -28,11 +26,6 @@ def fold_in(seed: Array, index: Any) -> Array:
 def uniform(seed: Array, index: Any, dtype: DTypeLike) -> Array:
     """Draws strictly inside (0, 1), with the broadcast shape of `seed` and `index`."""
     return ((fold_in(seed, index) >> 9).astype(dtype) + 0.5) / 2**23
-
-
-def exponential(seed: Array, index: Any, dtype: DTypeLike) -> Array:
-    """Weights divided by these draws have their largest at a random index, chosen by weight."""
-    return -xp.log(uniform(seed, index, dtype))
 
 
 def uniform_rows(seed: Array, rows: Array, width: int, dtype: DTypeLike) -> Array:

@@ -11,13 +11,13 @@ import numpy as np
 
 from ibjax.bottleneck.analysis.answers import read_encoders
 from ibjax.bottleneck.analysis.gnid import distance
-from ibjax.bottleneck.drivers.given_rate.bracket import Curve, require_concrete
-from ibjax.bottleneck.drivers.given_rate.goal import Goal
+from ibjax.bottleneck.drivers.given_rate.bracket import Curve, Goal, require_concrete
 from ibjax.bottleneck.drivers.options import as_options
 from ibjax.bottleneck.model.evaluation import evaluate, joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.safe import epsilon
+from ibjax.runtime.points import stacked
 
 SAME_PROBLEM = 1e-4
 """A curve's figures are the problem's own to within this many bits."""
@@ -114,9 +114,9 @@ def efficiency(
         swept = _Lines.of_sweep(curve, problem, relevances[0] + risks[0])
         precision = max(precision, epsilon(curve.rate.dtype))
         # The rest of the curve keeps to the sweep's limit on clusters, if it had one.
-        if (width := curve.cluster_mass.shape[-1]) < as_options(problem, *[None] * 7).n_clusters:
+        if (width := curve.cluster_mass.shape[-1]) < as_options(problem).n_clusters:
             n_clusters = width
-    options = as_options(problem, n_clusters, None, None, key, tol, max_steps, None)
+    options = as_options(problem, n_clusters, key=key, tol=tol, max_steps=max_steps)
     solved = cache(lambda: Curve(problem, options, compiled))
     places = [_Place(*own, precision) for own in zip(rates.tolist(), relevances.tolist(), strict=True)]
 
@@ -130,7 +130,7 @@ def efficiency(
     def words_of(optimum: Solution) -> np.ndarray:
         return _words_in_use(optimum, problem)
 
-    rows, optima, doubts = [], [], []
+    rows, optima, excesses = [], [], []
     for place, own in zip(places, encoders, strict=True):
         lines = lines_for(place, on_rate=False)
         best, excess_rate = place.nearest(lines, on_rate=False)
@@ -141,11 +141,13 @@ def efficiency(
         unlike = float(distance(p_x.astype(problem.dtype), own, words_of(optimum)))
         rows.append((*place[:2], excess_rate, lost_relevance, beta, float(optimum.lam), inefficiency, unlike))
         optima.append(optimum)
-        doubts.append((excess_rate - place.excess_over_chords(lines)) / max(beta, 1) if lines is swept else 0)
-    if max(doubts) > COARSE:
+        excesses.append(
+            (excess_rate - place.excess_over_chords(lines)) / max(beta, 1) if lines is swept else 0
+        )
+    if max(excesses) > COARSE:
         warnings.warn(
-            f"curve has too few points near beta = {float(optima[np.argmax(doubts)].beta):.4g}: the "
-            f"inefficiency of {list(given)[np.argmax(doubts)]} may be {max(doubts):.2g} bits too high. "
+            f"curve has too few points near beta = {float(optima[np.argmax(excesses)].beta):.4g}: the "
+            f"inefficiency of {list(given)[np.argmax(excesses)]} may be {max(excesses):.2g} bits too high. "
             "Give a finer curve, or none",
             stacklevel=2,
         )
@@ -259,4 +261,4 @@ def _stacked(solutions: Sequence[Solution]) -> Solution:
             labels=solutions[0].labels,
         )
 
-    return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *map(cache(alike), solutions))
+    return stacked(list(map(cache(alike), solutions)))

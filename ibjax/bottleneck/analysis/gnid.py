@@ -13,8 +13,8 @@ from ibjax.tables.build import share_of_total
 
 SILENT = 1e-15
 """An encoder whose two draws share fewer nats than this says nothing."""
-SERIES_BELOW = 0.03
-SERIES_TERMS = 9
+SERIES_BELOW, SERIES_TERMS = 0.03, 9
+"""Under this lift the logarithm loses digits, and so many terms of its series are exact in float64."""
 
 
 def gnid(p_x: Any, encoder: Any, other: Any) -> Array:

@@ -24,7 +24,10 @@ from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import is_traced
 from ibjax.runtime.engine import Work
 
-USUAL_STEPS = 3000
+USUAL_STEPS = 300
+"""Of a table large enough for its steps to matter."""
+START_TOL = 1e-2
+"""Of the solution at α = 1, which is only rounded to a start."""
 
 
 def solver_for(solver: Any, alpha: Any) -> Any:
@@ -46,7 +49,8 @@ class _GeneralisedSearch(ClusterSearch):
     def _run(self, rule: DirectRule, options: Options, warm: WarmStart | None, progress: Progress) -> Outcome:
         limits, is_plain = options.limits, rule.alpha == 1
         plain_rule = rule._replace(alpha=0 * rule.alpha + 1)
-        share = limits._replace(max_steps=xp.where(is_plain, limits.max_steps, limits.max_steps // 3))
+        rough = limits._replace(tol=xp.maximum(limits.tol, START_TOL), max_steps=limits.max_steps // 3)
+        share = flow.select(is_plain, limits, rough)
         plain = super()._run(plain_rule, replace(options, limits=share), warm, progress)
         rest = replace(options, limits=limits._replace(max_steps=xp.where(is_plain, 0, limits.max_steps)))
         return flow.branch(is_plain, lambda: plain, lambda: _harden(rule, plain_rule, rest, warm, plain))
@@ -68,7 +72,7 @@ def _harden(
 
     def soft() -> Trial:
         max_steps = soft_limits.max_steps
-        perturbation = reseeding(rule, width, options.seed, max_steps - hard.progress.steps)
+        perturbation = reseeding(rule, width, options.seed, max_steps - hard.progress.steps, joins=True)
         return basin_hopping(
             solve, [hard.state, *starts[1:]], perturbation, hard.progress, max_steps, rule.rounding
         )

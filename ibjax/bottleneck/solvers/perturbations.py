@@ -6,7 +6,7 @@ from jax import Array
 from ibjax.bottleneck.model.merging import pool
 from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
 from ibjax.numerics import xp
-from ibjax.numerics.noise import exponential, fold_in, uniform, uniform_rows
+from ibjax.numerics.noise import fold_in, uniform, uniform_rows
 from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -32,41 +32,27 @@ def perturb(rule: DirectRule, state: Array, seed: Array) -> Array:
     return rule.source.state_of(encode)
 
 
-def reseed(rule: DirectRule, state: Array, seed: Array) -> Array:
-    """Put a cluster like a random row in the place of one or two others, or in an empty slot."""
-    dtype, slots = state.dtype, xp.arange(state.shape[-1], state)
-    draws = uniform(fold_in(seed, 0), slots, dtype)
-    count, blend = uniform(fold_in(seed, 1), xp.arange(2, state), dtype)
-    order = xp.argsort(xp.where(is_live(state).ravel(), draws, draws - 1))[:2]
-    blend = LEAST_LIKE + (MOST_LIKE - LEAST_LIKE) * blend
-    shapes = blend * _random_rows(rule, fold_in(seed, 2), 2) + (1 - blend) * rule.source.marginal
-    target = xp.where((xp.arange(2, state) == 0) | (count < 0.5), order, len(slots))
-    seeded = pool(shapes / len(slots), target, len(slots))
-    return normalise(xp.where(is_live(seeded), seeded, state))
+def reseed(rule: DirectRule, state: Array, seed: Array, removes: float = 0) -> Array:
+    """Put a cluster like a random row in the place of one or two others, or in an empty slot.
 
-
-def plant(rule: DirectRule, state: Array, seed: Array) -> Array:
-    """Empty one slot, and mostly refill it: with a random row, blended into the cluster that holds it."""
-    dtype, live, own = state.dtype, is_live(state).ravel(), xp.arange(state.shape[-1], state)
-    n_live = live.sum(dtype=dtype)
-    # The first empty slot is as likely as half of the others. The last cluster is never dropped.
-    odds = xp.where(live, (n_live > 1).astype(dtype), xp.where(own == xp.argmax(~live), n_live / 2, 0))
-    slot = xp.argmax(odds / exponential(fold_in(seed, 0), own, dtype))
-    state = xp.where((own == slot)[None, None, :], 0, state)
-    row = _random_rows(rule, fold_in(seed, 1), 1)
-    host = state[..., xp.argmax(xp.sum(row * rule.weights(state), (0, 1))), None]
-    blend, size, chance = uniform(fold_in(seed, 2), xp.arange(3, state), dtype)
-    planted = host.sum() * (0.2 + size) * (blend * row + (1 - blend) * normalise(host))
-    refill = ~live[slot] | (chance < 0.75)
-    return normalise(xp.where(((own == slot) & refill)[None, None, :], planted, state))
-
-
-def _random_rows(rule: DirectRule, seed: Array, count: int) -> Array:
-    """[Y, Z, count]: rows of A, drawn by the root of their mass, so that light ones get a turn."""
+    With the chance `removes`, a cluster is taken out and not replaced.
+    """
+    dtype, slots, pair = state.dtype, xp.arange(state.shape[-1], state), xp.arange(2, state)
+    count, blend, chance = uniform(fold_in(seed, 1), xp.arange(3, state), dtype)
+    draws, is_removal = uniform(fold_in(seed, 0), slots, dtype), (chance < removes) & (count_live(state) > 1)
+    # Of the empty slots, only the first can be taken: half of the time.
+    spare = xp.where((slots == xp.argmax(~is_live(state).ravel())) & ~is_removal, 2 * draws - 1, 9)
+    order = xp.argsort(xp.where(is_live(state).ravel(), draws, spare))[:2]
 
     def scores(block: Block) -> Array:
-        waits = -xp.log(uniform_rows(seed, block.index, count, block.mass.dtype))
+        # Rows are drawn by the root of their mass, so that light ones get a turn.
+        waits = -xp.log(uniform_rows(fold_in(seed, 2), block.index, 2, dtype))
         return 100 * (kernel.log_mass(block)[:, None] / 2 - xp.log(waits))
 
-    rows, _ = kernel.softmax_over_rows(rule.source.rows, scores)
-    return rows.reshape(*rule.source.marginal.shape[:2], count)
+    rows = kernel.softmax_over_rows(rule.source.rows, scores)[0].reshape(*state.shape[:2], 2)
+    blend = LEAST_LIKE + (MOST_LIKE - LEAST_LIKE) * blend
+    shapes = (blend * rows + (1 - blend) * rule.source.marginal) / count_live(state).astype(dtype)
+    seeded = pool(
+        shapes, xp.where((pair == 0) | ((count < 0.5) & ~is_removal), order, len(slots)), len(slots)
+    )
+    return normalise(xp.where(is_live(seeded), xp.where(is_removal, 0, seeded), state))

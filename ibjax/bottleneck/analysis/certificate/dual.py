@@ -10,19 +10,19 @@ the bound.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import entr
 
-from ibjax.bottleneck.analysis.certificate.budget import Budget
-from ibjax.bottleneck.analysis.certificate.table import TINY, ReducedTable, floored_log
+from ibjax.bottleneck.analysis.certificate.table import BLOCK, Budget, ReducedTable, floored_log
+from ibjax.fixed_point.ascent import ascend
 
-_MAX_ROUNDS = 40
-_MAX_STARTS = 1000
-_MAX_KERNEL = 2 * 10**7
-_CYCLES = 5
-_BLOCK = 1 << 16
+MOST_ROUNDS, ASCENT_STEPS = 40, 20
+"""Of column generation, and in each of its rounds. Branch and bound finds the peaks that these miss."""
+MOST_STARTS, MOST_KERNEL = 1000, 2 * 10**7
+"""The rows from which ascents start, and the clusters times rows that are kept: 160 MB."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Dual:
     """Prices scaled so that F(p) = 0, which makes the greatest gain itself the bound on V/(1−λ)."""
 
     prices: np.ndarray  # [X]
-    gain: float  # the greatest gain found by climbing; the true maximum may be higher
+    gain: float  # the greatest gain found by ascent; the true maximum may be higher
     clusters: np.ndarray  # [U, K], the clusters that set the prices
 
 
@@ -42,43 +42,21 @@ def exponentiate(logits: np.ndarray, axis: int) -> np.ndarray:
     return peak.squeeze(axis)
 
 
-def climb(
-    table: ReducedTable, beta: float, prices: np.ndarray, starts: np.ndarray, cycles: int, budget: Budget
-) -> tuple[np.ndarray, np.ndarray]:
-    """Climbs log c from each of the [n, K] starts. Gives the clusters reached and gains that they attain."""
+def ascended(
+    table: ReducedTable, beta: float, prices: np.ndarray, starts: Any, n_steps: int, budget: Budget
+) -> tuple[Any, Any]:
+    """Ascends log c from each of the [n, K] starts. Gives the clusters reached, and gains of theirs."""
 
-    def ascend(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        members = scores @ table.rows.T + prices
-        peak = exponentiate(members, axis=1)
-        clusters = members @ table.rows
-        total = clusters.sum(axis=1)
-        return clusters / total[:, None], peak + np.log(total)
-
-    def climb_block(clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        reach = np.full(len(clusters), 4.0)
-        for _ in range(cycles):
-            # Squared extrapolation, on √s because there the curvature is about even.
-            first, _ = ascend(table.scores(clusters, beta))
-            second, gain = ascend(table.scores(first, beta))
-            root = np.sqrt(clusters)
-            move = np.sqrt(first) - root
-            bend = np.sqrt(second) - root - 2 * move
-            ratio = np.linalg.norm(move, axis=1) / (np.linalg.norm(bend, axis=1) + 1e-150)
-            length = np.clip(ratio, 1, reach)[:, None]
-            leap = (root + 2 * length * move + length**2 * bend) ** 2 + TINY
-            third, leap_gain = ascend(table.scores(leap / leap.sum(axis=1, keepdims=True), beta))
-            better = leap_gain >= gain
-            reach = np.where(better, 4 * length[:, 0], np.maximum(1, length[:, 0] / 4))
-            clusters = np.where(better[:, None], third, second)
-        return ascend(table.scores(clusters, beta))
+    def step(clusters: Any) -> Any:
+        members = table.scores(clusters.T, beta) @ table.rows.T + prices
+        peak, moved = exponentiate(members, axis=1), table.rows.T @ members.T
+        return moved / moved.sum(0), peak + np.log(moved.sum(0))
 
     n_rows, n_columns = table.rows.shape
-    budget.spend((3 * cycles + 1) * len(starts) * (4 * n_rows + 30 * n_columns + n_rows * n_columns / 8))
-    size = max(16, _BLOCK // max(n_rows, n_columns))
-    peaks, gains = zip(
-        *(climb_block(starts[at : at + size]) for at in range(0, len(starts), size)), strict=True
-    )
-    return np.concatenate(peaks), np.concatenate(gains)
+    budget.spend(n_steps * len(starts) * (4 * n_rows + 30 * n_columns + n_rows * n_columns / 8))
+    blocks: Any = np.array_split(starts, min(len(starts), 1 + len(starts) * max(n_rows, n_columns) // BLOCK))
+    found = [ascend(step, block.T, n_steps, lambda now: now.gain > 0)[0] for block in blocks]
+    return np.hstack([own.image for own in found]).T, np.hstack([own.value for own in found])
 
 
 def find_prices(
@@ -91,12 +69,12 @@ def find_prices(
     """
     prior = table.mass @ table.rows
     origin = prior @ table.scores(prior, beta)
-    room = max(16, _MAX_KERNEL // len(table.rows))
-    row_starts = table.rows[:: -(-len(table.rows) // min(_MAX_STARTS, room))]
+    room = max(16, MOST_KERNEL // len(table.rows))
+    row_starts = table.rows[:: -(-len(table.rows) // min(MOST_STARTS, room))]
     explorers = np.concatenate([row_starts, (row_starts[::4] + prior) / 2, prior[None]])
     clusters = clusters[_spread_out(clusters, beta, accuracy / 100)]
     candidates = []
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         clusters = clusters[:room]
         kernel = table.scores(clusters, beta) @ table.rows.T
         peak = exponentiate(kernel, axis=0)
@@ -109,7 +87,9 @@ def find_prices(
         share = weights * (kernel / cover).max(axis=1)
         clusters = clusters[share > np.minimum(1e-3, 1e3 * (1 - kernel @ factors))]
 
-        peaks, gains = climb(table, beta, prices, np.concatenate([clusters, explorers]), _CYCLES, budget)
+        peaks, gains = ascended(
+            table, beta, prices, np.concatenate([clusters, explorers]), ASCENT_STEPS, budget
+        )
         candidates.append(Dual(prices, float(gains.max()), clusters))
         gap = gains.max() - attained
         wanted = accuracy if attained > aim else np.clip((aim - attained) / 4, accuracy / 16, accuracy)

@@ -6,9 +6,8 @@ Each bound holds for the box that contains the global maximiser, which is all th
 import numpy as np
 
 from ibjax.bottleneck.analysis.certificate import polynomial
-from ibjax.bottleneck.analysis.certificate.budget import Budget
 from ibjax.bottleneck.analysis.certificate.dual import exponentiate
-from ibjax.bottleneck.analysis.certificate.table import ReducedTable, floored_log
+from ibjax.bottleneck.analysis.certificate.table import Budget, ReducedTable, floored_log
 from ibjax.bottleneck.analysis.certificate.tree import EDGE, Chords, Tree, log_shares
 
 _ELLIPSES = np.array([2.0, 3, 4, 5.5, 7.5, 10, 14, 20, 40])[:, None, None]
@@ -62,7 +61,7 @@ class LabelSpace:
         # log c falls from its maximum no faster than this divergence grows.
         return interpolated, self.weight * self.tree.node_mass(low, high) * Chords(low, high).gap
 
-    def settle(
+    def point_above(
         self,
         prices: np.ndarray,
         low: np.ndarray,

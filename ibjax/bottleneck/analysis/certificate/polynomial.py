@@ -8,10 +8,10 @@ only by the polynomial's own curvature.
 import numpy as np
 from scipy.special import comb
 
-from ibjax.bottleneck.analysis.certificate.budget import Budget
+from ibjax.bottleneck.analysis.certificate.table import BLOCK, Budget
 
-ORDER = 10
-MAX_AXES = 4
+ORDER, MAX_AXES = 10, 4
+"""The points along each axis, and the most axes: a patch then has at most 10,000 coefficients."""
 # Chebyshev points on [0, 1].
 POINTS = (1 - np.cos(np.pi * (np.arange(ORDER) + 0.5) / ORDER)) / 2
 LEBESGUE = 1 + 2 / np.pi * np.log(ORDER)
@@ -25,7 +25,6 @@ _UPPER_HALF = _LOWER_HALF[::-1, ::-1].copy()
 _SECOND_DIFFERENCE = np.diff(np.eye(ORDER), 2, axis=0)
 # Rounding in the change of basis, relative to the coefficients.
 _ROUNDING = 1e-9
-_BATCH = 1 << 16
 
 
 def tensor_error(errors: np.ndarray) -> np.ndarray:
@@ -37,7 +36,7 @@ def point_above(values: np.ndarray, limit: float, margin: float, budget: Budget)
     """Tries to show that the polynomial through `values` [ORDER, ...] is at most `limit` on the unit box.
 
     Gives None if it is. Otherwise gives a point where it comes within `margin` of the limit, or any point
-    that is still in doubt when the budget ends.
+    that is still open when the budget ends.
     """
     n_axes = values.ndim
     patch = (values - limit).reshape(1, -1)
@@ -53,10 +52,10 @@ def point_above(values: np.ndarray, limit: float, margin: float, budget: Budget)
     while stack:
         patches, origin, extent = stack.pop()
         budget.spend(2 * patches.size + 1e4)
-        doubtful = ~(patches.max(axis=1) <= 0)
-        if not doubtful.any():
+        is_open = ~(patches.max(axis=1) <= 0)
+        if not is_open.any():
             continue
-        patches, origin, extent = patches[doubtful], origin[doubtful], extent[doubtful]
+        patches, origin, extent = patches[is_open], origin[is_open], extent[is_open]
         at_corners = patches[:, corner_index]
         if not at_corners.max() <= -margin or budget.spent:
             which, corner = np.unravel_index(at_corners.argmax(), at_corners.shape)
@@ -72,7 +71,7 @@ def point_above(values: np.ndarray, limit: float, margin: float, budget: Budget)
             for matrix, shift in ((_LOWER_HALF, 0), (_UPPER_HALF, half)):
                 part = _along(matrix, patches[these], axis, n_axes)
                 halves.append((part, origin[these] + shift, extent[these] - half))
-        if patches.size < _BATCH:
+        if patches.size < BLOCK:
             halves = [tuple(np.concatenate(field) for field in zip(*halves, strict=True))]
         stack += halves
     return None

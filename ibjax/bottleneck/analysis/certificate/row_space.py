@@ -3,11 +3,8 @@
 import numpy as np
 
 from ibjax.bottleneck.analysis.certificate import polynomial
-from ibjax.bottleneck.analysis.certificate.budget import Budget
-from ibjax.bottleneck.analysis.certificate.table import TINY, ReducedTable, floored_log
+from ibjax.bottleneck.analysis.certificate.table import BLOCK, TINY, Budget, ReducedTable, floored_log
 from ibjax.bottleneck.analysis.certificate.tree import EDGE, Chords, Tree, midpoint
-
-_BLOCK = 1 << 16
 
 
 class RowSpace:
@@ -51,7 +48,7 @@ class RowSpace:
     def interpolation_cut(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return midpoint(low, high)
 
-    def settle(
+    def point_above(
         self,
         prices: np.ndarray,
         low: np.ndarray,
@@ -86,7 +83,7 @@ class RowSpace:
         """ψ(Aᵀt) at points [X, ...]."""
         flat = points.reshape(len(points), -1)
         values = np.empty(flat.shape[1])
-        size = max(8, _BLOCK // len(self._signs))
+        size = max(8, BLOCK // len(self._signs))
         for begin in range(0, len(values), size):
             masses = self._forms @ flat[:, begin : begin + size] + TINY
             values[begin : begin + size] = self._signs @ (masses * np.log(masses))

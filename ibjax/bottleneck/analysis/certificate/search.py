@@ -5,15 +5,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ibjax.bottleneck.analysis.certificate import polynomial
-from ibjax.bottleneck.analysis.certificate.budget import Budget
-from ibjax.bottleneck.analysis.certificate.dual import Dual, climb
-from ibjax.bottleneck.analysis.certificate.table import ReducedTable
+from ibjax.bottleneck.analysis.certificate.dual import Dual, ascended
+from ibjax.bottleneck.analysis.certificate.table import Budget, ReducedTable
 from ibjax.bottleneck.analysis.certificate.tree import Chords, Tree, midpoint
 
-_BLOCK = 1 << 20
-_MIN_ROUND = 256
-_PROBES = 8
+_BLOCK, _MIN_ROUND = 2**20, 256
+"""The work that is done at once, and the fewest cells in a round: with less, Python's own cost would show."""
+_ASCENTS = 8
+"""So many of the highest cells are searched for an overlooked cluster in each round."""
 _CELLS_TO_CLOSE = 16
+"""An open cell takes at least about this many more to close."""
 _SMALL = 0.1
 """The chord error, in nats, of a cell about as small as the features of the gain."""
 
@@ -35,12 +36,12 @@ class Space(Protocol):
         """A cheap bound on the gain in each box, off by the square of its width."""
 
     def interpolation_error(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """The most that `settle` loses along each node."""
+        """The most that `point_above` loses along each node."""
 
     def interpolation_cut(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Where to split each node to lower that loss."""
 
-    def settle(
+    def point_above(
         self,
         prices: np.ndarray,
         low: np.ndarray,
@@ -49,7 +50,7 @@ class Space(Protocol):
         margin: float,
         budget: Budget,
     ) -> np.ndarray | None:
-        """None if the gain interpolated on one box stays under `limit`; else a doubtful point's logits."""
+        """None if the gain interpolated on one box stays under `limit`; else the logits of a high point."""
 
 
 class Boxes(NamedTuple):
@@ -93,8 +94,8 @@ def search(
     while 0 < len(cells.bound) * _CELLS_TO_CLOSE * _cell_work(space) < budget.left and not overlooked:
         budget.spend(5 * cells.box.size)
         order = np.argsort(-cells.bound)
-        low, high = cells.box[..., order[:_PROBES]].astype(float)
-        peaks, gains = climb(table, beta, dual.prices, space.clusters(midpoint(low, high)), 1, budget)
+        low, high = cells.box[..., order[:_ASCENTS]].astype(float)
+        peaks, gains = ascended(table, beta, dual.prices, space.clusters(midpoint(low, high)), 4, budget)
         if gains.max() > dual.gain + 2 * margin:
             return float(cells.bound.max(initial=goal)), peaks
 
@@ -148,7 +149,7 @@ def _examine(
         if budget.spent:
             break
         # The tenth covers the difference between a relative error and its logarithm.
-        point = space.settle(
+        point = space.point_above(
             prices, low[:, cell], high[:, cell], goal - 1.1 * total[cell], margin / 2, budget
         )
         is_open[cell] = point is not None

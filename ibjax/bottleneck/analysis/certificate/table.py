@@ -1,4 +1,4 @@
-"""A float64 table cut down to what the optimum depends on, and the bounds that need no search."""
+"""A float64 table cut down to what the optimum depends on, its simple bounds, and the budget of a proof."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +7,27 @@ import numpy as np
 from scipy.special import entr
 
 TINY = 1e-300
-
+"""Stands in for zero under a logarithm."""
 # Rows count as proportional when they agree to this many binary digits.
 _MERGE_DIGITS = 46
 # What such merges can move V by, in bits, from the continuity of entropy.
 MERGE_ALLOWANCE = 2e-11
+BLOCK = 2**16
+"""The entries that are worked on at once, so that they stay in the cache."""
+
+
+@dataclass
+class Budget:
+    """Counts array operations, weighted by their usual cost, so that a result never depends on a clock."""
+
+    left: float
+
+    def spend(self, work: float) -> None:
+        self.left -= work
+
+    @property
+    def spent(self) -> bool:
+        return self.left <= 0
 
 
 def floored_log(values: np.ndarray) -> np.ndarray:

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from ibjax.bottleneck.analysis.certificate.budget import Budget
 from ibjax.bottleneck.analysis.certificate.dual import find_prices
 from ibjax.bottleneck.analysis.certificate.label_space import LabelSpace
 from ibjax.bottleneck.analysis.certificate.row_space import RowSpace
 from ibjax.bottleneck.analysis.certificate.search import Space, search
-from ibjax.bottleneck.analysis.certificate.table import MERGE_ALLOWANCE, ReducedTable
+from ibjax.bottleneck.analysis.certificate.table import MERGE_ALLOWANCE, Budget, ReducedTable
 
-MAX_ROWS = 12
-MAX_COLUMNS = 16
-BUDGET = 3e10
-SMALL_TABLE_BUDGET = 1e12
+MAX_ROWS, MAX_COLUMNS = 12, 16
+"""The cost is exponential in these, and past them no budget improves on the simple bound."""
+BUDGET, SMALL_TABLE_BUDGET = 3e10, 1e12
+"""About half a minute; and, where a proof is promised, a quarter of an hour."""
 _MAX_SEARCHES = 50
 _EPSILON = float(np.finfo(float).eps)
 

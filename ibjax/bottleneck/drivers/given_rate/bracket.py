@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from ibjax.bottleneck.drivers.given_rate.goal import Goal
 from ibjax.bottleneck.drivers.retries import with_retries
 from ibjax.bottleneck.drivers.schedule import solve_one
 from ibjax.bottleneck.model.evaluation import information
@@ -28,6 +27,35 @@ LADDER = (2.0, 4.0, 10.0, 40.0, 400.0, 1e4, math.inf)
 """The β that are tried until one passes the goal. Curves bend most at small β."""
 MAX_SOLVES = 60
 """As many as bisection would need; about ten are usual."""
+
+
+class Goal(NamedTuple):
+    """The most relevance at a rate of at most `value`, or the least rate at a relevance of at least it.
+
+    Its methods take anything that has a `rate` and a `relevance`.
+    """
+
+    on_rate: bool
+    value: float
+
+    def position(self, figures: Any) -> float:
+        """The figure that is limited."""
+        return figures.rate if self.on_rate else figures.relevance
+
+    def score(self, figures: Any) -> float:
+        """The other figure, signed so that more is better."""
+        return figures.relevance if self.on_rate else -figures.rate
+
+    def room(self, figures: Any) -> float:
+        """How far inside the limit the figures are; negative outside it."""
+        return self.value - figures.rate if self.on_rate else figures.relevance - self.value
+
+    def tightened(self, margin: float) -> "Goal":
+        return self._replace(value=self.value - margin if self.on_rate else self.value + margin)
+
+    def window(self, tol: float, beta: float) -> float:
+        """The room that costs at most `tol` in either figure, where the curve's slope is 1/β."""
+        return tol if self.on_rate else tol / max(beta, 1)
 
 
 class CurvePoint(NamedTuple):

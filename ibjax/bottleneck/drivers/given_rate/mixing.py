@@ -4,15 +4,77 @@ Side by side, scaled by 1 − w and w, their figures mix linearly. Clusters that
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import brentq
+from scipy.special import rel_entr, xlogy
 
-from ibjax.bottleneck.drivers.given_rate.clusters import Clusters
-from ibjax.bottleneck.drivers.given_rate.goal import Goal
+from ibjax.bottleneck.drivers.given_rate.bracket import Goal
+from ibjax.bottleneck.model.evaluation import joint_and_row_mass
+from ibjax.bottleneck.model.merging import overlaps, unit_roots
+from ibjax.numerics.safe import LN2
+from ibjax.tables.base import Table
 
 MERGE_DISTANCES = (np.inf, 1e-2, 1e-4, 1e-7, 1e-11, -np.inf)
+"""Clusters of the two encoders that are closer than each of these in turn are tried as one."""
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """An encoder on the host, in float64, as a set of clusters whose figures add up."""
+
+    encoder: np.ndarray  # [X, U]
+    state: Any  # [Y, Z, U], q(y,z,u)
+    row_mass: np.ndarray  # [X], p(x)
+
+    @classmethod
+    def of(cls, table: Table, encoder: np.ndarray) -> "Clusters":
+        return cls(np.asarray(encoder, float), *joint_and_row_mass(table, encoder))
+
+    def __len__(self) -> int:
+        return self.encoder.shape[1]
+
+    @property
+    def mass(self) -> np.ndarray:
+        return self.state.sum((0, 1))
+
+    def scaled(self, factors: np.ndarray | float) -> "Clusters":
+        return Clusters(self.encoder * factors, self.state * factors, self.row_mass)
+
+    def live(self) -> "Clusters":
+        return Clusters(self.encoder[:, self.mass > 0], self.state[..., self.mass > 0], self.row_mass)
+
+    def pooled(self, slot: np.ndarray, width: int) -> "Clusters":
+        """Adds each cluster to the slot [U] named for it."""
+        membership = np.eye(width)[slot]
+        return Clusters(self.encoder @ membership, self.state @ membership, self.row_mass)
+
+    def __add__(self, other: "Clusters") -> "Clusters":
+        return Clusters(self.encoder + other.encoder, self.state + other.state, self.row_mass)
+
+    def distances(self, other: "Clusters") -> np.ndarray:
+        """[U, other's U]: squared Hellinger distances between the clusters' laws of (y, z)."""
+        return np.asarray(2 - 2 * overlaps(unit_roots(self.state), unit_roots(other.state)))
+
+    @cached_property
+    def terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cluster's [U] in the rate and in the relevance. It scales with its column of the encoder."""
+        by_task, prior = self.state.sum(0), self.state.sum(-1, keepdims=True)
+        tasks = rel_entr(by_task, prior.sum(0)).sum(0)
+        rate = self.row_mass @ xlogy(self.encoder, self.encoder) - tasks
+        return rate / LN2, (rel_entr(self.state, prior).sum((0, 1)) - tasks) / LN2
+
+    @property
+    def rate(self) -> float:
+        return float(self.terms[0].sum())
+
+    @property
+    def relevance(self) -> float:
+        return float(self.terms[1].sum())
 
 
 def mixtures(low: Clusters, high: Clusters, goal: Goal) -> Iterator[Clusters]:
@@ -43,8 +105,8 @@ def independent(clusters: Clusters, goal: Goal) -> Clusters:
 
     This is Carathéodory's construction: each linear dependence among the clusters removes one.
     """
-    parts, size = clusters.parts, clusters.encoder.max(0)
-    limited, score = (parts.rate, parts.relevance) if goal.on_rate else (parts.relevance, -parts.rate)
+    (rate, relevance), size = clusters.terms, clusters.encoder.max(0)
+    limited, score = (rate, relevance) if goal.on_rate else (relevance, -rate)
     kept = np.vstack([clusters.encoder[clusters.row_mass > 0], limited]) / size
     free, weights = null_space(np.linalg.qr(kept, mode="r"), rcond=1e-14), size.copy()
     while free.shape[1]:

@@ -8,15 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from ibjax.bottleneck.drivers.given_rate.bracket import Bracket, Curve, CurvePoint
-from ibjax.bottleneck.drivers.given_rate.clusters import Clusters
-from ibjax.bottleneck.drivers.given_rate.constrained import ConstrainedSearch
-from ibjax.bottleneck.drivers.given_rate.goal import Goal
-from ibjax.bottleneck.drivers.given_rate.mixing import independent, mixtures
+from ibjax.bottleneck.drivers.given_rate.bracket import Bracket, Curve, CurvePoint, Goal
+from ibjax.bottleneck.drivers.given_rate.constrained import best_within_limit
+from ibjax.bottleneck.drivers.given_rate.mixing import Clusters, independent, mixtures
 from ibjax.bottleneck.model.encoder import LazyEncoder
 from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.numerics.devices import device_of
 from ibjax.numerics.status import Status
 
 
@@ -24,7 +23,7 @@ def best_solution(curve: Curve, goal: Goal, n_clusters: int | None) -> Solution:
     """The solution that meets the goal best. By default it has one cluster more than the curve's points."""
     before = curve.steps
     solution = _meet(curve, goal, lambda: n_clusters or curve.options.n_clusters + 1)
-    return replace(solution, steps=jax.device_put(np.int32(min(curve.steps - before, 2**31 - 1))))
+    return _replaced(solution, steps=min(curve.steps - before, 2**31 - 1))
 
 
 def _meet(curve: Curve, goal: Goal, limit: Callable[[], int]) -> Solution:
@@ -59,7 +58,9 @@ def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int
     if hit and (isinstance(hit.solution._encoder, LazyEncoder) or hit.beta == math.inf):
         return _widened(curve, hit, limit)
     low, high = (Clusters.of(table, np.asarray(end.solution.encoder)).live() for end in found[:2])
-    converged = found.is_tight and _is_settled(curve, found.support)
+    # On a straight stretch the rate at one β is not unique, so a closed gap counts as well.
+    support = found.support.solution
+    converged = found.is_tight and bool(support.converged or float(support.gap) <= curve.tol)
 
     def shortfall(clusters: Clusters) -> float:
         return found.chord - goal.score(clusters) if goal.room(clusters) >= -margin / 2 else math.inf
@@ -75,18 +76,12 @@ def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int
         if len(mixture) <= limit:
             allowed.append(mixture)
 
-    starts = [clusters.encoder for clusters in allowed] + [
-        _filled(low, high, limit),
-        _filled(high, low, limit),
-    ]
-    search = ConstrainedSearch(table, goal, curve.tol, int(curve.options.limits.max_steps), low.row_mass)
-    run = search.best(starts, limit, found.support.beta, int(curve.options.seed))
-    curve.steps += run.steps
-    best = min([run.clusters, *allowed], key=shortfall)
-    solution = _solution(curve, found.support, best, limit, converged and run.converged)
-    return replace(
-        solution, limit_binds=jax.device_put(np.bool_(solution.limit_binds or shortfall(best) > curve.tol))
-    )
+    starts = [*(own.encoder for own in allowed), _filled(low, high, limit), _filled(high, low, limit)]
+    best, steps, has_ended = best_within_limit(curve, goal, starts, limit, min(found.support.beta, 1e10))
+    curve.steps += steps
+    best = min([best, *allowed], key=shortfall)
+    solution = _solution(curve, found.support, best, limit, converged and has_ended)
+    return _replaced(solution, limit_binds=solution.limit_binds or shortfall(best) > curve.tol)
 
 
 def _filled(host: Clusters, guest: Clusters, limit: int) -> np.ndarray:
@@ -94,11 +89,6 @@ def _filled(host: Clusters, guest: Clusters, limit: int) -> np.ndarray:
     lacking = np.argsort(-guest.mass * guest.distances(host).min(1))[: limit - len(host)]
     encoder = np.hstack([host.encoder, guest.encoder[:, lacking] / 2])
     return encoder / encoder.sum(1, keepdims=True)
-
-
-def _is_settled(curve: Curve, point: CurvePoint) -> bool:
-    """On a straight stretch the rate at one β is not unique, so a closed gap counts as well."""
-    return bool(point.solution.converged) or float(point.solution.gap) <= curve.tol
 
 
 def _widened(curve: Curve, point: CurvePoint, limit: int) -> Solution:
@@ -117,12 +107,8 @@ def _solution(curve: Curve, support: CurvePoint, clusters: Clusters, limit: int,
     status = Status(int(support.solution.status))
     if status in (Status.SUCCESS, Status.MAX_STEPS):
         status = Status.SUCCESS if converged else Status.MAX_STEPS
-    facts = {
-        "converged": np.bool_(status == Status.SUCCESS),
-        "status": np.int32(status),
-        "n_active": np.int32(np.count_nonzero(mass > curve.rounding)),
-    }
-    return replace(solution, **jax.device_put(facts))
+    n_active = np.count_nonzero(mass > curve.rounding)
+    return _replaced(solution, converged=status == Status.SUCCESS, status=status, n_active=n_active)
 
 
 def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, limit: int) -> Solution:
@@ -132,6 +118,11 @@ def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, lim
     beta = float(solution.beta)
     objective = float(solution.lam) * float(figures.relevance) - float(figures.rate) / (1 + beta)
     gap = max(float(solution.objective) + float(solution.gap) - objective, 0)
-    floats: dict[str, Any] = {"objective": objective, "gap": gap, "_encoder": encoder}
-    floats = {name: jax.device_put(np.asarray(value, problem.dtype)) for name, value in floats.items()}
-    return replace(solution, **vars(figures), **floats)
+    stored = jax.device_put(encoder, device_of(solution))
+    return _replaced(replace(solution, **vars(figures), _encoder=stored), objective=objective, gap=gap)
+
+
+def _replaced(solution: Solution, **scalars: Any) -> Solution:
+    """With these fields in their own dtypes, and on its device."""
+    arrays = {name: np.asarray(value, getattr(solution, name).dtype) for name, value in scalars.items()}
+    return replace(solution, **jax.device_put(arrays, device_of(solution)))

@@ -3,16 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
-import numpy as np
-
-from ibjax.bottleneck.drivers.given_rate.bracket import Curve, require_concrete
-from ibjax.bottleneck.drivers.given_rate.goal import Goal
+from ibjax.bottleneck.drivers.given_rate.bracket import Curve, Goal, require_concrete
 from ibjax.bottleneck.drivers.options import as_options, check_size
 from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.solvers.protocol import Solver
 from ibjax.numerics.checks import as_count, as_numbers, require
+from ibjax.runtime.points import stacked
 from ibjax.runtime.progress import Report, reporting
 
 
@@ -42,7 +39,7 @@ def solve_at_rate(
     >>> round(float(found.rate), 6), round(float(found.relevance), 6), round(float(found.beta), 3)
     (0.5, 0.302684, 1.786)
     """
-    return _solve_at(problem, "rate", rate, progress, n_clusters, solver, init, key, tol, max_steps, compiled)
+    return _solve_at(problem, "rate", rate, progress, compiled, n_clusters, solver, init, key, tol, max_steps)
 
 
 def solve_at_relevance(
@@ -66,35 +63,23 @@ def solve_at_relevance(
     >>> round(float(solve_at_relevance([[45, 5], [5, 45]], 0.302684).rate), 5)
     0.5
     """
-    return _solve_at(
-        problem, "relevance", relevance, progress, n_clusters, solver, init, key, tol, max_steps, compiled
-    )
+    given = n_clusters, solver, init, key, tol, max_steps
+    return _solve_at(problem, "relevance", relevance, progress, compiled, *given)
 
 
-def _solve_at(
-    problem: Any,
-    name: str,
-    values: Any,
-    progress: Any,
-    n_clusters: Any,
-    solver: Any,
-    init: Any,
-    key: Any,
-    tol: Any,
-    max_steps: Any,
-    compiled: Any,
-) -> Solution:
+def _solve_at(problem: Any, name: str, values: Any, progress: Any, compiled: Any, *given: Any) -> Solution:
+    """`given` are `n_clusters` and the options after it."""
     # Imported here because SciPy's solvers would slow every start of the package.
     from ibjax.bottleneck.drivers.given_rate.result import best_solution
 
-    problem = as_problem(problem)
-    require_concrete(f"solve_at_{name}", problem, values, init, key, tol, max_steps)
+    problem, (n_clusters, solver, init, *others) = as_problem(problem), given
+    require_concrete(f"solve_at_{name}", problem, values, init, *others)
     values = as_numbers(name, values, 0, 1)
     require(name, values, values >= 0, "it must be 0 or more bits")
-    # One β never needs more clusters than rows, and with that many the compiled program is `solve`'s own.
+    # One β never needs more clusters than rows.
     width = n_clusters = None if n_clusters is None else as_count("n_clusters", n_clusters)
     width = width and (min(width, problem.shape[0]) if init is None else width)
-    options = as_options(problem, width, solver, init, key, tol, max_steps, None)
+    options = as_options(problem, width, solver, init, *others)
     check_size(problem, n_clusters or options.n_clusters, values.size)
     curve = Curve(problem, options, compiled)
     goals = [Goal(name == "rate", float(value)) for value in values.ravel()]
@@ -118,4 +103,4 @@ def _solve_at(
     width = len(solutions[-1].cluster_mass)
     pairs = zip(solutions, goals, strict=True)
     solutions = [found if len(found.cluster_mass) == width else stored(goal) for found, goal in pairs]
-    return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *solutions)
+    return stacked(solutions)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.merging import pool, rank
-from ibjax.bottleneck.model.rule import DirectRule, is_live, slots_in_use
+from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live, slots_in_use
 from ibjax.bottleneck.solvers.hard.runs import mirrored
 from ibjax.fixed_point.update import Limits
 from ibjax.numerics import flow, xp
@@ -169,8 +169,13 @@ def local_search(
         )
 
     def advance(run: LocalSearch) -> LocalSearch:
-        now = run.partition
+        # Where clusters come and go, the live ones are kept first, so that few slots are priced.
+        now = run.partition.by_falling(run.partition.mass) if moves.joins else run.partition
         target, gain = best_moves(rule, now)
+        if moves.joins:
+            # Rows that would rather be alone go to different empty slots.
+            n_live = count_live(now.state)
+            target = xp.where(target < n_live, target, n_live + index % xp.maximum(width - n_live, 1))
         gain = xp.where(index < rows.n_rows // 2, gain, 0) if moves.mirrors else gain
         draw = uniform(fold_in(seed, run.steps), index, gain.dtype)
         draw = xp.where(gain > 0, xp.set_at(draw, gain.argmax(), -1), 2)
@@ -188,7 +193,7 @@ def local_search(
         trial = flow.while_loop(
             lambda trial: worthwhile & ~trial.done & (trial.share >= 0),
             attempt,
-            run._replace(steps=run.steps + 1),
+            run._replace(partition=now, steps=run.steps + 1),
         )
         partition, changed = trial.partition, trial.done
         if moves.joins:

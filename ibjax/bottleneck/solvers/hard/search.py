@@ -8,17 +8,19 @@ from ibjax.bottleneck.model.rule import DirectRule, count_live
 from ibjax.bottleneck.solvers.basin_hopping import Perturbation, Trial, basin_hopping
 from ibjax.bottleneck.solvers.hard import exact
 from ibjax.bottleneck.solvers.hard.partition import SLOTS_AT_ONCE, Moves, Partition, local_search, worth
-from ibjax.bottleneck.solvers.perturbations import plant
+from ibjax.bottleneck.solvers.perturbations import reseed
 from ibjax.fixed_point.update import Limits, Progress
 from ibjax.numerics import xp
 from ibjax.numerics.noise import fold_in
 from ibjax.tables import kernel
 
+REMOVALS = 0.2
+"""The share of tries that take a cluster out. Local moves can start a new one, but seldom empty one."""
 PATIENCE = 20
 """Failed tries, for each cluster in use and two more, after which the search ends."""
-WORK, LEAST_STEPS = 5e8, 100
-"""The cells times clusters that the tries may visit: a few seconds' worth. A table so large that this allows
-fewer steps gets none."""
+WORK, JOINING_WORK, LEAST_STEPS = 5e8, 2e7, 100
+"""The cells times clusters that the tries may visit: a few seconds' worth. Where clusters come and go, the
+local search alone does as well on all but small tables. Under so many steps, there are none."""
 
 
 def as_trial(rule: DirectRule, found: Partition, converged: Array, progress: Progress) -> Trial:
@@ -43,14 +45,16 @@ def best_partition(
         end = local_search(rule, Partition.nearest(rule, state), limits, progress.steps + 1, seed, moves)
         return as_trial(rule, end.partition, end.done, progress._replace(steps=end.steps))
 
-    perturbation = reseeding(rule, width, seed, limits.max_steps - progress.steps)
+    perturbation = reseeding(rule, width, seed, limits.max_steps - progress.steps, moves.joins)
     index = kernel.per_row(rule.source.rows, lambda block: block.index)
     return basin_hopping(solve, starts, perturbation, progress, limits.max_steps, rule.rounding, index)
 
 
-def reseeding(rule: DirectRule, width: int, seed: Array, steps_left: Array) -> Perturbation | None:
+def reseeding(
+    rule: DirectRule, width: int, seed: Array, steps_left: Array, joins: bool
+) -> Perturbation | None:
     stored_cells = max(leaf.size for leaf in jax.tree.leaves(rule.source.rows))
-    allowance = WORK / (stored_cells + rule.source.marginal.size)
+    allowance = (JOINING_WORK if joins else WORK) / (stored_cells + rule.source.marginal.size)
     least_width = max(min(width, SLOTS_AT_ONCE), width // 8)
     if allowance < LEAST_STEPS * least_width or width == 1:
         return None
@@ -61,5 +65,5 @@ def reseeding(rule: DirectRule, width: int, seed: Array, steps_left: Array) -> P
         return (failures < PATIENCE * (n_live + 2)) & (spent < affordable)
 
     return Perturbation(
-        lambda best, number: (plant(rule, best.state, fold_in(seed, number + 1)), 0), is_wanted
+        lambda best, number: (reseed(rule, best.state, fold_in(seed, number + 1), REMOVALS), 0), is_wanted
     )

@@ -155,7 +155,8 @@ def pricing_config(search: Search, width: int, run: Round) -> PricingConfig:
     enough = xp.where(run.phase == CLOSING, np.inf, CLEARLY_IMPROVING + resolution)
     config = PricingConfig(
         width=width,
-        n_batches=xp.where(run.best.converged & (run.phase != TRYING), search.n_batches, 1),
+        # Later batches find light clusters, which a rough solve would merge away.
+        n_batches=xp.where(run.best.converged & (run.tol < ROUGH), search.n_batches, 1),
         seed=fold_in(search.seed, run.progress.steps),
         tol=run.tol,
         resolution=resolution,

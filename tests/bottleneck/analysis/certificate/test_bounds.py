@@ -5,12 +5,11 @@ import pytest
 from scipy.special import entr, logsumexp
 
 from ibjax.bottleneck.analysis.certificate import polynomial
-from ibjax.bottleneck.analysis.certificate.budget import Budget
 from ibjax.bottleneck.analysis.certificate.dual import Dual
 from ibjax.bottleneck.analysis.certificate.label_space import LabelSpace
 from ibjax.bottleneck.analysis.certificate.row_space import RowSpace
 from ibjax.bottleneck.analysis.certificate.search import search
-from ibjax.bottleneck.analysis.certificate.table import ReducedTable
+from ibjax.bottleneck.analysis.certificate.table import Budget, ReducedTable
 from ibjax.bottleneck.analysis.certificate.tree import EDGE, Chords, Tree
 
 
@@ -79,8 +78,8 @@ def test_a_box_is_never_settled_below_a_value_in_it(kind, seed):
             scale = np.exp(top - value)  # the error is relative to the greatest c
         error = scale * polynomial.tensor_error(space.interpolation_error(low, high))[0]
         box = prices, low[:, 0], high[:, 0]
-        assert space.settle(*box, value - 1.1 * error - 1e-9, 1e-7, Budget(1e9)) is not None
-        assert space.settle(*box, value + 1 + error, 1e-7, Budget(1e9)) is None
+        assert space.point_above(*box, value - 1.1 * error - 1e-9, 1e-7, Budget(1e9)) is not None
+        assert space.point_above(*box, value + 1 + error, 1e-7, Budget(1e9)) is None
 
 
 def test_the_polynomial_bound_is_sharp():

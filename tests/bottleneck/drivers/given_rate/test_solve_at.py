@@ -8,9 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import ibjax
-from ibjax.bottleneck.drivers.given_rate.clusters import Clusters
-from ibjax.bottleneck.drivers.given_rate.goal import Goal
-from ibjax.bottleneck.drivers.given_rate.mixing import independent
+from ibjax.bottleneck.drivers.given_rate.bracket import Goal
+from ibjax.bottleneck.drivers.given_rate.mixing import Clusters, independent
 from tests.oracles import padded, rate_and_relevance, seeded
 
 TRIANGLE = [[8, 1, 1], [1, 8, 1], [1, 1, 8]]
