@@ -9,7 +9,7 @@ from ibjax import plot
 from ibjax.bottleneck.model.problem import problem_of
 from ibjax.cli import options, output, source
 from ibjax.cli.options import COUNT, INDEX, SHARE, Option, number
-from ibjax.comparison.entrants import NAMES
+from ibjax.comparison.race import NAMES
 from ibjax.runtime.progress import with_progress
 
 _FORMATS = {"lam": ".6g", "learning_rate": ".2g", "steps_to_target": ".0f", "seconds_to_target": ".2g"}

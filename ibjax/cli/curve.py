@@ -14,8 +14,8 @@ from ibjax import plot
 from ibjax.bottleneck.analysis import resampling
 from ibjax.bottleneck.analysis.estimate import corrected
 from ibjax.bottleneck.analysis.held_out import best_point
-from ibjax.bottleneck.drivers.grid import N_POINTS
 from ibjax.bottleneck.drivers.options import WORKING_COPIES
+from ibjax.bottleneck.drivers.sweep import N_POINTS
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.problem import problem_of
 from ibjax.bottleneck.solvers.protocol import DEFAULT_CLUSTERS

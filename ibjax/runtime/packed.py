@@ -22,10 +22,13 @@ class Packed:
 
     points: tuple[Any, ...]
     """Each without the clusters at its end that only repeat the one before."""
-    shape: tuple[int, ...] = field(metadata={"static": True})
-    """Of one point."""
+    point_shape: tuple[int, ...] = field(metadata={"static": True})
     axis: int = field(metadata={"static": True})
     """Of the clusters, in one point."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.points), *self.point_shape
 
     def __getitem__(self, index: Any) -> Any:
         if is_traced(index):
@@ -35,9 +38,11 @@ class Packed:
         return picked if chosen.ndim == 1 and chosen.size else picked.whole(chosen.shape)
 
     def whole(self, leading: tuple[int, ...] = (-1,)) -> Array:
-        library, slots = namespace(self.points), np.arange(self.shape[self.axis])
+        library, slots = namespace(self.points), np.arange(self.point_shape[self.axis])
         arrays = [library.take(library.asarray(own), slots, self.axis, mode="clip") for own in self.points]
-        return jax.device_put(library.array(arrays).reshape(*leading, *self.shape), device_of(self.points))
+        return jax.device_put(
+            library.array(arrays).reshape(*leading, *self.point_shape), device_of(self.points)
+        )
 
 
 def pack(array: np.ndarray, axis: int, n_points: int) -> Packed | np.ndarray:

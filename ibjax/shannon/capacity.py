@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,9 +12,9 @@ from ibjax.bottleneck.model.labels import aligned
 from ibjax.fixed_point.update import Limits, as_limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
-from ibjax.numerics.safe import LN2, epsilon, normalise, with_value
+from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, safe_log, with_value
 from ibjax.numerics.status import status_of
-from ibjax.shannon.channel import ChannelRule, channel_system_size
+from ibjax.shannon.direct import Response, system_size
 from ibjax.shannon.path import default_max_steps, optimum, work_of
 from ibjax.shannon.results import (
     MAX_CELLS,
@@ -26,7 +26,7 @@ from ibjax.shannon.results import (
     reported,
     working_dtype,
 )
-from ibjax.shannon.tilting import AT_COST, AT_SLOPE, CostGoal, excess_over_least, slope_in_bits
+from ibjax.shannon.tilting import AT_COST, AT_SLOPE, CostGoal, Tilted, excess_over_least, slope_in_bits
 from ibjax.tables.build import is_sparse
 
 
@@ -137,3 +137,64 @@ def _solve(budget: Array, channel: Array, cost: Array, limits: Limits) -> Capaci
         "output": xp.matmul(law, channel)[0],
     }
     return Capacity(**reported(figures, status, found.steps))
+
+
+class ChannelRule(NamedTuple):
+    """r ↦ softmax(log r + KL(channel row ‖ output law) − slope·cost), on the input's law as a row [1, X]."""
+
+    channel: Array
+    noise: Array
+    """[1, X]: H(Y|x)."""
+    goal: CostGoal
+    onto_budget: Array | None = None
+    """Whether to move the state onto the budget first. It matters only to derivatives."""
+
+    @classmethod
+    def of(cls, channel: Array, goal: CostGoal) -> "ChannelRule":
+        return cls(channel, entropy(channel, 1)[None, :], goal)
+
+    @property
+    def task_mass(self) -> Array:
+        return xp.ones_like(self.channel, shape=(1, 1))
+
+    def divergences(self, law: Array) -> Array:
+        return -self.noise - xp.matmul(safe_log(xp.matmul(law, self.channel)), self.channel.T)
+
+    def step(self, share: Array) -> tuple[Array, Tilted]:
+        if self.onto_budget is not None:
+            cost = (share * self.goal.excess).sum()
+            deviation = self.goal.excess - cost
+            shift = safe_divide(cost - self.goal.value, (share * deviation**2).sum())
+            # At the optimum the shift is zero but for rounding; only its derivative is wanted.
+            share = share * (1 - self.onto_budget * (shift - xp.stop_gradient(shift)) * deviation)
+        tilted = self.goal.tilt(xp.log(share) + self.divergences(share))
+        return tilted.encoder, tilted
+
+    def symmetric_at(self, binds: Array) -> "ChannelRule":
+        return self._replace(onto_budget=binds.astype(self.channel.dtype))
+
+    def respond(self, tilted: Tilted, push: Array) -> Array:
+        law = tilted.encoder
+
+        def centred(change: Array) -> Array:
+            along_cost = tilted.slope_change(xp.dot_rows(law * tilted.deviation, change)[:, None])
+            return change - xp.dot_rows(law, change)[:, None] - along_cost * tilted.deviation
+
+        change = centred(push)
+        output_change = safe_divide(xp.matmul(law * change, self.channel), xp.matmul(law, self.channel))
+        return law * centred(change - xp.matmul(output_change, self.channel.T))
+
+    def response(self, tilted: Tilted) -> Response:
+        law, along_cost = tilted.encoder.T, tilted.deviation.T * xp.sqrt(tilted.slope_change(1))
+        outputs = safe_divide(self.channel, xp.sqrt(xp.matmul(law.T, self.channel)))
+        for direction in (xp.ones_like(law), along_cost):
+            outputs = outputs - direction * xp.matmul((law * direction).T, outputs)
+        return Response(law[:, 0], law * xp.concatenate([xp.ones_like(law), along_cost, outputs], 1))
+
+    @property
+    def system_size(self) -> int:
+        return channel_system_size(self.channel)
+
+
+def channel_system_size(channel: Array) -> int:
+    return system_size(len(channel), channel.shape[1] + 2)

@@ -96,7 +96,7 @@ class CodingRule(NamedTuple):
         by_slope = self.joint_of(tilted.encoder * tilted.deviation)
         # Given the encoder, the kernel has no use for the weights.
         free = kernel.respond(self.rows, push, tilted.encoder, push)
-        return free - by_slope * tilted.held((by_slope * push).sum())
+        return free - by_slope * tilted.slope_change((by_slope * push).sum())
 
     @property
     def system_size(self) -> int:
@@ -116,4 +116,6 @@ class CodingRule(NamedTuple):
         (own, shared), _ = self.rows.scan(visit, tilted.encoder)
         same_map = xp.tile(xp.eye(width, own), (n_tasks, n_tasks))
         by_slope = self.joint_of(tilted.encoder * tilted.deviation).ravel()
-        return Response(own.repeat(width, 0) * same_map - shared, by_slope[:, None] * xp.sqrt(tilted.held(1)))
+        return Response(
+            own.repeat(width, 0) * same_map - shared, by_slope[:, None] * xp.sqrt(tilted.slope_change(1))
+        )

@@ -26,7 +26,7 @@ RATE_ROOM = 3
 """A given rate is held at this many times the weight or more: under the weight, steps are very short."""
 USUAL_DIRECT_STEPS, USUAL_PRODUCTS = 100, 5000
 SPARE_STAGES = 2
-"""Spent on the state once the gap is closed. Where the optimum is not unique it never settles."""
+"""Spent on the state once the gap is closed. Where the optimum is not unique it never converges."""
 
 
 class Rule(Protocol):

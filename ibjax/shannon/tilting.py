@@ -39,7 +39,7 @@ class Tilted(NamedTuple):
         """The mean divergence of the encoder from exp(logits), in nats."""
         return -self.mean_log_norm - self.slope * self.cost
 
-    def held(self, covariance: Array | float) -> Array:
+    def slope_change(self, covariance: Array | float) -> Array:
         """The change of slope that undoes a change of the logits with this covariance with the cost."""
         return xp.where(self.binds, safe_divide(covariance, self.variance), 0)
 

@@ -1,5 +1,6 @@
 """Putting a table's rows on devices: from the whole table, or from the rows that each process holds."""
 
+import json
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,7 +15,6 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from ibjax.labelled.crosstab import count_table
 from ibjax.numerics.checks import as_count, float_dtype, is_traced, namespace
-from ibjax.tables import processes
 from ibjax.tables.base import Table
 from ibjax.tables.build import cells_of, distinct_cells, is_sparse
 from ibjax.tables.dense import DenseTable
@@ -25,7 +25,7 @@ Runs = dict[int, tuple[int, int]]
 """For each shard that this process prepares: its first row in the table at hand, and one past its last."""
 
 
-class _Held(NamedTuple):
+class _AtHand(NamedTuple):
     """The table at hand: dense cells [X, Y, Z], or stored cells with their rows and columns."""
 
     cells: Any
@@ -47,16 +47,16 @@ def shard_table(table: Table, devices: Sequence[Any] | None, lam_shards: int) ->
     mesh = _mesh(_grid(devices, lam_shards))
     if mesh.is_multi_process and not is_traced(table):
         checksum = [zlib.crc32(np.ascontiguousarray(leaf).data) for leaf in jax.tree.leaves(table)]
-        processes.require_same(
-            processes.exchange({"shape": table.shape, "checksums": checksum}),
+        _require_same(
+            _exchange({"shape": table.shape, "checksums": checksum}),
             ["shape", "checksums"],
             "shard needs the same table in each. If each has its own rows, use Problem.from_process_rows",
         )
     heights = _heights(table.shape[0], mesh.shape[ROWS])
-    held = _Held(
+    whole = _AtHand(
         table.cells, (table.row, table.column) if isinstance(table, SparseTable) else None, table.shape
     )
-    return ShardedTable(_parts(held, _runs(heights, 0), max(heights), mesh, list), tuple(heights), mesh)
+    return ShardedTable(_parts(whole, _runs(heights, 0), max(heights), mesh, list), tuple(heights), mesh)
 
 
 def table_of_process_rows(name: str, rows: Any, lam_shards: int) -> tuple[ShardedTable, int]:
@@ -67,12 +67,12 @@ def table_of_process_rows(name: str, rows: Any, lam_shards: int) -> tuple[Sharde
         facts["lam_shards"] = _grid(jax.local_devices(), lam_shards).shape[0]
     except ValueError as error:
         facts = {"error": str(error)}
-    told = processes.exchange(facts)
+    told = _exchange(facts)
     for process, message in enumerate(told):
         if "error" in message:
             raise ValueError(f"process {process}: {message['error']}")
     shared = ["storage", "dtype", "shape of a row", "checksum of column names", "lam_shards"]
-    processes.require_same(told, shared, "they may differ only in their rows")
+    _require_same(told, shared, "they may differ only in their rows")
     total = sum(message["total"] for message in told)
     if not 0 < total < math.inf:
         raise ValueError(
@@ -85,11 +85,11 @@ def table_of_process_rows(name: str, rows: Any, lam_shards: int) -> tuple[Sharde
     runs = _runs(heights[jax.process_index()], sum(map(len, heights[: jax.process_index()])))
     cells = np.divide(own.cells, total, out=np.empty(own.cells.shape, facts["dtype"]), dtype=float)
     every = tuple(height for part in heights for height in part)
-    parts = _parts(own._replace(cells=cells), runs, max(every), mesh, processes.largest)
+    parts = _parts(own._replace(cells=cells), runs, max(every), mesh, _largest)
     return ShardedTable(parts, every, mesh), 1 + len(facts["shape of a row"])
 
 
-def _read(name: str, rows: Any) -> tuple[_Held, dict[str, Any]]:
+def _read(name: str, rows: Any) -> tuple[_AtHand, dict[str, Any]]:
     """The checked rows, not yet normalised, and what the other processes must know of them."""
     if is_traced(rows):
         raise ValueError(f"{name} is traced; build the problem outside jit and grad, and pass it in")
@@ -97,11 +97,11 @@ def _read(name: str, rows: Any) -> tuple[_Held, dict[str, Any]]:
     if is_sparse(rows):
         cells = cells_of(name, rows, 2, 3)
         mass, row, column = distinct_cells(cells)
-        own, shape, dtype = _Held(mass, (row, column), cells.shape), rows.shape, cells.dtype
+        own, shape, dtype = _AtHand(mass, (row, column), cells.shape), rows.shape, cells.dtype
     else:
         array, _, columns = count_table(name, rows, 2, 3)
         dense = array.reshape(*array.shape[:2], -1)
-        own, shape, dtype = _Held(dense, None, dense.shape), array.shape, float_dtype(array)
+        own, shape, dtype = _AtHand(dense, None, dense.shape), array.shape, float_dtype(array)
     with np.errstate(over="ignore"):
         total = float(own.cells.sum(dtype=float))
     return own, {
@@ -134,7 +134,9 @@ def _runs(heights: list[int], first_shard: int) -> Runs:
     return {first_shard + shard: (end - heights[shard], end) for shard, end in enumerate(ends)}
 
 
-def _parts(table: _Held, runs: Runs, height: int, mesh: Mesh, agree: Callable[[list[int]], list[int]]) -> Any:
+def _parts(
+    table: _AtHand, runs: Runs, height: int, mesh: Mesh, agree: Callable[[list[int]], list[int]]
+) -> Any:
     """The runs, padded to one size and stacked on their devices. `agree` gives all processes one size."""
     cells = namespace(table.cells).asarray(table.cells)
     if is_traced(cells) and not jax.typeof(cells).sharding.mesh.empty:
@@ -176,3 +178,30 @@ def _stack(arrays: Sequence[Any], length: int, runs: Runs, mesh: Mesh) -> Array:
     # Under a caller's jit this must still make the array, and not stage its parts.
     with jax.ensure_compile_time_eval():
         return jax.make_array_from_callback(shape, sharding, lambda index: padded(index[0].start or 0))  # type: ignore[index]
+
+
+def _exchange(message: Any) -> list[Any]:
+    """Every process's message, in process order. As JSON, integers and floats keep all their digits."""
+    if jax.process_count() == 1:
+        return [message]
+    from jax.experimental.multihost_utils import process_allgather
+
+    text = json.dumps(message).encode()
+    longest = int(process_allgather(np.int32(len(text))).max())
+    texts = process_allgather(np.frombuffer(text.ljust(longest), np.uint8))
+    return [json.loads(row.tobytes()) for row in texts]
+
+
+def _largest(sizes: list[int]) -> list[int]:
+    """The greatest value of each size over the processes."""
+    return np.max(_exchange(sizes), axis=0).tolist()
+
+
+def _require_same(messages: list[dict[str, Any]], names: list[str], advice: str) -> None:
+    for process, message in enumerate(messages):
+        for name in names:
+            if message[name] != messages[0][name]:
+                raise ValueError(
+                    f"the processes differ in their tables' {name}: process 0 has {messages[0][name]} and "
+                    f"process {process} has {message[name]}; {advice}"
+                )

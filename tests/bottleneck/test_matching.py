@@ -1,6 +1,5 @@
 """A second labelled argument is matched to the first by label."""
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,12 +29,3 @@ def test_the_order_of_labelled_rows_does_not_matter(name):
     np.testing.assert_allclose(call(given[::-1]), call(given.to_numpy()))
     with pytest.raises(ValueError, match="labels"):
         call(given.rename(index=str.upper))
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"n_clusters": 3}, {"solver": ibjax.BlahutArimoto()}, {"alpha": 0.5}]
-)
-def test_the_traced_search_promotes_no_dtype(options):
-    with jax.numpy_dtype_promotion("strict"):
-        traced = jax.eval_shape(lambda table: ibjax.sweep(table, **options), np.ones((20, 3, 2), np.float32))
-    assert traced.rate.dtype == np.float32

@@ -4,7 +4,7 @@ import pytest
 
 import ibjax
 from ibjax import plot
-from ibjax.comparison.entrants import NAMES, as_entrants, tune
+from ibjax.comparison.race import NAMES, as_entrants, tune
 from tests.oracles import binary_entropy
 
 BINARY = [[45, 5], [5, 45]]

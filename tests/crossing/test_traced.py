@@ -31,7 +31,9 @@ def shapes_of(case, request, *fields):
 
     if case.way in ("plain", "compiled"):
         request.getfixturevalue("zeros_for_programs")
-    with jax.numpy_rank_promotion("raise"):
+    # Optax promotes its own step counts.
+    strictness = "standard" if getattr(case, "solver", None) == "gradient" else "strict"
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion(strictness):
         found, gradient = read() if case.way in ("plain", "compiled") else jax.eval_shape(read)
     assert gradient is None or (gradient.shape, gradient.dtype) == (cells.shape, cells.dtype)
     assert [part.dtype for part in found] == [bool, np.int32, *[case.dtype] * len(fields)]

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ibjax.bottleneck.drivers.report import report
+from ibjax.bottleneck.drivers.point import report
 from ibjax.bottleneck.model.evaluation import Evaluation
 from ibjax.bottleneck.model.merging import pool
 from ibjax.bottleneck.model.rule import DirectRule

@@ -7,8 +7,8 @@ from ibjax.bottleneck.drivers.solve import solve
 from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.bottleneck.solvers.hard.exact import is_symmetric
 from ibjax.bottleneck.solvers.hard.quantizer import Quantizer
-from ibjax.bottleneck.solvers.hard.symmetric import is_symmetric
 from ibjax.numerics.checks import as_count, is_traced, require, without_derivatives
 from ibjax.runtime import engine
 

@@ -63,7 +63,9 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     singles, mixtures = batch_parts(rows.n_rows, width)
     dtype, place = marginal.dtype, np.arange(count * (singles + mixtures), dtype=np.int32)[None, :]
     number = batch * (singles + mixtures) + place
-    first, second = (rows.n_rows * uniform(fold_in(seed, -side), number, dtype) // 1 for side in (1, 2))
+    first, second = (
+        (rows.n_rows * uniform(fold_in(seed, side), number, dtype)).astype(np.int32) for side in (-1, -2)
+    )
     # Noise of scale s leaves about X / s rows in a mixture.
     sharpness = np.tile(np.pad(np.geomspace(2, max(rows.n_rows, 4), mixtures), (singles, 0)), (1, count))
 

@@ -19,11 +19,13 @@ from ibjax.bottleneck.solvers.descent import (
 )
 from ibjax.bottleneck.solvers.local import local_outcome, starting_log_encoder, with_encoder
 from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome, Solver
-from ibjax.bottleneck.solvers.verdict import Verdict, judge
-from ibjax.fixed_point.update import Ended, Limits, Progress
+from ibjax.fixed_point.linear import conjugate_gradients
+from ibjax.fixed_point.newton import MAX_PRODUCTS, per_component, residual_of
+from ibjax.fixed_point.trust_region import accelerate
+from ibjax.fixed_point.update import Ended, Limits, Point, Progress
 from ibjax.numerics import flow
-from ibjax.numerics.noise import uniform_rows
-from ibjax.numerics.safe import LN2, epsilon, normalise, safe_divide, safe_log
+from ibjax.numerics.noise import uniform, uniform_rows
+from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, safe_log
 from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
@@ -37,6 +39,18 @@ LEAST_STRETCH, STRETCH_SHARE = 16, 8
 """Between two verdicts come this many steps, and one more for each so many taken."""
 SADDLE_NOISE = 0.5
 """The range of the noise on the logits at a saddle, where the gradient shows no way down."""
+FINER = 100
+"""The copy that is judged converges to the tolerance over this, so that its error is small."""
+LEAST_BUDGET = 200
+"""The copy may take this many steps, and half as many as the optimiser has taken."""
+UNSTABLE = 1e-4
+"""The growth in one step that marks a saddle. Leaving a flatter one gains about the square of this."""
+THOROUGH = 1e-5
+"""The share of a random change that may stay unexplored in the test for a saddle."""
+NO_RADIUS = 1e9
+"""Only negative curvature may stop the test."""
+EMPTY = 1e-5
+"""However loose the tolerance, a heavier cluster is not taken to be empty."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +135,13 @@ class GradientDescent(Solver):
         )
         end = Ended(rule(run.best.state), converged, run.progress)
         return local_outcome(rule, end, rows.unpad(jax.nn.softmax(run.best.logits)), options)
+
+
+class Verdict(NamedTuple):
+    is_optimum: Array
+    is_saddle: Array
+    source: Array
+    """[U]: each cluster's own index; but an empty one names the cluster that could split into it."""
 
 
 class _Visited(NamedTuple):
@@ -211,3 +232,69 @@ def _table_loss(rule: DirectRule, parameters: Parameters) -> tuple[Array, tuple[
     log_prior = safe_log(normalise(joint.sum(0), 1))
     loss = penalized_cross_entropy(joint, rule.alpha * noise, decoder_logits, log_prior, rule.beta)
     return loss, (joint, noise)
+
+
+def judge(rule: DirectRule, state: Array, noise: Array, limits: Limits, seed: Array, steps: Array) -> Verdict:
+    """Whether the encoder that has this state, and this H(U|X) in nats, is a local optimum.
+
+    A small gradient may only mean saturated logits, or a saddle. So the direct rule is run from a copy of the
+    state, and the curvature is tested where it ends. The optimiser never sees that copy.
+    """
+    tol = limits.tol
+    # Rounding in the logits grows with β. It moves the rate, and hardly the relevance.
+    allowed = jnp.where(limits.tol_is_default, jnp.maximum(tol, rule.rounding), tol)
+    is_near = residual_of(rule(state)) <= allowed
+    budget = jnp.where(is_near, LEAST_BUDGET + steps // 2, 0)
+    fine = Limits(jnp.maximum(tol / FINER, epsilon(tol.dtype)), budget, jnp.bool_(True))
+    point, has_converged, *_ = accelerate(rule, state, fine, Progress(jnp.int32(0), jnp.zeros(0, tol.dtype)))
+    weights = point.cache.weights
+    fixed_noise = kernel.total(
+        rule.source.rows, lambda block: (block.mass * entropy(kernel.encode(block, weights), 1)).sum()
+    )
+    rate, relevance = abs(_figures(rule, point.image, fixed_noise) - _figures(rule, state, noise))
+    is_still = is_near & has_converged & (rate <= allowed) & (relevance <= tol)
+    is_unstable, source = _instability(
+        rule, point, tol, seed, jnp.where(is_still, jnp.int32(MAX_PRODUCTS), 0)
+    )
+    return Verdict(is_still & ~is_unstable, is_still & is_unstable, source)
+
+
+def _figures(rule: DirectRule, state: Array, noise: Array) -> Array:
+    """The rate and the relevance, in bits."""
+    log_share, label_gain = rule.log_factors(state)
+    return jnp.stack([-(state * log_share).sum() - noise, (state * label_gain).sum()]) / LN2
+
+
+def _instability(
+    rule: DirectRule, point: Point, tol: Array, seed: Array, budget: Array
+) -> tuple[Array, Array]:
+    """Whether one step magnifies some change of a fixed point; and `Verdict.source`.
+
+    Conjugate gradients from a random start meet negative curvature if so. Where a cluster is empty, any other
+    may split into it, so each is then tested alone.
+    """
+    mass, slots = per_component(point.image), jnp.arange(point.image.shape[-1])
+    is_empty = mass < jnp.minimum(tol, EMPTY)
+    scale = jnp.where(is_empty, 0, point.image)
+    inverse, metric = safe_divide(1, scale), rule.metric(scale)
+
+    def respond(push: Array) -> Array:
+        given = rule.source.rows, point.cache.weights, point.cache.encoder, push
+        return lax.cond(
+            is_empty.any(), lambda: kernel.respond(*given, coupled=False), lambda: kernel.respond(*given)
+        )
+
+    drawn = (uniform(seed, jnp.arange(scale.size), scale.dtype).reshape(scale.shape) - 0.5) * jnp.sqrt(
+        inverse
+    )
+    run = conjugate_gradients(
+        lambda change, push: (1 + UNSTABLE + rule.rounding) * change - respond(push) * inverse,
+        lambda change: (change, metric(change)),
+        lambda left, right: (scale * left * right).sum(),
+        drawn,
+        THOROUGH * jnp.sqrt((scale * drawn * metric(drawn)).sum()),
+        budget,
+        NO_RADIUS,
+    )
+    splitting = per_component(scale * run.direction * run.pushed_direction).argmax()
+    return run.stopped, jnp.where(is_empty.any() & (slots == mass.argmin()), splitting, slots)

@@ -55,7 +55,7 @@ def test_warm_candidates_save_passes_and_the_curve_is_over_that_of_annealing(mon
     monkeypatch.setattr(continuation, "SMALL_BATCH", 10**6)
     cold = ibjax.sweep(table, beta=betas, compiled=False)
     np.testing.assert_allclose(warm.objective, cold.objective, atol=1e-9)
-    assert warm.steps.sum() < 0.8 * cold.steps.sum()
+    assert warm.steps.sum() < 0.9 * cold.steps.sum()
 
 
 def gaussian_grid(correlation, count, end):

@@ -8,7 +8,7 @@ import pytest
 
 import ibjax
 from ibjax import Status
-from ibjax.bottleneck.drivers import grid, retries
+from ibjax.bottleneck.drivers import retries, sweep
 from ibjax.bottleneck.solvers import protocol
 
 
@@ -56,7 +56,7 @@ def test_past_the_memory_allowed_the_point_fails(eight_by_default, monkeypatch):
 def test_under_jit_the_point_fails_and_the_default_grid_stops_short(eight_by_default, monkeypatch):
     table = np.random.default_rng(0).dirichlet(np.ones(4), 40)
     assert jax.jit(ibjax.solve)(table, 0.999).status == Status.TOO_FEW_CLUSTERS
-    monkeypatch.setattr(grid, "MOST_WIDENED_ROWS", 10)
+    monkeypatch.setattr(sweep, "MOST_WIDENED_ROWS", 10)
     for curve in (jax.jit(ibjax.sweep)(table), ibjax.sweep(table)):
         assert curve.converged.all() and curve.lam[-1] < 1 and curve.rate[-1] > 0.1
         assert curve.rate[-1] == pytest.approx(float(ibjax.solve(table, beta=curve.beta[-1]).rate), abs=1e-6)

@@ -21,20 +21,6 @@ def test_a_float32_program_is_fit_for_accelerators_and_right(function):
     np.testing.assert_allclose(exported.call(table, lam), SEEDED[SMALL][1][: lam.size], atol=1e-5)
 
 
-def test_the_traced_search_holds_one_copy_of_each_loop():
-    @jax.numpy_rank_promotion("raise")
-    def loops(function):
-        return str(jax.make_jaxpr(function)(seeded(1, (40, 6)))).count(" while[")
-
-    # Rounds, settling, Newton steps and their products, merging, batches of probes, a climb, a split,
-    # and the classes of λ = 1. A limit adds the hops, the one to the quantiser, and the quantiser's own.
-    # Seven steps that are often not wanted are loops of at most one turn.
-    assert loops(lambda table: ibjax.solve(table, 0.9)) == 9 + 7
-    quantiser = loops(lambda table: ibjax.quantize(table, 3))
-    assert loops(lambda table: ibjax.solve(table, 0.9, n_clusters=3)) <= 9 + 7 + 2 + quantiser
-    assert loops(ibjax.sweep) == 9 + 7
-
-
 def test_a_jitted_sweep_draws_the_plain_default_grid():
     traced, plain = jax.jit(ibjax.sweep)(seeded(1)), ibjax.sweep(seeded(1))
     np.testing.assert_allclose([traced.lam, traced.rate], [plain.lam, plain.rate], atol=1e-6)

@@ -13,10 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.special import entr
 
-from ibjax.bottleneck.analysis.certificate.table import BLOCK, Budget, ReducedTable, floored_log
+from ibjax.bottleneck.analysis.certificate.table import BLOCK, Budget, ReducedTable, entr, floored_log
 from ibjax.fixed_point.ascent import ascend
 
 MOST_ROUNDS, ASCENT_STEPS = 40, 20
@@ -136,7 +134,7 @@ def _best_mixture(
         system = scaled @ scaled.T
         system[np.diag_indices(n_clusters)] = system.diagonal() * (1 + 1e-13) + slack / weights
         pull = barrier / weights - slack + kernel @ (row_residual / cover)
-        d_weights = cho_solve(cho_factor(system, overwrite_a=True, check_finite=False), pull)
+        d_weights = np.linalg.solve(system, pull)
         d_factors = (row_residual - factors * (d_weights @ kernel)) / cover
         d_slack = -kernel @ d_factors
         shrink = -min((d_weights / weights).min(), (d_factors / factors).min(), (d_slack / slack).min())

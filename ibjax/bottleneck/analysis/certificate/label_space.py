@@ -71,8 +71,8 @@ class LabelSpace:
         budget: Budget,
     ) -> np.ndarray | None:
         """Interpolates c along the nodes where that loses less than holding them fixed."""
-        interpolated, held = self._axis_errors(low[:, None], high[:, None])
-        free = (interpolated < held)[:, 0]
+        interpolated, fixed_error = self._axis_errors(low[:, None], high[:, None])
+        free = (interpolated < fixed_error)[:, 0]
         point = Chords(low, high).slope
         log_left, log_right = log_shares(point)
         fixed = np.concatenate([log_left * ~free, log_right * ~free])

@@ -5,8 +5,9 @@ takes it millions of cells. A polynomial lies below its greatest Bernstein coeff
 only by the polynomial's own curvature.
 """
 
+import math
+
 import numpy as np
-from scipy.special import comb
 
 from ibjax.bottleneck.analysis.certificate.table import BLOCK, Budget
 
@@ -17,10 +18,11 @@ POINTS = (1 - np.cos(np.pi * (np.arange(ORDER) + 0.5) / ORDER)) / 2
 LEBESGUE = 1 + 2 / np.pi * np.log(ORDER)
 
 _INDEX = np.arange(ORDER)
+_CHOICES = np.vectorize(math.comb)(_INDEX[:, None], _INDEX)
 _TO_BERNSTEIN = np.linalg.inv(
-    comb(ORDER - 1, _INDEX) * POINTS[:, None] ** _INDEX * (1 - POINTS[:, None]) ** _INDEX[::-1]
+    _CHOICES[-1] * POINTS[:, None] ** _INDEX * (1 - POINTS[:, None]) ** _INDEX[::-1]
 )
-_LOWER_HALF = comb(_INDEX[:, None], _INDEX) / 2.0 ** _INDEX[:, None]
+_LOWER_HALF = _CHOICES / 2.0 ** _INDEX[:, None]
 _UPPER_HALF = _LOWER_HALF[::-1, ::-1].copy()
 _SECOND_DIFFERENCE = np.diff(np.eye(ORDER), 2, axis=0)
 # Rounding in the change of basis, relative to the coefficients.

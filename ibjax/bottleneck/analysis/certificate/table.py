@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr
 
 TINY = 1e-300
 """Stands in for zero under a logarithm."""
@@ -28,6 +27,10 @@ class Budget:
     @property
     def spent(self) -> bool:
         return self.left <= 0
+
+
+def entr(values: np.ndarray) -> np.ndarray:
+    return -values * floored_log(values)
 
 
 def floored_log(values: np.ndarray) -> np.ndarray:

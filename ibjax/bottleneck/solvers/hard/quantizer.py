@@ -9,7 +9,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule, count_live, is_live
 from ibjax.bottleneck.solvers.basin_hopping import Trial
-from ibjax.bottleneck.solvers.hard import exact, runs, symmetric
+from ibjax.bottleneck.solvers.hard import exact, runs
 from ibjax.bottleneck.solvers.hard.annealing import anneal
 from ibjax.bottleneck.solvers.hard.lossless import classes_of
 from ibjax.bottleneck.solvers.hard.partition import Moves, Partition, work_of_moves
@@ -84,9 +84,9 @@ class Quantizer(Solver):
         source = rule.source
         is_exact = self.contiguous or min(width, source.rows.n_rows) == 1
         if not is_exact and _is_binary(rule):
-            return known_trial(rule, symmetric.best_for_a_bit(source, width), width, progress)
-        if not is_exact and symmetric.has_few_pairs(source):
-            return known_trial(rule, symmetric.best_subsets(rule, width), width, progress)
+            return known_trial(rule, exact.best_mirrored_intervals(source, width), width, progress)
+        if not is_exact and exact.has_few_pairs(source):
+            return known_trial(rule, exact.best_mirrored_subsets(rule, width), width, progress)
         found = known_trial(rule, runs.best_mirrored_runs(source.cells(), width), width, progress)
         if is_exact:
             return found

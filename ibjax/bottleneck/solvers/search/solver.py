@@ -8,18 +8,20 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule, count_live, slots_in_use
-from ibjax.bottleneck.model.tradeoff import Tradeoff
+from ibjax.bottleneck.model.tradeoff import Tradeoff, largest_beta
 from ibjax.bottleneck.pricing.starts import batch_count
-from ibjax.bottleneck.solvers.basin_hopping import Trial, basin_hopping
+from ibjax.bottleneck.solvers.basin_hopping import Perturbation, Trial, basin_hopping
 from ibjax.bottleneck.solvers.continuation import WarmCandidates, WarmStart
 from ibjax.bottleneck.solvers.hard.lossless import with_lossless
+from ibjax.bottleneck.solvers.hard.quantizer import most_relevant
+from ibjax.bottleneck.solvers.perturbations import perturb, reseed
 from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome, Solver
 from ibjax.bottleneck.solvers.search import rounds
-from ibjax.bottleneck.solvers.search.limited import perturbation_at_limit
 from ibjax.bottleneck.solvers.search.rounds import Round, Search
 from ibjax.fixed_point.newton import per_component
 from ibjax.fixed_point.update import Limits, Progress, default_tol
 from ibjax.numerics import flow, xp
+from ibjax.numerics.noise import fold_in
 from ibjax.numerics.safe import LN2, epsilon
 from ibjax.runtime.engine import Work
 from ibjax.tables import kernel
@@ -36,6 +38,15 @@ USUAL_CLUSTERS, NARROW_WORK = 64, 2**22
 would not repay the seconds that it takes to compile the rounds twice."""
 IDLE_CELLS, IDLE_STATE = 2**19, 2**15
 """In a pass or a state this large, the empty slots undo the compiler's gain."""
+HOPPING_WORK, FAILURES_A_CLUSTER, MOST_FAILURES = 3e7, 20, 100
+"""Under a limit, √(HOPPING_WORK / the multiplications in a pass) tries may fail, up to so many for each
+cluster, and in all. The reliability study measures what that misses."""
+FIRST_STEPS, STEPS_A_TRY = 300, 100
+"""Soft encoders are slow to converge and have few local optima, so the tries also have a budget of steps."""
+MOST_QUANTISED = 2**28
+"""The most multiplications in a pass at which the best partition is sought: it takes hundreds of passes."""
+PERTURB_EVERY = 3
+"""Reseeding clusters suits soft encoders, and perturbing rows suits nearly hard ones."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +111,7 @@ class ClusterSearch(Solver):
             return trial._replace(converged=trial.converged & ~is_perturbed)
 
         # A default that binds is widened instead.
-        if not options.may_widen and (perturbation := perturbation_at_limit(search)):
+        if not options.may_widen and (perturbation := _perturbation_at_limit(search)):
             given = [state], perturbation, progress, limits.max_steps, rule.rounding
             end, candidates = basin_hopping(solve, *given), None
         else:
@@ -174,3 +185,34 @@ def _narrow_rounds(search: Search, run: Round) -> Round:
         fits, partial(rounds.advance, search, USUAL_CLUSTERS), resized(run, USUAL_CLUSTERS)
     )
     return flow.select(fits(run), resized(narrow, search.capacity), run)
+
+
+def _perturbation_at_limit(search: Search) -> Perturbation | None:
+    """At a limit on clusters, the search's swaps keep leading back to the same ones.
+
+    The first try is the partition that `quantize` finds. The others reseed clusters or perturb rows.
+    """
+    rule, max_steps = search.rule, search.limits.max_steps
+    if not search.can_bind or search.n_clusters == 1 or search.work > MOST_QUANTISED:
+        return None
+    patience = min(
+        int((HOPPING_WORK / search.work) ** 0.5), FAILURES_A_CLUSTER * search.n_clusters, MOST_FAILURES
+    )
+    budget = xp.minimum(FIRST_STEPS + STEPS_A_TRY * patience, max_steps // 2)
+
+    def is_wanted(best: Trial, number: Array, failures: Array, spent: Array) -> Array:
+        return best.limit_active & ((number == 0) | ((failures < patience) & (spent < budget)))
+
+    def quantised(best: Trial) -> tuple[Array, Array]:
+        hard = rule._replace(beta=0 * rule.beta + largest_beta(rule.beta.dtype))
+        limits = search.limits._replace(max_steps=(max_steps - best.progress.steps) // 4 * 3)
+        unspent = Progress(xp.int32(0), best.progress.history[:0])
+        found = most_relevant(hard, search.n_clusters, limits, unspent, search.seed)
+        return found.state, found.progress.steps
+
+    def apply(best: Trial, number: Array) -> tuple[Array, Array]:
+        given = rule, best.state, fold_in(search.seed, -number)
+        moved = flow.branch(number % PERTURB_EVERY == 0, lambda: perturb(*given), lambda: reseed(*given))
+        return flow.when(number == 0, lambda: quantised(best), (moved, xp.int32(0)))
+
+    return Perturbation(apply, is_wanted)
