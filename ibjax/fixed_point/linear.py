@@ -20,6 +20,7 @@ class Krylov(NamedTuple):
     stopped: Array
     """Whether it met negative curvature or the trust radius, along `direction`."""
     steps: Array
+    first_square: Array
 
 
 def conjugate_gradients(
@@ -27,19 +28,19 @@ def conjugate_gradients(
     precondition: Callable[[Array], tuple[Array, Array]],
     inner: Callable[[Array, Array], Array],
     right_side: Array,
-    target: ArrayLike,
+    target: Callable[[Array], ArrayLike],
     max_steps: ArrayLike,
     radius: ArrayLike,
 ) -> Krylov:
     """Solve operator(x, M x) = right_side, which is self-adjoint under ⟨a, b⟩ = inner(a, M b).
 
-    `precondition` maps a residual r to P r and M P r, and all norms are those of P. The run ends at a
-    residual of norm `target`. A path that would leave `radius` ends on it. If `inner` returns one number for
-    each component, the components are solved as separate systems.
+    `precondition` maps a residual r to P r and M P r, and all norms are those of P. The run ends when the
+    residual's square is `target` of its first. A path that would leave `radius` ends on it. If `inner`
+    returns one number for each component, the components are solved as separate systems.
     """
     scaled, pushed = precondition(right_side)
     square = inner(right_side, pushed)
-    least_square, radius_square = target**2, radius**2
+    least_square, radius_square = target(square), radius**2
 
     def is_active(run: Krylov) -> Array:
         return ~run.stopped & (run.residual_square > least_square)
@@ -57,26 +58,22 @@ def conjugate_gradients(
         scaled, pushed = precondition(residual)
         square = inner(residual, pushed)
         keep = xp.where(goes_on, square / run.residual_square, 1)
-        return Krylov(
-            run.solution + size * run.direction,
-            residual,
-            goes_on.astype(scaled.dtype) * scaled + keep * run.direction,
-            pushed + keep * run.pushed_direction,
-            square,
-            (own + size * (2 * cross + size * span), keep * (cross + size * span), square + keep**2 * span),
-            run.stopped | stops,
-            run.steps + 1,
+        return run._replace(
+            solution=run.solution + size * run.direction,
+            residual=residual,
+            direction=goes_on.astype(scaled.dtype) * scaled + keep * run.direction,
+            pushed_direction=pushed + keep * run.pushed_direction,
+            residual_square=square,
+            lengths=(
+                own + size * (2 * cross + size * span),
+                keep * (cross + size * span),
+                square + keep**2 * span,
+            ),
+            stopped=run.stopped | stops,
+            steps=run.steps + 1,
         )
 
-    zero = 0 * square
-    start = Krylov(
-        xp.zeros_like(right_side),
-        right_side,
-        scaled,
-        pushed,
-        square,
-        (zero, zero, square),
-        zero > 0,
-        xp.int32(0),
-    )
+    zero = xp.zeros_like(square)
+    first = xp.zeros_like(right_side), right_side, scaled, pushed, square, (zero, zero, square)
+    start = Krylov(*first, stopped=zero > 0, steps=xp.int32(0), first_square=square)
     return flow.while_loop(lambda run: xp.any(is_active(run)) & (run.steps < max_steps), advance, start)

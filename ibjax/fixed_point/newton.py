@@ -1,6 +1,6 @@
 """A damped, inexact Newton step towards the fixed point. Its size is also the estimate of the error."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.update import Point, Update
 from ibjax.numerics import xp
-from ibjax.numerics.safe import epsilon, safe_divide
+from ibjax.numerics.safe import epsilon, floored
 
 DAMPING = 0.05
 """Times a component's own residual, as in Levenberg-Marquardt. It halves the steps on a smooth table."""
@@ -50,11 +50,11 @@ def newton_step(
     """Solve (I − J + damping) d = r for the relative change d, and propose the image of the moved state."""
     # With the larger of the two as the scale, a dying component gets the step that removes it.
     scale, residual = xp.maximum(point.state, point.image), point.image - point.state
-    inverse, metric = safe_divide(1, scale), update.metric(scale)
-    inverse_mass, eps = safe_divide(1, per_component(scale)), epsilon(scale.dtype)
+    inverse, metric, eps = 1 / floored(scale), update.metric(scale), epsilon(scale.dtype)
+    inverse_mass = 1 / floored(per_component(scale))
     squares = abs(per_component_dot(residual, metric(residual * inverse)))
     damping = DAMPING * xp.sqrt(squares * inverse_mass) + 16 * eps + damping
-    boost, drag = _conditioning(point, inverse_mass, damping)
+    boost, drag = _conditioning(point, residual, inverse_mass, damping)
 
     def damped(change: Array) -> Array:
         return scale * (
@@ -65,34 +65,33 @@ def newton_step(
         lifted = change * inverse + boost * per_component(change)
         return lifted, metric(lifted)
 
-    norm = xp.sqrt(xp.sum(squares + boost * per_component(residual) ** 2))
-    share = xp.minimum(FORCING, xp.maximum(norm**FORCING_POWER, PAST_TOL * tol / norm))
-    # The system is solved for a residual of length one, so that its squares stay within float32.
-    unit = xp.maximum(norm, eps)
+    def target(square: Array) -> Array:
+        allowed = xp.maximum(square ** (1 + FORCING_POWER), (PAST_TOL * tol) ** 2)
+        return xp.maximum(xp.minimum(FORCING**2 * square, allowed), 4 * eps**2)
+
     run = conjugate_gradients(
         lambda change, push: damped(change) - update.respond(point, push),
         precondition,
         xp.vdot,
-        residual / unit,
-        xp.maximum(share, 2 * eps / unit),
+        residual,
+        target,
         xp.minimum(max_steps, MAX_PRODUCTS),
-        radius / unit,
+        radius,
     )
-    remaining = unit * (damped(run.solution) + run.residual) - residual
+    remaining = damped(run.solution) + run.residual - residual
     # Unlike the trust region's norm, this one sees a light component that has far to grow.
-    way_left = unit**2 * xp.vdot(scale * run.solution, metric(run.solution))
-    error = xp.maximum(update.error(point, remaining), way_left)
+    error = xp.maximum(update.error(point, remaining), xp.vdot(scale * run.solution, metric(run.solution)))
     # A solve that was cut short has only a lower bound on the way left.
-    cut_short = run.stopped | (run.residual_square > xp.maximum(0.5, 2 * eps / unit) ** 2)
+    cut_short = run.stopped | (run.residual_square > xp.maximum(run.first_square / 4, 4 * eps**2))
     return NewtonStep(
         proposal=xp.maximum(point.image + remaining, LEAST_KEPT * point.image),
-        length=unit * xp.sqrt(run.lengths[0]),
+        length=xp.sqrt(run.lengths[0]),
         error=xp.where(cut_short, xp.maximum(error, 2 * tol), error),
         steps=run.steps,
     )
 
 
-def _conditioning(point: Point, inverse_mass: Array, damping: Array) -> tuple[Array | float, Array | float]:
+def _conditioning(point: Point, residual: Array, inverse_mass: Array, damping: Array) -> tuple[Any, Any]:
     """For each component: what the preconditioner adds to a change of its mass, and a drag on its shape.
 
     The mass of a light component barely feeds back on itself, which makes it a slow direction. The shape of a
@@ -102,6 +101,6 @@ def _conditioning(point: Point, inverse_mass: Array, damping: Array) -> tuple[Ar
     if point.own_response is None:
         return 0.0, 0.0
     feedback = abs(1 - point.own_response.reshape(damping.shape) * inverse_mass) + damping
-    feedback = xp.clip(feedback, epsilon(damping.dtype) ** 0.4, 1)
-    decay = xp.maximum(1 - safe_divide(per_component(point.image), per_component(point.state), 1), 0)
-    return (1 / feedback - 1) * inverse_mass, 2 * xp.sqrt(decay) * xp.minimum(decay / feedback, 1)
+    slowness = 1 / xp.clip(feedback, epsilon(damping.dtype) ** 0.4, 1)
+    decay = xp.maximum(-per_component(residual) * inverse_mass, 0)
+    return (slowness - 1) * inverse_mass, 2 * xp.sqrt(decay) * xp.minimum(decay * slowness, 1)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ibjax.fixed_point.update import Operator
+from ibjax.numerics import flow
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.xp import matmul
 
@@ -99,4 +100,4 @@ def minimal_residual(operator: Operator, right_side: Array) -> Array:
         jnp.array(False),
         jnp.int32(0),
     )
-    return lax.while_loop(running, advance, start).solution * norm * top
+    return flow.while_loop(running, advance, start).solution * norm * top

@@ -1,8 +1,11 @@
-"""Where work on an array runs."""
+"""Where work on an array runs: its device, or the caller's mesh."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
+
+Tree = TypeVar("Tree")
 
 
 def device_of(tree: Any) -> Any:
@@ -22,3 +25,32 @@ def platform_of(array: Any = None) -> str:
 
 def is_on_cpu(array: Any = None) -> bool:
     return platform_of(array) == "cpu"
+
+
+def replicated(array: Any) -> Any:
+    """A traced array, whole on each device of a caller's explicit mesh. `Problem.shard` splits rows."""
+    sharding = jax.typeof(array).sharding
+    return jax.reshard(array, sharding.update(spec=jax.P())) if any(sharding.spec) else array
+
+
+def varying(tree: Tree, *others: Any) -> Tree:
+    """Under a caller's `shard_map`: `tree`, typed as varying over every axis that it or the others do."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+
+    def axes_of(leaf: Any) -> frozenset:
+        return jax.typeof(leaf).manual_axis_type.varying
+
+    axes = frozenset().union(*map(axes_of, jax.tree.leaves((tree, others))))
+    return jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(axes - axes_of(leaf)), to="varying"), tree)
+
+
+def on_callers_mesh(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A traced call. The compiler splits it over explicit axes, which few of its operations would suit."""
+    meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(arguments))
+    if (mesh := next((mesh for mesh in meshes if mesh.explicit_axes), None)) is None:
+        return function(*varying(arguments))
+    with jax.sharding.use_abstract_mesh(mesh):
+        return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=jax.P())(
+            *varying(arguments)
+        )

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.numerics import xp
+from ibjax.numerics.devices import varying
 from ibjax.numerics.safe import safe_divide
 
 Carry = TypeVar("Carry")
@@ -55,7 +56,7 @@ def when(is_wanted: Array, function: Callable[[], Result], otherwise: Result) ->
 
 def while_loop(running: Callable[[Carry], Any], advance: Callable[[Carry], Carry], carry: Carry) -> Carry:
     if is_compiled(carry):
-        return lax.while_loop(running, advance, carry)
+        return lax.while_loop(running, lambda carry: varying(advance(carry), carry), varying(carry))
     while running(carry):
         carry = advance(carry)
     return carry
@@ -65,24 +66,23 @@ def do_while(
     advance: Callable[[Carry], tuple[Carry, Result]], running: Callable[[Carry], Any], carry: Carry
 ) -> tuple[Carry, Result]:
     """At least one turn. Also returns the last turn's other result, so that nothing computes it again."""
-    if not is_compiled(carry):
-        first = advance(carry)
-        return while_loop(lambda both: running(both[0]), lambda both: advance(both[0]), first)
-    # Traced once, for the result's shape and for the loop.
-    advance = jax.jit(advance, inline=True)
 
     def turn(loop: Any) -> Any:
         carry, result = advance(loop[0])
         return carry, result, running(carry)
 
-    return lax.while_loop(lambda loop: loop[2], turn, (carry, blank(advance, carry)[1], np.True_))[:2]
+    result: Any = None
+    if is_compiled(carry):
+        # Traced once, for the result's shape and for the loop.
+        advance, carry = jax.jit(advance, inline=True), varying(carry)
+        result = blank(advance, carry)[1]
+    return while_loop(lambda loop: loop[2], turn, (carry, result, xp.TRUE))[:2]
 
 
 def blank(function: Callable[..., Result], *arguments: Any) -> Result:
     """Zeros in the place of what a function of JAX arrays returns."""
-    return jax.tree.map(
-        lambda like: lax.full(like.shape, 0, like.dtype), jax.eval_shape(function, *arguments)
-    )
+    shapes = jax.eval_shape(function, *arguments)
+    return varying(jax.tree.map(lambda like: lax.full(like.shape, 0, like.dtype), shapes), arguments)
 
 
 def repeat(count: Any, advance: Callable[[Array, Carry], Carry], carry: Carry) -> Carry:
@@ -94,7 +94,12 @@ def repeat(count: Any, advance: Callable[[Array, Carry], Carry], carry: Carry) -
 def scan(advance: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, items: Any) -> tuple[Carry, Any]:
     """`lax.scan`, over at least one item."""
     if is_compiled(carry, items):
-        return lax.scan(advance, carry, items)
+
+        def turn(carry: Carry, item: Any) -> tuple[Carry, Any]:
+            moved, result = advance(carry, item)
+            return varying(moved, carry), result
+
+        return lax.scan(turn, varying(carry, items), items)
     results = []
     for index in range(len(jax.tree.leaves(items)[0])):
         carry, result = advance(carry, jax.tree.map(lambda leaf: leaf[index], items))  # noqa: B023

@@ -1,8 +1,11 @@
 """Arithmetic whose values and derivatives stay finite at zero."""
 
 import math
+import operator
 from functools import cache
+from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -31,12 +34,27 @@ def safe_log(value: Array) -> Array:
     return xp.log(floored(value))
 
 
+@jax.custom_jvp
+def _traced_divide(numerator: Any, denominator: Any) -> Array:
+    return numerator / denominator
+
+
+@_traced_divide.defjvp
+def _divide_jvp(primals: tuple, changes: tuple) -> tuple[Array, Array]:
+    """JAX's own rule divides by a square, which takes a kernel more."""
+    ratio = _traced_divide(*primals)
+    return ratio, (changes[0] - ratio * changes[1]) / primals[1]
+
+
+divide = xp.either(operator.truediv, _traced_divide)
+
+
 def safe_divide(numerator: ArrayLike, denominator: Array, fallback: ArrayLike = 0) -> Array:
     """The ratio, or `fallback` where the non-negative denominator counts as zero."""
     empty = denominator <= floor(denominator.dtype)
     if type(empty) is np.ndarray and not empty.any() and not xp.is_jax(fallback):
         return numerator / denominator
-    return xp.where(empty, fallback, numerator / xp.where(empty, 1, denominator))
+    return xp.where(empty, fallback, divide(numerator, xp.where(empty, 1, denominator)))
 
 
 def normalise(value: Array, axis: xp.Axes = None, fallback: ArrayLike = 0) -> Array:
@@ -50,9 +68,17 @@ def log_share(probability: Array, axis: xp.Axes) -> Array:
     return xp.where(is_large, xp.log1p(-xp.minimum(rest, 0.5)), safe_log(probability))
 
 
-def entropy(probability: Array, axis: xp.Axes) -> Array:
-    """In nats."""
+def _entropy(probability: Array, axis: xp.Axes) -> Array:
     return -xp.sum(probability * log_share(probability, axis), axis)
+
+
+_traced_entropy = jax.custom_jvp(_entropy, nondiff_argnums=(1,))
+# The changes of a distribution sum to zero, which leaves this term alone.
+_traced_entropy.defjvp(
+    lambda axis, own, change: (_entropy(own[0], axis), -xp.sum(change[0] * log_share(own[0], axis), axis))
+)
+entropy = xp.either(_entropy, _traced_entropy)
+"""Of distributions along an axis, in nats."""
 
 
 def with_value(traced: Array, value: Array) -> Array:

@@ -20,12 +20,12 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from ibjax.numerics.checks import is_traced
-from ibjax.numerics.devices import device_of, platform_of
+from ibjax.numerics.devices import device_of, on_callers_mesh, platform_of
 from ibjax.runtime import heap
 from ibjax.runtime.batching import by_turns_on_cpu
 from ibjax.runtime.progress import announced
 from ibjax.tables.dense import DenseTable
-from ibjax.tables.sharded import ShardedTable, no_ambient_mesh
+from ibjax.tables.sharded import ShardedTable, apart_from_ambient_mesh
 from ibjax.tables.sparse import SparseTable
 
 COMPILING = 30_000
@@ -92,8 +92,8 @@ def _shapes(function: Callable[..., Any]) -> Callable[[Hashable, Hashable], _Sha
 @cache
 def _traceable(function: Callable[..., Any], static: tuple, is_uneven: bool) -> _Shape:
     """One for all shapes: the caller's own `jit` keeps the programs."""
-    function = partial(function, **dict(static))
-    return _Shape(by_turns_on_cpu(function) if is_uneven else function)
+    jitted = jax.jit(partial(function, **dict(static)))
+    return _Shape(by_turns_on_cpu(jitted) if is_uneven else partial(on_callers_mesh, jitted))
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Engine:
 
     def __call__(self, *arguments: Any) -> Any:
         if self.is_traced:
-            return self.shape.program(*arguments)
+            return self.shape.function(*arguments)
         if self.in_numpy:
             # The core relies on infinities and NaN as JAX gives them, silently.
             with np.errstate(all="ignore"):
@@ -240,7 +240,7 @@ def fetch(function: Callable[..., Any], *arguments: Any, work: Work) -> Any:
     return jax.tree.map(_on_host, _run_once(function, arguments, work, {})[1])
 
 
-@no_ambient_mesh()
+@apart_from_ambient_mesh
 def _run_once(function: Callable[..., Any], arguments: tuple, work: Work, static: dict) -> tuple[Engine, Any]:
     cells = max(work.cells, *(leaf.size for leaf in jax.tree.leaves(arguments)))
     engine = choose(function, arguments, work._replace(cells=cells, program=ONE_PASS), None, **static)

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_numbers, is_traced, require
+from ibjax.numerics.devices import on_callers_mesh
 from ibjax.numerics.safe import epsilon
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
@@ -66,10 +67,12 @@ def over_targets(
     first = targets[0] if targets.ndim else targets
     work = work._replace(precise=True)
     way = engine.choose(solve, (first, *inputs), work, compiled, **static)
+
+    def each(targets: Array, inputs: tuple) -> Any:
+        return lax.map(lambda target: way(target, *inputs), targets)
+
     if way.is_traced:
-        return (
-            lax.map(lambda target: way(target, *inputs), targets) if targets.ndim else way(targets, *inputs)
-        )
+        return way(targets, *inputs) if not targets.ndim else on_callers_mesh(each, targets, inputs)
     targets, inputs = way.take((np.asarray(targets), inputs))
     points = []
     for target in targets.ravel():

@@ -9,6 +9,7 @@ import numpy as np
 
 from ibjax.numerics import xp
 from ibjax.numerics.checks import MASS_RULE, as_masses, describe_cell, float_dtype, is_traced
+from ibjax.numerics.devices import replicated
 from ibjax.tables.base import Table
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sparse import lay_out
@@ -55,7 +56,7 @@ def cells_of(name: str, table: Any, *ranks: int) -> Cells:
 def share_of_total(name: str, masses: Any, dtype: np.dtype) -> Any:
     """Checked masses over their sum, which may be too large for their own dtype."""
     if is_traced(masses):
-        masses = masses.astype(dtype)
+        masses = replicated(masses).astype(dtype)
         largest = xp.max(xp.stop_gradient(masses))
         # A largest cell of zero or infinity makes every share NaN, and every derivative.
         scaled = masses / largest

@@ -89,7 +89,7 @@ def assign(rows: Rows, weights: Array) -> Pass:
     return Pass(joint.reshape(weights.shape), mean_log_norm, log_norm, encoder, variance)
 
 
-def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, coupled: bool = True) -> Array:
+def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, coupled: Any = True) -> Array:
     """The derivative of `assign(rows, weights).joint` along a change of the weights.
 
     With `coupled=False` the denominators N(x) are held fixed, so each cluster moves alone.
@@ -99,8 +99,8 @@ def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, co
         if encoder is None:
             encoder = encode(block, weights)
         shift = block.average(flat(change))
-        if coupled:
-            shift = shift - xp.dot_rows(encoder, shift)[:, None]
+        if coupled is not False:
+            shift = shift - xp.where(coupled, xp.dot_rows(encoder, shift), 0)[:, None]
         return joint_of(block, encoder * shift)
 
     return total(rows, visit, encoder).reshape(change.shape)

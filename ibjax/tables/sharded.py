@@ -4,10 +4,10 @@ Only the passes run under `shard_map`. The loops around them, and their implicit
 replicated arrays, so no solver knows about devices.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import wraps
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
 from ibjax.numerics.checks import is_traced
+from ibjax.numerics.xp import Function
 from ibjax.tables.base import Rows
 from ibjax.tables.blocks import BlockRows, are_masses, pad_rows, rescaled
 from ibjax.tables.dense import DenseTable
@@ -26,17 +27,26 @@ LAM, ROWS = "lam", "rows"
 """The axes of the mesh. Each index of LAM has a whole copy of the table, split along ROWS."""
 
 
-@contextmanager
-def no_ambient_mesh() -> Iterator[None]:
-    """A sharded table has a mesh of its own, which JAX refuses under one that the caller has set."""
-    if jax.sharding.get_abstract_mesh().empty or jax.sharding.get_abstract_mesh().manual_axes:
-        yield
-    elif is_traced(jax.device_put(0)):
-        with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
-            yield
-    else:
-        with jax.set_mesh(None):
-            yield
+def apart_from_ambient_mesh(function: Function, always: bool = False) -> Function:
+    """A sharded table has a mesh of its own, which JAX refuses under one that the caller has set.
+
+    A plain call needs none either. Other traced arguments keep theirs, unless it is `always` set aside.
+    """
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        mesh = jax.sharding.get_abstract_mesh()
+        if mesh.empty or mesh.manual_axes:
+            return function(*arguments, **options)
+        if not is_traced(jax.device_put(0), arguments, options):
+            with jax.set_mesh(None):
+                return function(*arguments, **options)
+        parts = jax.tree.leaves((arguments, options), is_leaf=lambda node: isinstance(node, ShardedTable))
+        is_sharded = always or any(isinstance(part, ShardedTable) for part in parts)
+        with jax.sharding.use_abstract_mesh(AbstractMesh((), ()) if is_sharded else mesh):
+            return function(*arguments, **options)
+
+    return cast(Function, call)
 
 
 @jax.tree_util.register_dataclass
@@ -118,7 +128,7 @@ class ShardedTable:
         )
         return ShardedRows(shards, self.heights, self.mesh)
 
-    @no_ambient_mesh()
+    @apart_from_ambient_mesh
     def dense(self) -> Array:
         return _joined(self)
 

@@ -5,6 +5,7 @@ import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from ibjax.numerics.checks import as_count, float_dtype, is_traced, namespace
 from ibjax.tables.base import Table
 from ibjax.tables.build import cells_of, distinct_cells, is_sparse
 from ibjax.tables.dense import DenseTable
-from ibjax.tables.sharded import LAM, ROWS, ShardedTable, no_ambient_mesh
+from ibjax.tables.sharded import LAM, ROWS, ShardedTable, apart_from_ambient_mesh
 from ibjax.tables.sparse import SparseTable, lay_out
 
 Runs = dict[int, tuple[int, int]]
@@ -33,7 +34,7 @@ class _AtHand(NamedTuple):
     shape: tuple[int, int, int]
 
 
-@no_ambient_mesh()
+@partial(apart_from_ambient_mesh, always=True)
 def shard_table(table: Table, devices: Sequence[Any] | None, lam_shards: int) -> ShardedTable:
     """From a table that every process has in whole."""
     if not isinstance(table, DenseTable | SparseTable):

@@ -26,7 +26,7 @@ def run(library, matrix, radius=1e9, max_steps=50, scaling=1.0):
         lambda residual: (scaling * residual,) * 2,
         library.vdot,
         library.asarray(RIGHT_SIDE),
-        1e-12,
+        lambda _: 1e-24,
         max_steps,
         radius,
     )

@@ -5,7 +5,6 @@ The solver runs on inputs whose derivatives are stopped. So JAX never transforms
 """
 
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,12 +13,13 @@ from jax import Array, lax
 
 from ibjax.bottleneck.drivers.point import report
 from ibjax.bottleneck.model.evaluation import Evaluation
-from ibjax.bottleneck.model.merging import pool
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.protocol import Outcome
 from ibjax.fixed_point.implicit import implicit_state
+from ibjax.numerics import xp
+from ibjax.numerics.devices import on_callers_mesh
 from ibjax.numerics.safe import safe_divide
 from ibjax.tables.base import Table
 
@@ -31,9 +31,8 @@ def with_derivatives(solution: Solution, outcome: Outcome, table: Table, tradeof
     """The solution, or sweep, for inputs without derivatives, as a function of the inputs themselves."""
     tradeoff = jax.tree.map(jnp.asarray, tradeoff.astype(table.dtype))
     known = {name: getattr(solution, name) for name in _MOVING}
-    return replace(
-        solution, **_follow(known, table, tradeoff, outcome, solution.converged), **tradeoff._asdict()
-    )
+    moving = on_callers_mesh(_follow, known, table, tradeoff, outcome, solution.converged)
+    return replace(solution, **moving, **tradeoff._asdict())
 
 
 @jax.custom_jvp
@@ -55,7 +54,7 @@ def _changes(inputs: Any, changes: Any, outcome: Outcome, converged: Array, deco
 
     def of_point(inputs: Any, changes: Any, outcome: Outcome, converged: Array) -> Fields:
         changes = _spoiled_unless(converged, changes)
-        found = jax.jvp(partial(_report, outcome=outcome), inputs, changes)[1]
+        found = _report_changes(inputs, changes, lax.stop_gradient(outcome))
         # Every field is tied to every input, so that NaN also reaches those that a mask would keep at zero.
         tie = jnp.where(converged, 0, sum(leaf.sum() for leaf in jax.tree.leaves(changes) if _is_float(leaf)))
         return _spoiled_unless(
@@ -95,27 +94,17 @@ def _spoiled_unless(converged: Array, changes: Any) -> Any:
     return jax.tree.map(lambda leaf: linear(leaf) if _is_float(leaf) else leaf, changes)
 
 
-@jax.custom_jvp
-def _report(table: Table, tradeoff: Tradeoff, outcome: Outcome) -> Fields:
-    return report(DirectRule.of(table, tradeoff), tradeoff, outcome)[0]
+def _report_changes(inputs: tuple[Table, Tradeoff], changes: Any, outcome: Outcome) -> Fields:
+    (table, tradeoff), (table_change, tradeoff_change) = inputs, changes
 
-
-@_report.defjvp
-def _report_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
-    (table, tradeoff, outcome), (table_change, tradeoff_change, _) = primals, tangents
-    outcome = lax.stop_gradient(outcome)
-
-    # With the checkpoint, reverse mode keeps only the state of each point of a sweep.
-    @jax.checkpoint
     def follow(table: Table, tradeoff: Tradeoff) -> tuple[Fields, Array, Array]:
         rule = DirectRule.of(table, tradeoff)
         state = _moving_state(rule, outcome)
         return *report(rule, tradeoff, outcome._replace(state=state), moving=True), state
 
-    (found, noise, state), (change, *_) = jax.jvp(follow, (table, tradeoff), (table_change, tradeoff_change))
+    (found, noise, state), (change, *_) = jax.jvp(follow, inputs, changes)
 
     # The objective is stationary in the state, so its first derivative needs no linear solve.
-    @jax.checkpoint
     def merit(table: Table) -> Array:
         rule = DirectRule.of(table, tradeoff)
         return rule.in_bits(rule(state).merit)
@@ -124,7 +113,7 @@ def _report_jvp(primals: Any, tangents: Any) -> tuple[Fields, Fields]:
     by_table = jax.jvp(merit, (table,), (table_change,))[1]
     by_table = jnp.where(tradeoff.beta == jnp.inf, change["relevance"], by_table)
     by_tradeoff = slope * tradeoff_change.lam + tradeoff.cost * noise * tradeoff_change.alpha
-    return found, {**change, "objective": by_table + by_tradeoff}
+    return {**change, "objective": by_table + by_tradeoff}
 
 
 def _moving_state(rule: DirectRule, outcome: Outcome) -> Array:
@@ -132,6 +121,7 @@ def _moving_state(rule: DirectRule, outcome: Outcome) -> Array:
 
     Duplicates make the implicit system singular, so they are solved as one and keep their shares.
     """
-    merged = pool(outcome.state, outcome.leader)
+    membership = xp.one_hot(outcome.leader, len(outcome.leader), outcome.state.dtype)
+    merged = xp.matmul(outcome.state, membership)
     growth = safe_divide(implicit_state(rule, merged) - merged, merged)
-    return outcome.state * (1 + growth[..., outcome.leader])
+    return outcome.state * (1 + xp.matmul(growth, membership.T))

@@ -28,7 +28,7 @@ from ibjax.numerics.checks import is_traced, without_derivatives
 from ibjax.runtime import engine, packed
 from ibjax.runtime.engine import Engine, Work
 from ibjax.tables.base import Table
-from ibjax.tables.sharded import ShardedTable, gathered, no_ambient_mesh
+from ibjax.tables.sharded import ShardedTable, apart_from_ambient_mesh, gathered
 
 ACCELERATOR_LANES, ACCELERATOR_CELLS = 64, 2**22
 """The most lanes, and the most entries of their encoder blocks and states together. Not yet tuned on one."""
@@ -38,7 +38,7 @@ MOST_TURNS, CALL_CELLS = 8, 2**16
 """A compiled call solves several points of a small table: it costs the host as much as one of them."""
 
 
-@no_ambient_mesh()
+@apart_from_ambient_mesh
 def solve_one(
     problem: Problem,
     tradeoff: Tradeoff,
@@ -69,6 +69,8 @@ def solve_points(
     n_points, (n_rows, *columns), is_sharded = len(tradeoff.lam), table.shape, isinstance(table, ShardedTable)
     cells = options.n_clusters * (min(n_rows, 2**16) + math.prod(columns))
 
+    is_traced_call = engine.under_transformation(table, tradeoff, options)
+
     def planned(lanes: int) -> tuple[Engine, Any, tuple[int, ...]]:
         """The engine, the first warm start, and the shape of one call's points."""
         # Rounded up, so that sweeps of nearby lengths share a program.
@@ -78,18 +80,22 @@ def solve_points(
         state = np.zeros((*columns, options.n_clusters), table.dtype)
         warm = options.solver._warm_start(n_rows, state, 0 if axis else n_points)  # type: ignore[arg-type]
         warm = jax.tree.map(lambda leaf: np.broadcast_to(leaf, axis + leaf.shape), warm)
-        example = table, jax.tree.map(lambda part: xp.broadcast_to(part[0], call), tradeoff), options, warm
-        work = work._replace(needs_jax="lanes") if axis else work
-        return engine.choose(solve_chain, example, work, compiled, keeps_outcomes=keeps_outcomes), warm, call
+        example = table, Tradeoff(*np.zeros((3, *call), table.dtype)), options, warm
+        work, static = work._replace(needs_jax="lanes") if axis else work, {"keeps_outcomes": keeps_outcomes}
+        if is_traced_call:
+            return (
+                engine.choose(_solve_all, (table, tradeoff, options), work, compiled, axis=axis, **static),
+                warm,
+                call,
+            )
+        return engine.choose(solve_chain, example, work, compiled, **static), warm, call
 
     way, warm, call = planned(lanes or 1)
     if not (lanes or is_sharded or way.in_numpy or way.platform == "cpu"):
         way, warm, call = planned(max(1, min(ACCELERATOR_LANES, ACCELERATOR_CELLS // cells)))
     table, tradeoff, options, warm = way.take((table, tradeoff, options, warm))
     if way.is_traced:
-        solution, outcome = _traced(
-            way.shape.program, table, tradeoff, options, _at_full_width(warm), call[1:]
-        )
+        solution, outcome = way(table, tradeoff, options, _at_full_width(warm))
         return solution._shaped(problem.has_side), outcome
 
     def solve_call(points: Tradeoff, warm: Any) -> Any:
@@ -137,17 +143,12 @@ def _deal(tradeoff: Tradeoff, chains: tuple[int, ...], spare_turns: int = 0) -> 
     return Tradeoff(*(xp.resized(part, n_points + 1)[order] for part in tradeoff)), order
 
 
-@jax.jit(static_argnames=("solve", "axis"))
-def _traced(
-    solve: Callable[..., Any],
-    table: Table,
-    tradeoff: Tradeoff,
-    options: Options,
-    warm: Any,
-    axis: tuple[int, ...],
+def _solve_all(
+    table: Table, tradeoff: Tradeoff, options: Options, warm: Any, axis: tuple[int, ...], keeps_outcomes: bool
 ) -> tuple[Solution, Any]:
+    """A whole sweep as one program."""
     dealt, order = _deal(tradeoff, axis)
-    solved = gathered(table, solve(table, dealt, options, warm)[1])
+    solved = gathered(table, solve_chain(table, dealt, options, warm, keeps_outcomes)[1])
     place = xp.argsort(order.ravel())[: len(tradeoff.lam)]
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, order.ndim)[place], solved)
 

@@ -13,10 +13,10 @@ from ibjax.bottleneck.model.tradeoff import as_tradeoff
 from ibjax.bottleneck.solvers.generalised import solver_for
 from ibjax.bottleneck.solvers.protocol import Solver
 from ibjax.numerics.checks import is_traced
-from ibjax.tables.sharded import no_ambient_mesh
+from ibjax.tables.sharded import apart_from_ambient_mesh
 
 
-@no_ambient_mesh()
+@apart_from_ambient_mesh
 def solve(
     problem: Any,
     lam: Any = None,

@@ -27,7 +27,7 @@ from ibjax.numerics.status import Status
 from ibjax.runtime import engine
 from ibjax.runtime.progress import Report, reporting
 from ibjax.tables.base import Table
-from ibjax.tables.sharded import no_ambient_mesh
+from ibjax.tables.sharded import apart_from_ambient_mesh
 
 PILOT_TOL, PILOT_STEPS = 1e-3, 2000
 """Enough to place a point to within a fortieth of the usual spacing."""
@@ -40,7 +40,7 @@ MOST_WIDENED_ROWS = 2048
 """The end of a taller table's curve can take thousands of clusters and hours, so it must be asked for."""
 
 
-@no_ambient_mesh()
+@apart_from_ambient_mesh
 def sweep(
     problem: Any,
     lam: Any = None,

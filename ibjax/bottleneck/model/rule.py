@@ -11,7 +11,7 @@ from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.fixed_point.newton import per_component, residual_of
 from ibjax.fixed_point.update import Operator, Point
 from ibjax.numerics import flow, xp
-from ibjax.numerics.safe import LN2, epsilon, floor, floored, normalise, safe_divide, safe_log
+from ibjax.numerics.safe import LN2, divide, epsilon, floor, floored, normalise, safe_divide, safe_log
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows, Table
 
@@ -98,7 +98,9 @@ class DirectRule(NamedTuple):
         state = floored(state)
         by_task = xp.sum(state, 0, True)
         total = xp.sum(by_task, -1, True) if task_mass is None else floored(task_mass)
-        return xp.log(by_task / total), xp.log(state / by_task / floored(self.source.label_prior))
+        return xp.log(divide(by_task, total)), xp.log(
+            divide(state, by_task * floored(self.source.label_prior))
+        )
 
     def weights(self, state: Array) -> Array:
         return self._weights(state, *self.log_factors(state))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.solvers.descent import (
@@ -99,10 +99,10 @@ class GradientDescent(Solver):
             here = run.here
             gradient = _per_mass(rule, here) if self.optimizer is None else here.gradient
             # On a gradient of rounding errors, L-BFGS leaps along the flat directions until it overflows.
-            parameters, memory = lax.cond(
+            parameters, memory = flow.when(
                 sum(jnp.abs(part).sum() for part in gradient) > epsilon(tol.dtype) ** 0.8,
                 lambda: descend(optimizer, loss, here.parameters, run.memory, here.value, gradient),
-                lambda: (here.parameters, run.memory),
+                (here.parameters, run.memory),
             )
             here = _position(rule, _within_reach(parameters, tol))
             best = flow.select(here.visited.objective < run.best.objective, run.best, here.visited)
@@ -114,7 +114,7 @@ class GradientDescent(Solver):
         def stretch(carry: tuple[_Descent, Array, Array, Array]) -> tuple[Any, None]:
             run, logits, end, _ = carry
             run = run._replace(here=_position(rule, (logits, run.here.parameters[1])))
-            run = lax.while_loop(lambda run: running(run, end), step, run)
+            run = flow.while_loop(lambda run: running(run, end), step, run)
             steps, now = run.progress.steps, run.here.visited
             verdict = judge(rule, now.state, run.here.noise, limits, options.seed, steps)
             # An optimiser need not descend at each step, so it may have left a better place behind.
@@ -279,9 +279,8 @@ def _instability(
     inverse, metric = safe_divide(1, scale), rule.metric(scale)
 
     def respond(push: Array) -> Array:
-        given = rule.source.rows, point.cache.weights, point.cache.encoder, push
-        return lax.cond(
-            is_empty.any(), lambda: kernel.respond(*given, coupled=False), lambda: kernel.respond(*given)
+        return kernel.respond(
+            rule.source.rows, point.cache.weights, point.cache.encoder, push, ~is_empty.any()
         )
 
     drawn = (uniform(seed, jnp.arange(scale.size), scale.dtype).reshape(scale.shape) - 0.5) * jnp.sqrt(
@@ -292,7 +291,7 @@ def _instability(
         lambda change: (change, metric(change)),
         lambda left, right: (scale * left * right).sum(),
         drawn,
-        THOROUGH * jnp.sqrt((scale * drawn * metric(drawn)).sum()),
+        lambda square: THOROUGH**2 * square,
         budget,
         NO_RADIUS,
     )

@@ -76,7 +76,7 @@ def split(
         lambda change: (change, metric(change)),
         inner,
         rule.metric(state, -0.5)(noise * xp.sqrt(safe_divide(1, shapes))),
-        SPLIT_RESIDUAL,
+        lambda _: SPLIT_RESIDUAL**2,
         SPLIT_STEPS,
         1 / (SPLIT_RESIDUAL * resolution),
     )
