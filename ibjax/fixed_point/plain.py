@@ -62,7 +62,7 @@ def iterate(
             run,
         )
         residual, point = run.iterate.residual, update(run.iterate.state)
-        check = newton_step(update, point, MAX_RADIUS, limits.tol, MAX_PRODUCTS)
+        check = newton_step(update, point, MAX_RADIUS, limits.tol, xp.int32(MAX_PRODUCTS))
         error = xp.maximum(check.error, residual)
         threshold = xp.minimum(run.threshold, 0.5 * residual * limits.tol / error)
         return run._replace(threshold=threshold, converged=error <= allowed), point

@@ -1,18 +1,39 @@
 """Where work on an array runs: its device, or the caller's mesh."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import jax
+
+from ibjax.numerics.checks import is_traced
+from ibjax.numerics.xp import Function
 
 Tree = TypeVar("Tree")
 
 
 def device_of(tree: Any) -> Any:
-    """The one device that the first array of a pytree is committed to, or None."""
-    leaf = next(iter(jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, list))), None)
-    is_placed = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed
-    return next(iter(leaf.devices())) if is_placed and len(leaf.devices()) == 1 else None  # type: ignore[union-attr]
+    """The one device that a pytree's first committed array lies on, or None."""
+
+    def is_numbers(node: Any) -> bool:
+        # A long nested list would take seconds to walk.
+        return isinstance(node, list) and not (node and isinstance(node[0], jax.Array))
+
+    for leaf in jax.tree.leaves(tree, is_leaf=is_numbers):
+        if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed:
+            return next(iter(leaf.devices())) if len(leaf.devices()) == 1 else None
+    return None
+
+
+def keeps_device(function: Function) -> Function:
+    """For a function that checks its input on the host: the result goes back to the input's device."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        result, device = function(*arguments, **options), device_of((arguments, options))
+        return result if device is None or is_traced(result) else jax.device_put(result, device)
+
+    return cast(Function, call)
 
 
 def platform_of(array: Any = None) -> str:

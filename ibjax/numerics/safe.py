@@ -75,7 +75,7 @@ def _entropy(probability: Array, axis: xp.Axes) -> Array:
 _traced_entropy = jax.custom_jvp(_entropy, nondiff_argnums=(1,))
 # The changes of a distribution sum to zero, which leaves this term alone.
 _traced_entropy.defjvp(
-    lambda axis, own, change: (_entropy(own[0], axis), -xp.sum(change[0] * log_share(own[0], axis), axis))
+    lambda axis, own, change: (_entropy(own[0], axis), -(change[0] * log_share(own[0], axis)).sum(axis))
 )
 entropy = xp.either(_entropy, _traced_entropy)
 """Of distributions along an axis, in nats."""

@@ -12,6 +12,7 @@ from ibjax.bottleneck.model.labels import aligned
 from ibjax.fixed_point.update import Limits, as_limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_traced, require
+from ibjax.numerics.devices import keeps_device
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, safe_log, with_value
 from ibjax.numerics.status import status_of
 from ibjax.shannon.direct import Response, system_size
@@ -52,6 +53,7 @@ class Capacity(ShannonResult):
     """p(y), [Y]."""
 
 
+@keeps_device
 def capacity(
     channel: Any,
     cost: Any = None,

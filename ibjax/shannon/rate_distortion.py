@@ -13,6 +13,7 @@ from ibjax.bottleneck.model.samples import Samples
 from ibjax.fixed_point.update import Limits, as_limits
 from ibjax.numerics import xp
 from ibjax.numerics.checks import as_masses, float_dtype, is_traced, namespace, require
+from ibjax.numerics.devices import keeps_device
 from ibjax.numerics.frames import as_pandas, is_pandas
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
@@ -65,6 +66,7 @@ class RateDistortion(ShannonResult):
         return all_maps(*self._shape)
 
 
+@keeps_device
 def rate_distortion(
     p: Any,
     loss: Any,

@@ -32,7 +32,8 @@ TABLE = {
     "dtype": ["float32", "float64"],
     "side": [False, True],
 }
-WAYS = ["plain", "compiled", "jit", "vmap", "grad"]
+UNTRACED, MESHES = ["plain", "compiled", "disable_jit"], ["shard_map", "explicit_mesh"]
+WAYS = [*UNTRACED, "jit", "vmap", "grad", *MESHES]
 START = {"init": [False, True], "key": [None, 3, "typed"]}
 CHOICES = {
     "solve": {
@@ -59,7 +60,7 @@ CHOICES = {
         "limit": [None, 3],
         **START,
         **TABLE,
-        "way": ["plain", "compiled"],
+        "way": UNTRACED,
     },
     "rate_distortion": {
         "goal": ["slope", "distortion", "rate", "default"],
@@ -97,11 +98,13 @@ class Case(SimpleNamespace):
 def is_allowed(function, chosen):
     """Whether the docs allow these choices together, and their input is small enough for a test."""
     n_rows, n_labels = chosen.get("size", (1, 1))
+    if chosen.get("way") in MESHES and "sharded" in chosen.get("storage", ""):
+        return False
     if function == "rate_distortion":
         return chosen.get("storage") != "marginal" or not chosen.get("side")
     if function == "capacity":
         # A traced channel is an array.
-        return chosen.get("storage") != "sparse" or chosen.get("way") in (None, "plain", "compiled")
+        return chosen.get("storage") != "sparse" or chosen.get("way") in (None, *UNTRACED)
     return (chosen.get("limit") or 1) * max(n_rows, 50 * n_labels) < 2e7
 
 
@@ -175,7 +178,7 @@ def call_of(case, **options):
     """A function of an array of cells that makes the case's call, and that array."""
     table = table_of(case)
     sparse = ibjax.Problem.from_joint(coo_array(table)) if "sparse" in case.storage else None
-    options |= {"compiled": True} if case.way == "compiled" else {}
+    options |= {"compiled": True} if case.way in UNTRACED[1:] else {}
 
     def problem_of(cells):
         if case.storage == "marginal":
@@ -210,6 +213,18 @@ def call_of(case, **options):
     return locals()[case.function], table[table > 0] if sparse else table
 
 
+def mesh():
+    return jax.make_mesh((jax.device_count(),), ("batch",))
+
+
+def on_mesh(way, function, stack):
+    """`function` of each item of a stack that is split over the devices."""
+    split, mapped = jax.P("batch"), jax.vmap(function)
+    if way == "shard_map":
+        mapped = jax.shard_map(mapped, mesh=mesh(), in_specs=split, out_specs=split)
+    return jax.jit(mapped)(jax.device_put(stack, jax.NamedSharding(mesh(), split)))
+
+
 def in_its_way(case, call, cells):
     """The function that makes the call in the case's way. It returns the result, and a gradient or None."""
 
@@ -221,4 +236,15 @@ def in_its_way(case, call, cells):
         return lambda: jax.grad(figure_and_result, has_aux=True)(cells)[::-1]
     if case.way == "vmap":
         return lambda: (jax.vmap(call)(np.stack([cells, cells]))[1], None)
+    if case.way == "disable_jit":
+        return lambda: (jax.disable_jit()(call)(cells), None)
+    if case.way in MESHES:
+        stack = np.stack([cells] * jax.device_count())
+        return lambda: (
+            jax.tree.map(
+                lambda leaf: jax.reshard(leaf, jax.NamedSharding(mesh(), jax.P()))[0],
+                on_mesh(case.way, call, stack),
+            ),
+            None,
+        )
     return lambda: ((jax.jit(call) if case.way == "jit" else call)(cells), None)

@@ -4,8 +4,16 @@ import jax
 import numpy as np
 import pytest
 
+from ibjax.bottleneck.drivers import point, schedule, sweep
+from ibjax.bottleneck.pricing import price, starts
+from ibjax.bottleneck.solvers import continuation, protocol
+from ibjax.bottleneck.solvers.hard import exact, lossless
+from ibjax.bottleneck.solvers.search import solver as search
+from ibjax.fixed_point import implicit
+from ibjax.numerics import xp
 from ibjax.runtime import engine
-from tests.crossing.cases import LAMBDAS, call_of, every_pair, in_its_way
+from ibjax.tables import dense, kernel, sparse
+from tests.crossing.cases import LAMBDAS, UNTRACED, call_of, every_pair, in_its_way
 
 
 @pytest.fixture
@@ -29,12 +37,12 @@ def shapes_of(case, request, *fields):
         found, gradient = run()
         return [getattr(found, name) for name in ("converged", "status", *fields)], gradient
 
-    if case.way in ("plain", "compiled"):
+    if case.way in UNTRACED:
         request.getfixturevalue("zeros_for_programs")
     # Optax promotes its own step counts.
     strictness = "standard" if getattr(case, "solver", None) == "gradient" else "strict"
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion(strictness):
-        found, gradient = read() if case.way in ("plain", "compiled") else jax.eval_shape(read)
+        found, gradient = read() if case.way in UNTRACED else jax.eval_shape(read)
     assert gradient is None or (gradient.shape, gradient.dtype) == (cells.shape, cells.dtype)
     assert [part.dtype for part in found] == [bool, np.int32, *[case.dtype] * len(fields)]
     return [part.shape for part in found[2:]]
@@ -58,6 +66,32 @@ def test_solve_and_sweep(case, request):
         width = max(width, 3) if case.solver in ("search", "generalised", "deterministic") else 3
     more = assert_solution(case, request, points, width, *["history"] * bool(case.history))
     assert more == [(*points, case.history)] * bool(case.history)
+
+
+def test_the_cases_lie_on_both_sides_of_each_threshold():
+    cases = list(every_pair("solve"))
+    rows, labels = np.transpose([case.size for case in cases])
+    width = np.array([case.limit or min(case.size[0], 512) for case in cases])
+    row_limits = [
+        *(exact.MAX_SUBSET_ROWS, exact.MOST_MIRRORED_ROWS, search.QUICK_GROWTH, point.SHORT_TABLE),
+        *(price.SMALL_BATCH - starts.LEAST_MIXTURES, starts.LEAST_SINGLES, protocol.DEFAULT_CLUSTERS),
+        *(
+            xp.SHORT_REDUCTION,
+            sweep.MOST_WIDENED_ROWS,
+            4 * dense.BLOCK_ROWS,
+            sparse.BLOCK_ROWS,
+            lossless.MOST_ROWS,
+        ),
+    ]
+    for sizes, thresholds in [
+        (rows, row_limits),
+        (width, [xp.SMALL_ARRAY, 2 * search.USUAL_CLUSTERS]),
+        (labels * width, [implicit.DIRECT_SIZE, search.IDLE_STATE]),
+        (rows * width, [xp.SMALL_ARRAY, schedule.CALL_CELLS, kernel.CACHED_CELLS, engine.MOST_CELLS]),
+        (rows * labels * width, [search.NARROW_WORK]),
+        ([np.size(lams) for lams in LAMBDAS.values()], [continuation.FINE_GRID, schedule.MOST_TURNS]),
+    ]:
+        assert [limit for limit in thresholds if not min(sizes) < limit < max(sizes)] == []
 
 
 @pytest.mark.parametrize("case", list(every_pair("quantize")), ids=str)

@@ -72,7 +72,7 @@ def test_components_are_solved_apart(library):
         lambda residual: (residual, residual),
         lambda left, right: (left * right).sum(0, keepdims=True),
         library.ones((3, 3)),
-        1e-10,
+        lambda *_: 1e-10,
         10,
         1e9,
     )

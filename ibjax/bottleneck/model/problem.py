@@ -15,6 +15,7 @@ from ibjax.bottleneck.model.labels import Labels, matched
 from ibjax.labelled.crosstab import count_table, label_text, labelled_rows
 from ibjax.labelled.totals import may_say_total
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, namespace
+from ibjax.numerics.devices import keeps_device
 from ibjax.numerics.frames import is_pandas
 from ibjax.runtime.points import indexed
 from ibjax.tables.base import Table
@@ -37,6 +38,7 @@ class Problem:
     labels: Labels = field(default=Labels(), metadata={"static": True})
 
     @classmethod
+    @keeps_device
     def from_joint(cls, table: Any) -> "Problem":
         """From counts or probabilities, [X, Y] or [X, Y, Z].
 
@@ -53,6 +55,7 @@ class Problem:
         return cls(dense_table("table", array, float_dtype(array)), array.ndim == 3, labels)
 
     @classmethod
+    @keeps_device
     def from_conditional(cls, p_x: Any, p_y_given_x: Any) -> "Problem":
         """From a prior [X], which may be counts, and a channel [X, Y] whose rows sum to one.
 
@@ -100,6 +103,7 @@ class Problem:
         return problem
 
     @classmethod
+    @keeps_device
     def from_tasks(cls, tables: Sequence[Any], task_weights: Any = None) -> "Problem":
         """From one [X, Y_k] table for each task, dense or sparse. Z is the task; Y is padded to the widest.
 
@@ -159,6 +163,7 @@ class Problem:
         """
         return replace(self, table=shard_table(self.table, devices, lam_shards))
 
+    @keeps_device
     def with_cells(self, values: Any) -> "Problem":
         """A sparse problem with other counts [stored cells] in the same places. They may be traced.
 

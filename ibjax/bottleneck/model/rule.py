@@ -98,9 +98,8 @@ class DirectRule(NamedTuple):
         state = floored(state)
         by_task = xp.sum(state, 0, True)
         total = xp.sum(by_task, -1, True) if task_mass is None else floored(task_mass)
-        return xp.log(divide(by_task, total)), xp.log(
-            divide(state, by_task * floored(self.source.label_prior))
-        )
+        labels = divide(state, by_task)
+        return xp.log(divide(by_task, total)), xp.log(divide(labels, floored(self.source.label_prior)))
 
     def weights(self, state: Array) -> Array:
         return self._weights(state, *self.log_factors(state))

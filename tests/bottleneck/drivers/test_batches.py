@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 import ibjax
 import ibjax.plot
+from ibjax.runtime import batching
 
 TABLES = np.random.default_rng(0).gamma(0.5, size=(2, 5, 3))
 
@@ -36,18 +37,13 @@ def test_every_solver_gets_the_same_grid_and_reaches_the_curve(solver):
     np.testing.assert_allclose(curve.objective[curve.converged], best.objective[curve.converged], atol=1e-6)
 
 
-def test_vmap_is_a_loop_on_a_cpu_and_has_lanes_elsewhere():
-    lams = np.linspace(0.7, 0.95, 7)
+@pytest.mark.parametrize("has_lanes", [False, True])
+def test_vmap_is_a_loop_on_a_cpu_and_has_lanes_elsewhere(has_lanes, monkeypatch):
+    monkeypatch.setattr(batching, "is_on_cpu", lambda: not has_lanes)
+    lams = np.linspace(0.7, 0.95, 7 + has_lanes)
     batched = jax.jit(jax.vmap(lambda lam: ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto())))
-    traced = batched.trace(lams)
-    # The encoder of one point is 5×5.
-    products = {
-        platform: re.findall(r"dot_general.*", traced.lower(lowering_platforms=(platform,)).as_text())
-        for platform in ("cpu", "cuda")
-    }
-    assert not any("<7x" in line for line in products["cpu"]) and any(
-        "<7x" in line for line in products["cuda"]
-    )
+    products = re.findall(r"dot_general.*", batched.lower(lams).as_text())
+    assert any(f"<{len(lams)}x" in line for line in products) == has_lanes
     alone = [ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto()).rate for lam in lams]
     np.testing.assert_allclose(batched(lams).rate, alone, atol=1e-7)
 
