@@ -1,5 +1,6 @@
 """Numeric columns from categorical ones, for any model."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ LEVELS = ndtr(np.linspace(-2.25, 2.25, 10))
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
     """Replaces each categorical column by what it says of the targets, like scikit-learn's `TargetEncoder`.
 
@@ -42,20 +44,11 @@ class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
     [1.0, -1.0, 0.0]
     """
 
-    def __init__(
-        self,
-        *,
-        target_type: str = "auto",
-        groups: Any = None,
-        task_weights: Any = None,
-        cv: Any = 5,
-        random_state: Any = None,
-    ) -> None:
-        self.target_type = target_type
-        self.groups = groups
-        self.task_weights = task_weights
-        self.cv = cv
-        self.random_state = random_state
+    target_type: str = "auto"
+    groups: Any = None
+    task_weights: Any = None
+    cv: Any = 5
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BottleneckEncoder":
         """From categories [n, columns] and targets [n] or [n, tasks], which may be missing (None or NaN)."""

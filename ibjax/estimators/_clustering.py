@@ -1,6 +1,7 @@
 """Hard clusters of documents, or of any rows of counts."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ SMALL_CELLS, DENSE_ABOVE = 2**16, 0.2
 """A table with fewer cells, or with a larger share of them filled, is quicker as a dense one."""
 
 
+@dataclass(eq=False, repr=False)
 class BottleneckClustering(ClusterMixin, CountsEstimator):
     """Clusters rows of counts so that the cluster U says most about the counted feature Y, by `quantize`.
 
@@ -40,20 +42,12 @@ class BottleneckClustering(ClusterMixin, CountsEstimator):
     ([0, 0, 1, 1, 0], [1])
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        weighting: str = "equal",
-        tol: float = 1e-3,
-        max_steps: int = 100_000,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.weighting = weighting
-        self.tol = tol
-        self.max_steps = max_steps
-        self.random_state = random_state
+    n_clusters: int = 8
+    _: KW_ONLY
+    weighting: str = "equal"
+    tol: float = 1e-3
+    max_steps: int = 100_000
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> "BottleneckClustering":
         """From counts [n, features], dense or sparse. `y` is ignored."""

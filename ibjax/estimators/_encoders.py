@@ -1,25 +1,22 @@
 """Fitting encoders for prediction: a good start, then a fixed number of steps of the direct rule.
 
-A classifier gains nothing from the last digits of a fixed point, and this compiles in a fraction of the time.
+A classifier gains nothing from the last digits of a fixed point, and these steps, in NumPy, compile nothing.
 """
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array, lax
 from scipy import sparse
 from scipy.special import softmax, xlogy
 
-from ibjax.bottleneck.model.problem import Problem
-from ibjax.bottleneck.solvers.blahut_arimoto import step
+from ibjax.tables.kernel import softmax_with_norm
 
 MAX_CELLS = 2**28
 """2 GiB in float64, of which a fit holds several."""
-SHORT_TABLE = 128
-"""Up to so many rows, the steps cost less than compiling them."""
 CANDIDATES = 8
 """Rows tried for each seed: about the 2 + ln(clusters) of scikit-learn's k-means++, at 400 clusters."""
+FLOOR = 1e-18
+"""The least mass in a logarithm. A cluster with no more is empty, and stays so."""
 BLUR = 1e-3
 """A cluster that lacks a label could never take a row that has it, so the start is a little soft."""
 
@@ -94,31 +91,21 @@ def seed_clusters(tally: Tally, n_clusters: int, seed: int) -> np.ndarray:
 
 
 def refine(tally: Tally, cluster: np.ndarray, n_clusters: int, lams: np.ndarray, n_steps: int) -> np.ndarray:
-    """[L, X, U]: the encoder at each λ [L], from hard clusters [X]. An empty row gets the prior q(u)."""
-    table, n_rows = (tally.table() / tally.counts.sum()).astype(np.float32), len(cluster)
-    check_size(n_rows, len(lams) * n_clusters)
-    least = 16, 4, 4 if n_rows <= SHORT_TABLE else 1
-    table = np.pad(table, [(0, _padding(*axis)) for axis in zip(table.shape, least, strict=True)])
-    start = np.zeros((len(table), n_clusters + _padding(n_clusters, 16)), np.float32)
-    start[np.arange(len(table)), np.pad(cluster, (0, len(table) - n_rows))] = 1
-    return np.asarray(_refine(table, start, lams.astype(np.float32), n_steps))[:, :n_rows, :n_clusters]
-
-
-def _padding(size: int, least: int) -> int:
-    """So that like shapes share compiled code. A short axis grows to a power of two, a long one by less."""
-    return -size % max(least, 2 ** ((size - 1).bit_length() - (0 if size <= 16 * least else 3)))
-
-
-@jax.jit
-def _refine(table: Array, start: Array, lams: Array, n_steps: Array) -> Array:
-    problem = Problem.from_joint(table)
-
-    def at(lam: Array) -> Array:
-        blur = BLUR * (lam < 1).astype(start.dtype)
-        first = (1 - blur) * start + blur * start.mean(0, keepdims=True)
-        return lax.fori_loop(0, n_steps, lambda _, encoder: step(problem, encoder, lam), first)
-
-    return jax.vmap(at)(lams)
+    """[L, X, U]: the encoder at each λ [L], by `ibjax.step`'s direct rule from hard clusters [X]."""
+    check_size(len(cluster), len(lams) * n_clusters)
+    counts, prior = (tally.counts / tally.counts.sum()).astype(np.float32), tally.prior().clip(FLOOR)
+    rows, lams, is_hard = counts.T / counts.sum(1).clip(FLOOR), lams[:, None, None], lams == 1
+    start = cluster == (clusters := np.arange(n_clusters)[:, None])
+    encoder: Any = np.float32(start + BLUR * (lams < 1) * (start.mean(1, keepdims=True) - start))
+    for _ in range(n_steps):
+        joint = (encoder @ counts).astype(float).clip(FLOOR)
+        mass = by_side(joint, tally.side)[..., tally.side]
+        # Dividing by p(y|z) changes no encoder, and keeps the logits small enough for float32.
+        logits = np.float32(np.log(mass) + lams / (1 - lams).clip(1e-9) * np.log(joint / mass / prior)) @ rows
+        logits[joint.max(2) <= FLOOR] = -np.inf
+        encoder = softmax_with_norm(logits)[0]
+        encoder[is_hard] = logits[is_hard].argmax(1, keepdims=True) == clusters
+    return np.where(lams > 0.5, encoder, clusters == 0).mT
 
 
 def direct_exponents(counts: np.ndarray, lam: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Distributional clusters of words, or of any counted features."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -50,6 +51,7 @@ class _Documents(NamedTuple):
         return float(new[np.arange(len(new)), scores.argmax(1)].sum())
 
 
+@dataclass(eq=False, repr=False)
 class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CountsEstimator):
     """Pools counted features, such as words, into soft clusters that keep what they say about the class.
 
@@ -76,22 +78,13 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Counts
     [['dog', 'cat'], ['tyre', 'road']]
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 50,
-        *,
-        lam: float | str = "auto",
-        smoothing: float | str = "auto",
-        weighting: str = "damped",
-        n_steps: int = 30,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.lam = lam
-        self.smoothing = smoothing
-        self.weighting = weighting
-        self.n_steps = n_steps
-        self.random_state = random_state
+    n_clusters: int = 50
+    _: KW_ONLY
+    lam: float | str = "auto"
+    smoothing: float | str = "auto"
+    weighting: str = "damped"
+    n_steps: int = 30
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, side: Any = None, sample_weight: Any = None) -> "FeatureClusterer":
         """From counts [n, features], dense or sparse, and classes [n]. A weight counts as so many documents.

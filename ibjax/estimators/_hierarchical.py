@@ -1,5 +1,6 @@
 """The paper's two encoders for classes that come in families."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ibjax.estimators._inputs import CountsEstimator, as_classes, as_labels, as_
 from ibjax.estimators._scoring import true_classes
 
 
+@dataclass(eq=False, repr=False)
 class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     """Classifies counts into a parent class and a child class, through two sets of feature clusters.
 
@@ -33,19 +35,13 @@ class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     [['farm', 'calf']]
     """
 
-    def __init__(
-        self,
-        n_clusters: Any = (25, 25),
-        *,
-        lam: float | str = "auto",
-        smoothing: float | str = "auto",
-        weighting: str = "damped",
-        n_steps: int = 30,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.random_state = random_state
-        self.lam, self.smoothing, self.weighting, self.n_steps = lam, smoothing, weighting, n_steps
+    n_clusters: Any = (25, 25)
+    _: KW_ONLY
+    lam: float | str = "auto"
+    smoothing: float | str = "auto"
+    weighting: str = "damped"
+    n_steps: int = 30
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "HierarchicalClassifier":
         """From counts [n, features], dense or sparse, and labels [n, 2] as (parent, child).

@@ -1,5 +1,6 @@
 """Several tasks on categorical columns, through encoders that the tasks share."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ POWERS = np.array([1, 0.75, 0.5, 0.3])
 """On the evidence of several columns together, which naive Bayes overstates where they repeat each other."""
 
 
+@dataclass(eq=False, repr=False)
 class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimator):
     """Predicts several labels from categorical columns, pooling the values that the data cannot tell apart.
 
@@ -56,24 +58,14 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
     [['read', 'no'], ['walk', 'yes']]
     """
 
-    def __init__(
-        self,
-        lam: Any = "auto",
-        *,
-        smoothing: Any = "auto",
-        groups: Any = None,
-        n_clusters: Any = "auto",
-        task_weights: Any = None,
-        cv: Any = 5,
-        random_state: Any = None,
-    ) -> None:
-        self.lam = lam
-        self.smoothing = smoothing
-        self.groups = groups
-        self.n_clusters = n_clusters
-        self.task_weights = task_weights
-        self.cv = cv
-        self.random_state = random_state
+    lam: Any = "auto"
+    _: KW_ONLY
+    smoothing: Any = "auto"
+    groups: Any = None
+    n_clusters: Any = "auto"
+    task_weights: Any = None
+    cv: Any = 5
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MultiTaskClassifier":
         """From categories [n, columns] and labels [n, tasks] or [n]. A weight counts as so many samples.

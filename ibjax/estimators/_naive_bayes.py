@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ibjax.estimators._encoders import SHORT_TABLE, Tally, by_side, check_size, one_hot, refine, seed_clusters
+from ibjax.estimators._encoders import Tally, by_side, check_size, one_hot, refine, seed_clusters
 from ibjax.labelled.coding import combinations
 from ibjax.tables.kernel import softmax_with_norm
 
@@ -97,12 +97,10 @@ class SharedTradeoff:
     """The bottleneck's own encoders, with one λ for all values and tasks."""
 
     def __init__(self, tally: Tally, samples: TaskRows, grid: Grid, seed: int) -> None:
-        self.tally, self.smoothing, self.row = tally, grid["smoothing"], np.arange(len(tally.counts))
-        counts = tally.counts * samples.label_weights()
-        if len(counts) > SHORT_TABLE:
-            counts, self.row, repeats = _distinct_rows(counts)
-            counts = counts * repeats[:, None]
-        table, widths = Tally(counts, tally.side), np.minimum(grid["n_clusters"], len(counts)).tolist()
+        self.tally, self.smoothing = tally, grid["smoothing"]
+        counts, self.row, repeats = _distinct_rows(tally.counts * samples.label_weights())
+        table = Tally(counts * repeats[:, None], tally.side)
+        widths = np.minimum(grid["n_clusters"], len(counts)).tolist()
         starts = {width: seed_clusters(table, width, seed) for width in set(widths)}
         found = {width: refine(table, own, width, grid["lam"], DIRECT_STEPS) for width, own in starts.items()}
         self.encoders = [found[width] for width in widths]

@@ -4,7 +4,9 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
+import ibjax
 from ibjax.estimators import FeatureClusterer
+from ibjax.estimators._encoders import BLUR, Tally, refine
 from tests.oracles import rate_and_relevance
 
 WORD = np.arange(120)
@@ -103,3 +105,14 @@ def test_spare_clusters_stay_empty_and_lam_one_is_hard():
 def test_bad_input(settings, data, message):
     with pytest.raises(ValueError, match=message):
         FeatureClusterer(**settings).fit(**{"X": [[1, 0], [0, 2]], "y": [0, 1]} | data)
+
+
+@pytest.mark.parametrize("lam", [0.4, 0.9, 1.0])
+def test_the_estimators_steps_are_the_solvers(lam):
+    rng = np.random.default_rng(0)
+    tally, cluster = Tally(rng.gamma(0.4, size=(20, 5)), np.array([0, 0, 0, 1, 1])), rng.integers(3, size=20)
+    expected = np.eye(4)[cluster]
+    expected += BLUR * (lam < 1) * (expected.mean(0) - expected)
+    for _ in range(5):
+        expected = ibjax.step(tally.table(), expected, lam)
+    np.testing.assert_allclose(refine(tally, cluster, 4, np.array([lam]), 5)[0], expected, atol=1e-4)
