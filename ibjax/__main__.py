@@ -31,10 +31,8 @@ def run() -> None:
 def _keep_compiled_code() -> None:
     """Use JAX's cache folder if one is set, else ~/.cache/ibjax. Where that cannot be written, use none."""
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if (
-        jax.config.values["jax_enable_compilation_cache"]
-        and not jax.config.values["jax_compilation_cache_dir"]
-    ):
+    settings = jax.config.values
+    if settings["jax_enable_compilation_cache"] and not settings["jax_compilation_cache_dir"]:
         with suppress(OSError, RuntimeError):
             folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ibjax"
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

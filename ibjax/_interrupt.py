@@ -17,8 +17,6 @@ def hand_back() -> None:
 
 # Under `python -m`, the first argument is "-m" until the module is found.
 _program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
-if (
-    os.path.basename(_program) in ("ibjax", "ibjax.exe")
-    and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-):
+_is_command = os.path.basename(_program) in ("ibjax", "ibjax.exe")
+if _is_command and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
     signal.signal(signal.SIGINT, _leave)

@@ -3,8 +3,6 @@
 Each function returns a table [X,Y] or [X,Y,Z], and its labels.
 """
 
-from itertools import product
-
 import numpy as np
 
 from ibjax.bottleneck.model.labels import Labels
@@ -20,9 +18,7 @@ def binary() -> Example:
 
 def dice() -> Example:
     """The sum of two dice, and the first of them. Clusters split one after another as λ grows."""
-    table = np.zeros((11, 6))
-    for first, second in product(range(6), repeat=2):
-        table[first + second, first] = 1 / 36
+    table = np.sum([np.eye(11, 6, -second) for second in range(6)], axis=0) / 36
     sums, faces = tuple(map(str, range(2, 13))), tuple(map(str, range(1, 7)))
     return table, Labels(sums, faces, None, ("sum",), ("first die",))
 

@@ -1,7 +1,7 @@
 """The frame of the command line: parsing, guarding files, and turning errors into exit statuses.
 
-A command is a module of this package with `OPTIONS`, by the title of their group, and `run(arguments)`; its
-docstring is its help. It raises ValueError for bad input. Only the command that is called is imported.
+A command is a function `run_name(arguments)`, whose docstring is its help; beside it, `NAME` has its options
+by the title of their group. It raises ValueError for bad input. Only its own module is imported.
 """
 
 import argparse
@@ -24,14 +24,14 @@ from ibjax.cli.options import add_options
 from ibjax.cli.output import note, tell
 
 COMMANDS = {
-    "curve": "find the best trade-off between rate and relevance for a table",
-    "inspect": "print a table as it was read, and solve nothing",
-    "show": "list the members and predictions of a saved encoder's clusters",
-    "encode": "apply a saved encoder to new rows",
-    "compare": "race fixed-point iteration against gradient descent on a table",
-    "quantize": "find the best hard clusters of a table's input",
-    "rate-distortion": "find the least rate for each expected loss",
-    "capacity": "find the capacity of a channel",
+    "curve": ("bottleneck", "find the best trade-off between rate and relevance for a table"),
+    "inspect": ("bottleneck", "print a table as it was read, and solve nothing"),
+    "show": ("encoders", "list the members and predictions of a saved encoder's clusters"),
+    "encode": ("encoders", "apply a saved encoder to new rows"),
+    "compare": ("bottleneck", "race fixed-point iteration against gradient descent on a table"),
+    "quantize": ("bottleneck", "find the best hard clusters of a table's input"),
+    "rate-distortion": ("shannon", "find the least rate for each expected loss"),
+    "capacity": ("shannon", "find the capacity of a channel"),
 }
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         jax.config.update("jax_enable_x64", jax.default_backend() != "tpu")
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            command.run(arguments)
+            command(arguments)
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -114,16 +114,17 @@ class _Parser(argparse.ArgumentParser):
 def _parse(argv: list[str]) -> tuple[Any, argparse.Namespace]:
     # An abbreviation that works today would break when a new option shares its letters.
     if argv[:1] and argv[0] in COMMANDS:
-        command = importlib.import_module(f"{__name__}.{argv[0].replace('-', '_')}")
+        module = importlib.import_module(f"{__name__}.{COMMANDS[argv[0]][0]}")
+        command = getattr(module, f"run_{(name := argv[0].replace('-', '_'))}")
         parser = _Parser(f"ibjax {argv[0]}", description=command.__doc__, allow_abbrev=False)
-        for title, options in command.OPTIONS.items():
+        for title, options in getattr(module, name.upper()).items():
             add_options(parser.add_argument_group(title), options)
         return command, parser.parse_args(argv[1:])
     about = "The information bottleneck with side information. Everything is in bits."
     parser = _Parser("ibjax", None, about, "To start: ibjax curve --example binary", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"ibjax {ibjax.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for name, summary in COMMANDS.items():
+    for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     parser.parse_args(argv)
     parser.exit(BAD_INPUT, parser.format_help())

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ibjax import examples
-from ibjax.cli.output import PICTURES, picture_kind
-from ibjax.io.atomic import FileKind, check_replaceable
+from ibjax.cli.output import PICTURES
 from ibjax.io.limits import require
 from ibjax.io.request import Request
-from ibjax.io.saved import SOLUTION_FILE
+from ibjax.io.saved import SOLUTION_FILE, FileKind
 
 
 class Option(NamedTuple):
@@ -46,37 +45,28 @@ def add_options(group: Any, options: Iterable[Option | list[Option]]) -> None:
         group.add_argument(*flags.split("/"), help=option.help, **settings | (option.more or {}))
 
 
-def number(low: float, high: float = math.inf, *, strict: bool = False) -> Callable[[str], float]:
-    """A number from `low` to `high`; with `strict`, not the ends themselves."""
+def number(low: float, high: float = math.inf, *, strict: bool = False, whole: bool = False) -> Callable:
+    """A number from `low` to `high`; with `strict`, not the ends themselves. A `whole` one fits an int32."""
+    kind = "a whole number" if whole else "a number"
 
     def parse(text: str) -> float:
         try:
-            value = float(text)
+            value = int(text) if whole else float(text)
         except ValueError:
-            advice = "; write 0.5, and put spaces between values" if "," in text else ""
-            raise BadValue(f"{text!r} is not a number{advice}") from None
-        if not (low < value < high if strict else low <= value <= high):
-            allowed = f"{low:g} or more" if high == math.inf else f"between {low:g} and {high:g}"
-            raise BadValue(f"must be {allowed}, not {text}")
+            advice = "; write 0.5, and put spaces between values" * ("," in text and not whole)
+            raise BadValue(f"{text!r} is not {kind}{advice}") from None
+        most = 2**31 - 1 if whole and value > low else high
+        if not (low < value < most if strict else low <= value <= most):
+            allowed = f"of {low:g} or more" if most == math.inf else f"between {low:g} and {most:,.10g}"
+            raise BadValue(f"must be {kind} {allowed}, not {text}")
         return value
-
-    return parse
-
-
-def whole_number(low: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not (text.isdecimal() and low <= int(text) < 2**31):
-            raise BadValue(f"must be a whole number from {low} to {2**31 - 1:,}, not {text!r}")
-        return int(text)
 
     return parse
 
 
 def _bin_count(text: str) -> tuple[str | None, int]:
     name, _, count = text.rpartition("=")
-    if not (count.isdecimal() and 2 <= int(count) < 2**31):
-        raise BadValue(f"give 2 or more bins as N or COL=N, not {text!r}")
-    return name or None, int(count)
+    return name or None, number(2, whole=True)(count)
 
 
 def _separator(text: str) -> str:
@@ -102,17 +92,17 @@ def _output_file(text: str, kind: FileKind = SOLUTION_FILE) -> Path:
     if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise BadValue(f"there is no permission to write {text!r}")
     try:
-        check_replaceable(path, kind)
+        kind.check_replaceable(path)
     except ValueError as error:
         raise BadValue(str(error)) from None
     return path
 
 
 def _picture_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in PICTURES:
+    if (suffix := Path(text).suffix.lower()) not in PICTURES:
         raise BadValue(f"the name must end in one of {' '.join(PICTURES)}")
     require("plot", "--plot")
-    return _output_file(text, picture_kind(Path(text)))
+    return _output_file(text, PICTURES[suffix])
 
 
 def plot(subject: str) -> Option:
@@ -123,7 +113,7 @@ def limits(tol: str) -> list[Option]:
     return [Option("--tol BITS", tol, SHARE), Option("--max-steps N", "the most steps at each point", COUNT)]
 
 
-COUNT, INDEX, SHARE = whole_number(1), whole_number(0), number(0, 1, strict=True)
+COUNT, INDEX, SHARE = number(1, whole=True), number(0, whole=True), number(0, 1, strict=True)
 CLUSTERS = Option("--clusters N", "the most clusters to use", COUNT)
 BETA = Option("--beta B...", "the same as lam / (1 - lam)", number(0))
 FORMAT = Option("--format", "(default: %(default)s)", ("table", "csv", "json"), "table")

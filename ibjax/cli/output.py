@@ -1,6 +1,5 @@
 """Results on standard output as a table, CSV or JSON, and in files; everything else on standard error."""
 
-import argparse
 import csv
 import io
 import json
@@ -8,24 +7,21 @@ import math
 import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from ibjax.io.atomic import FileKind, replacing
-from ibjax.io.labels import plural, printable
-from ibjax.io.saved import Saved, write_saved
-
-Panel = Callable[..., object]
-"""Draws on the axes `ax`."""
+from ibjax.io.saved import FileKind, Saved, replacing, write_saved
+from ibjax.labelled.text import plural, printable
 
 LEAST_LISTED = 1e-9
 """Smaller probabilities are below the solvers' tolerance, and are left out of a listing."""
-PICTURES = {".png": rb"\x89PNG", ".svg": rb"(?s)\W*(<[?!].*)?<svg\b", ".pdf": rb"%PDF", ".eps": rb"%!PS"}
-PICTURES |= dict.fromkeys((".jpg", ".jpeg"), rb"\xff\xd8\xff")
-"""How a file of each format begins."""
+_STARTS = {".png": rb"\x89PNG", ".svg": rb"\W*(<[?!].*)?<svg\b", ".pdf": rb"%PDF", ".eps": rb"%!PS"}
+_STARTS |= dict.fromkeys((".jpg", ".jpeg"), rb"\xff\xd8\xff")
+PICTURES = {suffix: FileKind(f"a {suffix} picture", start) for suffix, start in _STARTS.items()}
 _FORMATS = {"beta": ".5g", "gap": ".0e", "proved_gap": ".1e"}
 _FORMATS |= dict.fromkeys(("slope", "distortion", "cost", "budget"), ".6g")
 
@@ -48,8 +44,8 @@ def note_points(message: str, flags: np.ndarray) -> None:
         note(message.format(f"{flags.sum():,} of {plural(len(flags), 'point')}"))
 
 
-def write_files(arguments: argparse.Namespace, panels: Sequence[Panel], saved: Saved | None = None) -> None:
-    """What --save and --plot ask for. The panels stand side by side.
+def write_files(arguments: Namespace, *panels: Callable, saved: Saved | None = None) -> None:
+    """What --save and --plot ask for. Each panel draws on the axes `ax`, and they stand side by side.
 
     A command calls this before it prints, since a pipe may close, and prints even if this fails.
     """
@@ -61,23 +57,19 @@ def write_files(arguments: argparse.Namespace, panels: Sequence[Panel], saved: S
         figure = Figure(figsize=(6.4 * len(panels), 4.8), dpi=150, layout="constrained")
         for ax, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             panel(ax=ax)
-        with warnings.catch_warnings(record=True) as caught, replacing(path, picture_kind(path)) as stream:
+        suffix = path.suffix.lower()
+        with warnings.catch_warnings(record=True) as caught, replacing(path, PICTURES[suffix]) as stream:
             warnings.simplefilter("always")
-            figure.savefig(stream, format=path.suffix[1:].lower())
+            figure.savefig(stream, format=suffix[1:])
         # A font that lacks a script gives one warning for each letter.
         if caught:
             note(f"while drawing: {caught[0].message}")
 
 
-def picture_kind(path: Path) -> FileKind:
-    suffix = path.suffix.lower()
-    return FileKind(f"a {suffix} picture", lambda stream: bool(re.match(PICTURES[suffix], stream.read(4096))))
-
-
-def points(columns: Mapping[str, Any]) -> tuple[list[str], list[tuple]]:
-    """The names and the numbered rows of these columns."""
-    values = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
-    return ["point", *columns], [(point, *row) for point, row in enumerate(values)]
+def write_points(columns: Mapping[str, Any], form: str) -> None:
+    """Print these columns, after one that numbers their rows."""
+    values = zip(count(), *(np.asarray(column).tolist() for column in columns.values()))
+    write_rows(["point", *columns], values, form)
 
 
 def write_rows(names: Sequence[str], rows: Iterable, form: str, formats: Mapping = _FORMATS) -> None:

@@ -1,7 +1,7 @@
 """Reading a command's table, and solving it under a progress bar."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 from ibjax import examples
 from ibjax.bottleneck.model.counts import Counts, are_counts
 from ibjax.cli.output import note, note_points, tell
-from ibjax.io.labels import as_text, plural, printable
 from ibjax.io.request import Request
+from ibjax.labelled.text import as_text, plural, printable
 from ibjax.runtime.progress import progress_bar, with_progress
 
 
@@ -45,31 +45,20 @@ def read(arguments: Namespace, prints: bool = False) -> Counts:
         if notes:
             note("; ".join(notes))
         raise
-    said = [_summary(counts), *dict.fromkeys(notes)]
+    total, sizes = counts.weights.sum(), []
+    for variable, size in zip("xyz", counts.shape, strict=False):
+        names = ", ".join(getattr(counts.labels, f"{variable}_names"))
+        sizes.append(f"{size:,} of {variable}" + f" ({names})" * bool(names))
+    amount = plural(int(total), "sample") if are_counts(counts.weights) else f"a weight of {total:.6g}"
+    said = [f"read {amount}: {', '.join(sizes)}", *dict.fromkeys(notes)]
     print(*map(printable, said), sep="\n") if prints else tell("; ".join(said))
     return counts
 
 
-def _summary(counts: Counts) -> str:
-    def described(variable: str, size: int) -> str:
-        names = ", ".join(getattr(counts.labels, f"{variable}_names"))
-        return f"{size:,} of {variable}" + f" ({names})" * bool(names)
-
-    total = counts.weights.sum()
-    amount = plural(int(total), "sample") if are_counts(counts.weights) else f"a weight of {total:.6g}"
-    return f"read {amount}: {', '.join(map(described, 'xyz', counts.shape))}"
-
-
 def label_texts(counts: Counts, variable: str) -> list[str]:
     """A name for each value of "x", "y" or "z"; its index, where the file gave none."""
-    return [*map(as_text, getattr(counts.labels, variable) or range(counts.shape["xyz".index(variable)]))]
-
-
-def costs_for(file: str, labels: Sequence[str], arguments: Namespace) -> tuple[np.ndarray, list[str]]:
-    from ibjax.io.reading import read_costs  # It loads pandas.
-
-    asked = Request(decimal=arguments.decimal, encoding=arguments.encoding, note=note)
-    return read_costs(file, labels, asked)
+    size = (*counts.shape, 0)["xyz".index(variable)]
+    return [*map(as_text, getattr(counts.labels, variable) or range(size))]
 
 
 def solved(solve: Callable[..., Any], arguments: Namespace, *given: Any, **more: Any) -> Any:

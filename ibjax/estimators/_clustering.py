@@ -57,9 +57,7 @@ class BottleneckClustering(ClusterMixin, CountsEstimator):
         weighed = self._weighed(self._counts(X, reset=True))
         self._total = weighed.sum()
         if not 0 < self._total < np.inf:
-            raise ValueError(
-                "X is all zero" if self._total == 0 else "X is too large to add up; scale it down"
-            )
+            raise ValueError("X is too large to add up; scale it down" if self._total else "X is all zero")
         joint = weighed / self._total
         rows, columns = np.flatnonzero(joint.sum(1)), np.flatnonzero(joint.sum(0))
         labels = self._cluster(joint[rows][:, columns])

@@ -120,15 +120,11 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Counts
             names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         names = np.asarray(names, object)
         if names.shape != (self.n_features_in_,):
-            raise ValueError(
-                f"names must list the {self.n_features_in_} features, but its shape is {names.shape}"
-            )
+            raise ValueError(f"names must list the {self.n_features_in_} features, not {names.shape}")
         weight = self._feature_mass * self.encoder_.max(1)
         order = np.argsort(-weight, kind="stable")[: np.count_nonzero(weight)]
-        n = as_count("n", n)
-        return [
-            names[order[self.labels_[order] == index][:n]].tolist() for index in range(self._n_features_out)
-        ]
+        n, clusters = as_count("n", n), range(self._n_features_out)
+        return [names[order[self.labels_[order] == cluster][:n]].tolist() for cluster in clusters]
 
     def _fit(self, X: Any, y: Any, side: Any, sample_weight: Any) -> _Documents:
         as_count("n_clusters", self.n_clusters)
@@ -153,9 +149,9 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Counts
 
     def _documents(self, counts: Any, y: Any, side: Any, sample_weight: Any, seed: int) -> _Documents:
         n_samples, n_features = counts.shape
-        weights, label = as_weights(sample_weight, n_samples), _single_column("y", y, n_samples)
-        given = np.zeros(n_samples, int) if side is None else _single_column("side", side, n_samples)
-        column, examples = combinations([given, label])
+        weights, (label,) = as_weights(sample_weight, n_samples), as_labels("y", y, n_samples)
+        given = np.zeros(n_samples, int) if side is None else as_labels("side", side, n_samples)[0].codes
+        column, examples = combinations([given, label.codes])
         encoders.check_size(n_features, max(len(examples), self.n_clusters))
         if not (weights @ counts).any():
             raise ValueError("X is all zero")
@@ -170,7 +166,10 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Counts
         used, encoder = tally.counts.any(1), np.zeros((len(tally.counts), self.n_clusters))
         table = tally._replace(counts=tally.counts[used])
         cluster = encoders.seed_clusters(table, self.n_clusters, seed)
-        lam = _suitable_lam(table, cluster) if is_auto(self.lam) else float(self.lam)
+        # A fixed λ would merge all the clusters of features that each say little.
+        lost = table.risk(one_hot(cluster).T @ table.counts) - table.risk(table.counts)
+        beta = max(LEAST_BETA, SHARPNESS / max(lost, SHARPNESS / MOST_BETA))
+        lam = beta / (1 + beta) if is_auto(self.lam) else float(self.lam)
         encoder[used] = encoders.refine(table, cluster, self.n_clusters, np.array([lam]), self.n_steps)[0]
         return encoders.by_falling_mass(encoder, tally.counts.sum(1)), lam
 
@@ -193,22 +192,8 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Counts
         return tags
 
 
-def _single_column(name: str, labels: Any, n_samples: int) -> np.ndarray:
-    columns = as_labels(name, labels, n_samples)
-    if len(columns) > 1:
-        raise ValueError(f"{name} must have one label for each sample, but it has {len(columns)} columns")
-    return columns[0].codes
-
-
 def _damped(counts: Any, weights: np.ndarray) -> Any:
     """Scaled so that a feature's use in a document weighs one on average: the unit of `smoothing`."""
     damped = counts.log1p()
     damped.data /= np.repeat(np.sqrt(damped.sum(1)), np.diff(damped.indptr))
     return damped / np.average(damped.data, weights=np.repeat(weights, np.diff(damped.indptr)))
-
-
-def _suitable_lam(tally: Tally, cluster: np.ndarray) -> float:
-    # A fixed λ would merge all the clusters of features that each say little.
-    lost = tally.risk(one_hot(cluster).T @ tally.counts) - tally.risk(tally.counts)
-    beta = max(LEAST_BETA, SHARPNESS / max(lost, SHARPNESS / MOST_BETA))
-    return beta / (1 + beta)

@@ -52,9 +52,7 @@ class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
         if len(sizes) != 2:
             raise ValueError(f"n_clusters must be a pair, for (parent, child), not {self.n_clusters!r}")
         counts = self._counts(X, reset=True)
-        columns = as_labels("y", y, counts.shape[0])
-        if len(columns) != 2:
-            raise ValueError(f"y must have two columns, (parent, child), but it has {len(columns)}")
+        columns = as_labels("y", y, counts.shape[0], pair=True)
         weights = as_weights(sample_weight, counts.shape[0])
         kept = (as_classes(np.take(labels, codes[weights > 0])) for codes, labels in columns)
         (parent, parents), (child, children) = kept
@@ -91,7 +89,7 @@ class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of samples whose parent and child are both right."""
         best = self._pair_probabilities(X).argmax(1)
-        as_labels("y", y, len(best))  # refuses a missing label
+        as_labels("y", y, len(best), pair=True)  # refuses a missing label
         truth, weights = true_classes(self, y, len(best), sample_weight)
         return float(np.average((self._pairs[best] == truth.T).all(1), weights=weights[0]))
 

@@ -65,9 +65,12 @@ def as_columns(name: str, value: Any, n_samples: int | None = None) -> list[Any]
     return [column for _, column in as_frame(name, value).items()]
 
 
-def as_labels(name: str, value: Any, n_samples: int) -> list[Factor]:
-    """The columns of class labels [n] or [n, columns], of which none may be missing."""
+def as_labels(name: str, value: Any, n_samples: int, pair: bool = False) -> list[Factor]:
+    """The column of class labels [n], or the `pair` of them [n, 2]. None may be missing."""
     columns = [as_classes(column, name) for column in as_columns(name, value, n_samples)]
+    if len(columns) != 1 + pair:
+        wanted = "two columns, (parent, child)" if pair else "one label for each sample"
+        raise ValueError(f"{name} must have {wanted}, but it has {len(columns)} columns")
     if (missing := np.any([codes < 0 for codes, _ in columns], axis=0)).any():
         raise ValueError(f"{name}[{missing.argmax()}] is missing (None or NaN); drop that sample")
     return columns

@@ -12,11 +12,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from ibjax.io.labels import any_number, column_key, fold, listing, plural, quoted, to_number
 from ibjax.io.request import Request
 from ibjax.io.rows import Records
 from ibjax.labelled.bins import FEW_VALUES, seldom_repeat
 from ibjax.labelled.crosstab import runs_like_labels
+from ibjax.labelled.text import any_number, column_key, fold, listing, plural, quoted, to_number
 
 _ALWAYS_MISSING = re.compile(r"(?i)n/a|n\.a\.|<na>|\\n|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!|error)")
 _MISSING_WORDS = ("NA", "nan", "NaN", "NaT", "null", "NULL")

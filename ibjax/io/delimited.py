@@ -15,19 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibjax.io.labels import clean, plural
 from ibjax.io.limits import MAX_COLUMNS, MAX_LINE, Refusal, check_columns, reading_as
 from ibjax.io.request import Request
-from ibjax.io.rows import (
-    CHUNK_CELLS,
-    HEAD_ROWS,
-    Grid,
-    Records,
-    named_header,
-    numbered,
-    table_start,
-    usual_width,
-)
+from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, table_start, usual_width
+from ibjax.labelled.text import clean, numbered, plural
 
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")

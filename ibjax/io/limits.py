@@ -9,7 +9,7 @@ MAX_LABELS = 10_000_000
 MAX_CELLS = 250_000_000
 MAX_COLUMNS = 250_000
 MAX_LINE = 2**23
-MAX_WORKBOOK_BYTES = 10**9
+MAX_WORKBOOK = 10**9
 MAX_SAVED_NUMBERS = 4_000_000_000
 """Each limit stands for a few gigabytes of memory."""
 _EXTRAS = {"plot": "matplotlib", "excel": "openpyxl", "parquet": "pyarrow"}
@@ -47,39 +47,25 @@ def require(extra: str, purpose: str) -> None:
         raise ImportError(f"{purpose} needs {_EXTRAS[extra]}: pip install 'ibjax[{extra}]'") from error
 
 
-def memory(size: float) -> str:
-    """A number of bytes in words.
-
-    >>> memory(8e10), memory(1.5e6)
-    ('80 GB', '1.5 MB')
-    """
-    power = min(max((len(str(int(size))) - 1) // 3, 2), 5)
-    return f"{size / 1000**power:,.1f}".removesuffix(".0") + " " + "kMGTP"[power - 1] + "B"
-
-
-def _check(what: str, count: int, unit: str, limit: int, bytes_each: int, advice: str = "") -> None:
+def check(what: str, count: int, unit: str, limit: int, bytes_each: int, advice: str = "") -> None:
     if count > limit:
         raise Refusal(
-            f"{what} has {count:,} {unit} and would need {memory(count * bytes_each)} of memory; "
+            f"{what} has {count:,} {unit} and would need {count * bytes_each / 1e9:,.0f} GB of memory; "
             f"the limit is {limit:,} {unit}{advice}"
         )
 
 
 def check_cells(cells: int, what: str, bytes_each: int = 8) -> None:
-    _check(what, cells, "cells", MAX_CELLS, bytes_each)
+    check(what, cells, "cells", MAX_CELLS, bytes_each)
 
 
 def check_labels(labels: int, what: str) -> None:
     """A label takes about 150 bytes, as a string with its entry in a dictionary."""
-    _check(what, labels, "different values", MAX_LABELS, 150)
+    check(what, labels, "different values", MAX_LABELS, 150)
 
 
 def check_saved(numbers: int) -> None:
-    _check("the solution", numbers, "numbers", MAX_SAVED_NUMBERS, 8, ". Save fewer points or fewer clusters")
-
-
-def check_workbook(unpacked: int) -> None:
-    _check("the unpacked workbook", unpacked, "bytes", MAX_WORKBOOK_BYTES, 1, ". Save it as .csv")
+    check("the solution", numbers, "numbers", MAX_SAVED_NUMBERS, 8, ". Save fewer points or fewer clusters")
 
 
 def check_columns(columns: int) -> None:

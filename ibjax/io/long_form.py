@@ -10,13 +10,12 @@ import pandas as pd
 
 from ibjax.bottleneck.model.counts import Counts, column_names
 from ibjax.io import ambiguity, limits
-from ibjax.io.labels import listing, natural_order, plural, quoted
-from ibjax.io.numbers import NumberReader
 from ibjax.io.request import quiet
-from ibjax.io.rows import Records, filled_down, mapped, without_repeated_headers
-from ibjax.labelled import totals
+from ibjax.io.rows import NumberReader, Records, filled_down, mapped, without_repeated_headers
+from ibjax.labelled import crosstab
 from ibjax.labelled.bins import bin_edges, binned
 from ibjax.labelled.coding import Factor, factor, joined
+from ibjax.labelled.text import listing, natural_order, plural, quoted
 
 WEIGHT, ROWS, FIRST, UNWEIGHED = " weight", " rows", " first row", " has no weight"
 """What is known of a cell besides its labels. A column's name is stripped, so it clashes with none."""
@@ -148,15 +147,11 @@ def _bin_edges(rows: Records, used: dict[str, int], literal: set[str], weight: i
 def _edges(rows: Records, used: dict[str, int], name: str, weight: int | None, count: int) -> np.ndarray:
     """From a seeded sample of the rows. One with an empty cell or a total in another column has no say."""
     data = without_repeated_headers(replace(rows, request=replace(rows.request, note=quiet)))
-    numbers, weights, empty = (
-        NumberReader(data),
-        NumberReader(data, weights=True),
-        ("", *rows.request.missing),
-    )
-    random, kept = np.random.default_rng(0), np.empty((0, 3))
+    numbers, weights = NumberReader(data), NumberReader(data, weights=True)
+    random, kept, empty = np.random.default_rng(0), np.empty((0, 3)), ("", *rows.request.missing)
     for frame in data.chunks([*used.values()] if weight is None else [*used.values(), weight]):
         for at in set(used.values()) - {used[name]}:
-            frame = frame[~mapped(frame[at], lambda text: text in empty or totals.says_total(text), bool)]
+            frame = frame[~mapped(frame[at], lambda text: text in empty or crosstab.says_total(text), bool)]
         mass = np.ones((len(frame), 1)) if weight is None else weights.read(frame[[weight]])
         chunk = np.hstack([numbers.read(frame[[used[name]]]), mass, random.random((len(frame), 1))])
         kept = np.vstack([kept, chunk[np.isfinite(chunk[:, 0]) & (chunk[:, 1] > 0)]])
@@ -184,19 +179,19 @@ def _totals(cells: pd.DataFrame, name: str, others: list[str], rows: Records) ->
     # Totals stay totals when columns are added together.
     width = min(columns.max() + 1, max(_COMPARED_CELLS // len(labels), 2))
     table = np.bincount(codes * width + columns % width, weights, len(labels) * width).reshape(-1, width)
-    sizes, step, is_lone = table.sum(1), totals.rounding_step(weights), np.bincount(codes, cells[ROWS]) == 1
+    sizes, step, is_lone = table.sum(1), crosstab.rounding_step(weights), np.bincount(codes, cells[ROWS]) == 1
     # A grand total with no other margins has one row, or shares no cell with the rest.
     found = [
         code
         for code, label in enumerate(labels)
-        if totals.may_say_total(label)
+        if crosstab.may_say_total(label)
         and len(labels) > 2
         and (is_lone[code] or not np.isin(columns[codes == code], columns[codes != code]).any())
         and np.isclose(2 * sizes[code], sizes.sum(), rtol=0.01 if step < 1 else 1e-6, atol=0)
     ]
     try:
-        named = [labels[code] for code in found or totals.total_rows(table, labels, step)]
-    except totals.AmbiguousLabels as error:
+        named = [labels[code] for code in found or crosstab.total_rows(table, labels, step)]
+    except crosstab.AmbiguousLabels as error:
         raise ValueError(f"in {quoted(name)}, {error}. {ambiguity.remedies(error.labels, name)}") from None
     if named:
         rows.note(f"left out {listing(named)} in {quoted(name)} as the total of the rest")
@@ -225,4 +220,4 @@ def _is_of_another_kind(label: str, labels: Sequence[str]) -> bool:
     others = [other for other in labels[:1000] if other not in (label, "")]
     if re.fullmatch(r"\(.*\)|\[.*\]", label):
         return len(others) > 1 and not any(other[0] in "([" for other in others)
-    return len(others) > 1 and not re.search(r"\d", label) and all(map(totals.is_number, others))
+    return len(others) > 1 and not re.search(r"\d", label) and all(map(crosstab.is_number, others))

@@ -11,20 +11,12 @@ import pandas as pd
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.io import ambiguity
-from ibjax.io.labels import any_number, clean, column_key, plural, quoted
-from ibjax.io.numbers import NumberReader
 from ibjax.io.request import quiet
-from ibjax.io.rows import Records, filled_down, mapped, numbered, without_repeated_headers
+from ibjax.io.rows import NumberReader, Records, filled_down, mapped, without_repeated_headers
+from ibjax.labelled import crosstab
 from ibjax.labelled.coding import factor, joined
-from ibjax.labelled.crosstab import (
-    LINES,
-    LabelsAsCounts,
-    label_text,
-    names_a_key,
-    runs_like_labels,
-    without_margins,
-)
-from ibjax.labelled.totals import AmbiguousLabels, is_number, may_say_total
+from ibjax.labelled.crosstab import KEY, LINES, is_number, label_text, may_say_total
+from ibjax.labelled.text import any_number, clean, column_key, numbered, plural, quoted
 
 _ONE_HEADER = "A matrix has one row of labels above it, and one label to the left of each row"
 _NAMELESS = (
@@ -150,11 +142,11 @@ def _label_columns(rows: Records) -> list[int]:
             "to the front; otherwise remove it"
         )
     others = [other for other in rows.names[1:] if not may_say_total(other)]
-    if not name or np.isnan(numbers).any() or names_a_key(name) or all(map(is_number, others)) or not texts:
+    if not (name and texts) or np.isnan(numbers).any() or KEY.fullmatch(name) or all(map(is_number, others)):
         return [0]
     rises = np.diff(frame.map(any_number).to_numpy(float), axis=0)
     alone_rises = len(texts) > 3 and np.flatnonzero((rises > 0).all(0) | (rises < 0).all(0)).tolist() == [0]
-    is_run = runs_like_labels(numbers) and (len(texts) > 2 or min(numbers) in (0, 1))
+    is_run = crosstab.runs_like_labels(numbers) and (len(texts) > 2 or min(numbers) in (0, 1))
     if is_run or (alone_rises and rises[0, 0] > 0):
         return [0]
     raise ValueError(
@@ -169,11 +161,11 @@ def _without_margins(frame: pd.DataFrame, axes: list[int], rows: Records) -> pd.
     wanted = frame.loc[down, across]
     for table in (frame, wanted) if wanted.size else (frame,):
         try:
-            table = without_margins(table, axes, (notes := list[str]()).append)
-        except LabelsAsCounts as error:
+            table = crosstab.without_margins(table, axes, (notes := list[str]()).append)
+        except crosstab.LabelsAsCounts as error:
             keys = shlex.join([*filter(None, rows.names[:1]), error.labels[0]])
             cause = f"{error}. If it is, add --x {keys}; to count it, add --as-labels column"
-        except AmbiguousLabels as error:
+        except crosstab.AmbiguousLabels as error:
             cause = f"{error}. {ambiguity.remedies(error.labels, LINES[error.axis])}"
         else:
             for message in notes:

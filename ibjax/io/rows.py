@@ -1,6 +1,8 @@
-"""What every row-wise format is turned into: named columns of text, read in chunks, below any title."""
+"""What every row-wise format becomes: named columns of text or numbers, read in chunks below any title."""
 
 import difflib
+import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +12,18 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io import limits
-from ibjax.io.labels import any_number, clean, column_key, fold, listing, plural, quoted
 from ibjax.io.request import Request
+from ibjax.labelled.text import (
+    any_number,
+    clean,
+    column_key,
+    fold,
+    listing,
+    plural,
+    quoted,
+    to_number,
+    to_numbers,
+)
 
 Grid = list[list[str]]
 
@@ -19,6 +31,10 @@ CHUNK_CELLS = 500_000
 """As strings they take some tens of megabytes."""
 HEAD_ROWS, FIRST_ROWS = 100, 5000
 """The rows searched for the header, and those that show what a column holds."""
+_NO_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", ".")
+"""In a column of numbers these can only be missing values."""
+_BESIDE_SHARE = re.compile(r"^(?:[\d.,]+ ?% ?\((?:n ?= ?)?([\d.,]+)\)|([\d.,]+) ?\([\d.,]+ ?%\))$")
+"""A count with its percentage, either way round."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +97,58 @@ class Records:
         return columns + (separator if len(self.names) == 1 and self.request.separator else "")
 
 
-def numbered(width: int) -> list[str]:
-    return [str(number) for number in range(1, width + 1)]
+class NumberReader:
+    """Reads one column, or several that share a decimal point or comma, chunk by chunk."""
+
+    def __init__(self, rows: Records, *, weights: bool = False) -> None:
+        self._rows, self._weights, self._mark = rows, weights, rows.request.decimal
+
+    def read(self, cells: pd.DataFrame) -> np.ndarray:
+        """The numbers [rows, columns] in `cells`, NaN where a cell is empty. Anything else is an error."""
+        codes, distinct = pd.factorize(cells.to_numpy(object).ravel())
+        texts, empty = np.array([*map(clean, distinct)], object), {*self._rows.request.missing, *_NO_NUMBER}
+        present = np.flatnonzero([text not in empty for text in texts])
+        filled = [_BESIDE_SHARE.sub(r"\1\2", t) if self._weights and "%" in t else t for t in texts[present]]
+
+        def where(number: int) -> str:
+            return self._rows.place(cells, codes == present[number])
+
+        self._mark, values = self._mark or self._mark_in(filled, where), np.full(len(texts), np.nan)
+        values[present] = numbers = to_numbers(filled, self._mark or ".")
+        if (bad := ~np.isfinite(numbers) | ((numbers < 0) & self._weights)).any():
+            text, first = filled[bad.argmax()], int(bad.argmax())
+            cause = "is negative" if numbers[first] < 0 else self._complaint(text)
+            raise ValueError(f"{where(first)}: {'the weight ' * self._weights}{quoted(text)} {cause}")
+        return values[codes].reshape(cells.shape)
+
+    def _mark_in(self, texts: Sequence[str], where: Callable[[int], str]) -> str | None:
+        """The decimal mark, if these texts show it. `where(i)` says where `texts[i]` stands."""
+        ambiguous = {}
+        for place, text in ((place, text) for place, text in enumerate(texts) if not text.isdigit()):
+            with_point, with_comma = to_number(text, "."), to_number(text, ",")
+            if math.isnan(with_point) != math.isnan(with_comma):
+                return "," if math.isnan(with_point) else "."
+            if abs(with_point - with_comma) > 0:
+                ambiguous[place] = text
+        # Only forms like 1,234 and 1.234 are left. Semicolons go with decimal commas, all else with points.
+        usual, name = (",", "comma") if self._rows.request.separator == ";" else (".", "point")
+        for place, text in ambiguous.items():
+            if usual not in text:
+                raise ValueError(
+                    f"{where(place)}: {quoted(text)} is {to_number(text, '.'):g} with a decimal point and "
+                    f"{to_number(text, ','):g} with a decimal comma; say which: --decimal . or --decimal ,"
+                )
+        if ambiguous and (usual == "," or len(ambiguous) < len(texts)):
+            example = quoted(texts[min(ambiguous)])
+            self._rows.note(f"took the {name} in {example} as a decimal {name} (see --decimal)")
+        return usual if ambiguous else None
+
+    def _complaint(self, text: str) -> str:
+        if math.isfinite(any_number(text)):
+            return f"is not a number with the decimal mark {self._mark!r} (see --decimal)"
+        if re.search(r"\d", text) and not text.startswith("#"):
+            return "is not one finite number; write only the number in each such cell"
+        return "is not a finite number; if it marks a missing value, give it to --missing"
 
 
 def mapped(cells: Any, function: Callable[[str], Any], dtype: type = object) -> np.ndarray:
@@ -120,13 +186,11 @@ def filled_down(rows: Records, labelled: Sequence[int]) -> Records:
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         above = dict.fromkeys(set(labelled) & set(positions), "")
-        for frame in rows.chunks(positions):
+        for frame in filter(len, rows.chunks(positions)):
             frame = frame.copy()
-            for position in above:
-                cells = np.append(above[position], frame[position].to_numpy(object)).astype(object)
-                is_filled = np.append(True, mapped(frame[position], bool, bool))
-                cells = cells[np.maximum.accumulate(np.arange(len(cells)) * is_filled)]
-                frame[position], above[position] = pd.Series(cells[1:], frame.index, object), cells[-1]
+            for at, label in above.items():
+                frame[at] = frame[at].where(mapped(frame[at], bool, bool)).ffill().fillna(label)
+                above[at] = frame[at].iloc[-1]
             yield frame
 
     return replace(rows, chunks=chunks)

@@ -1,18 +1,22 @@
-"""Saved solutions: a zip of NumPy arrays and one JSON header. docs/files.md describes the format."""
+"""Saved solutions, in the format of docs/files.md; and writing a file so that it is whole or untouched."""
 
 import importlib
 import json
 import math
 import os
+import re
+import secrets
+import shutil
 import zipfile
-from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from operator import attrgetter, methodcaller
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from uuid import UUID
 
@@ -22,7 +26,6 @@ import numpy as np
 from ibjax.bottleneck.model.estimated import FIGURES, Estimate
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.solution import Solution
-from ibjax.io.atomic import FileKind, replacing
 from ibjax.io.limits import Refusal, check_saved, naming, reading_as
 from ibjax.numerics.checks import is_traced
 
@@ -65,15 +68,54 @@ _TAGS: dict[str, tuple[Callable, Callable]] = {
 _TAGGED_MODULES = ("builtins", "decimal", "fractions", "uuid", "datetime", "numpy", "pandas")
 
 
-def _holds(member: str, mark: bytes, stream: BinaryIO) -> bool:
-    with suppress(ValueError), reading_as(FORMAT), zipfile.ZipFile(stream) as archive:
-        return mark in archive.open(member).read(4096)
-    return False
+class FileKind(NamedTuple):
+    """Its name in a message, and a pattern for how such a file begins, or that `member` of its archive."""
+
+    name: str
+    start: bytes
+    member: str | None = None
+
+    def is_at(self, path: str | os.PathLike) -> bool:
+        with suppress(ValueError), reading_as(self.name), Path(path).open("rb") as file:
+            stream = zipfile.ZipFile(file).open(self.member) if self.member else file  # noqa: SIM115
+            return bool(re.match(self.start, stream.read(4096), re.DOTALL))
+        return False
+
+    def check_replaceable(self, path: str | os.PathLike) -> None:
+        """Refuse a path at which there is anything but an empty file or one of this kind."""
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise ValueError(f"cannot write to {path}: it is a folder or a device, not a file")
+        if os.path.exists(path) and os.path.getsize(path) and not self.is_at(path):
+            raise ValueError(
+                f"{path} exists and is not {self.name}, so it is not replaced; choose another name, or "
+                "delete it first"
+            )
 
 
 _ESTIMATE_MARK = ESTIMATE_FORMAT.encode("utf-32-le")
-ESTIMATE_FILE = FileKind("an estimate saved by ibjax", partial(_holds, "format.npy", _ESTIMATE_MARK))
-SOLUTION_FILE = FileKind("a solution saved by ibjax", partial(_holds, HEADER, json.dumps(FORMAT).encode()))
+ESTIMATE_FILE = FileKind("an estimate saved by ibjax", b".*" + _ESTIMATE_MARK, "format.npy")
+SOLUTION_FILE = FileKind("a solution saved by ibjax", f'.*"{FORMAT}"'.encode(), HEADER)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike, kind: FileKind) -> Iterator[BinaryIO]:
+    """Write to a hidden file beside `path`, which takes its place only once it is complete and on disk."""
+    kind.check_replaceable(path)
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".ibjax-{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    except OSError as error:
+        error.filename, error.filename2 = os.fspath(path), None
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class Saved(NamedTuple):
@@ -113,12 +155,11 @@ def load(path: str | os.PathLike) -> Any:
 
     With x64 off, the arrays of a float64 solution come back as NumPy arrays, so that no digit is lost.
     """
-    with open(path, "rb") as stream:
-        if ESTIMATE_FILE.holds(stream):
-            with naming(os.fspath(path)), reading_as(ESTIMATE_FILE.name), zipfile.ZipFile(path) as archive:
-                _check_version(read_member(archive, "version"))
-                figures = {name: read_member(archive, name) for name in FIGURES}
-                return Estimate(**figures, level=float(read_member(archive, "level")))
+    if ESTIMATE_FILE.is_at(path):
+        with naming(os.fspath(path)), reading_as(ESTIMATE_FILE.name), zipfile.ZipFile(path) as archive:
+            _check_version(read_member(archive, "version"))
+            figures = {name: read_member(archive, name) for name in FIGURES}
+            return Estimate(**figures, level=float(read_member(archive, "level")))
     solution = read_saved(path).solution
     fits = jax.dtypes.canonicalize_dtype(solution.rate.dtype) == solution.rate.dtype
     return jax.device_put(solution) if fits else solution
@@ -168,19 +209,14 @@ def read_saved(path: str | os.PathLike) -> Saved:
         check_saved(sum(array.size for array in stand_ins.values()))
         labels = Labels(**{name: _from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
         _check_shapes(stand_ins, labels)
-        arrays: dict[str, Any] = {
-            "_" * (name in PER_CLUSTER) + name: read_member(archive, name) for name in stand_ins
-        }
+        arrays: Any = {"_" * (name in PER_CLUSTER) + name: read_member(archive, name) for name in stand_ins}
         extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
         return Saved(Solution(history=arrays.pop("history", None), **arrays, labels=labels), *extras)
 
 
 def _check_version(version: Any) -> None:
     if version > VERSION:
-        raise Refusal(
-            f"the file has format version {version}, which is newer than this ibjax reads (up to {VERSION}); "
-            "upgrade ibjax"
-        )
+        raise Refusal(f"it has format version {version}, which is newer than this ibjax's {VERSION}; upgrade")
 
 
 def array_header(archive: zipfile.ZipFile, name: str) -> np.ndarray:

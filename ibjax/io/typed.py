@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ibjax.io import limits
-from ibjax.io.labels import clean, fold, listing, plural, quoted
 from ibjax.io.limits import reading_as, require
 from ibjax.io.request import Request, quiet
-from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, numbered, table_start
+from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, table_start
+from ibjax.labelled.text import clean, fold, listing, numbered, plural, quoted
 
 _NUMBERS = ("int", "uint", "halffloat", "float", "double", "decimal")
 _STRAY_GAP, _MOST_STRAYS = 50, 5
@@ -58,7 +58,8 @@ def excel_rows(path: Path, request: Request) -> Records:
     import openpyxl
 
     with warnings.catch_warnings(), reading_as("an Excel workbook"), zipfile.ZipFile(path) as archive:
-        limits.check_workbook(sum(own.file_size for own in archive.infolist() if ".xml" in own.filename))
+        unpacked = sum(own.file_size for own in archive.infolist() if ".xml" in own.filename)
+        limits.check("the unpacked workbook", unpacked, "bytes", limits.MAX_WORKBOOK, 1, ". Save it as .csv")
         warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles that it cannot keep.
         sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(path, data_only=True).worksheets}
     frame = _sheet_cells(sheets[_chosen_sheet(sheets, request)], request)

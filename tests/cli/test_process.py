@@ -89,7 +89,8 @@ def test_ctrl_c_while_importing_prints_no_traceback(tmp_path):
 
 def test_a_truncated_entry_of_the_cache_is_written_again(tmp_path):
     program = (
-        "import jax, ibjax.__main__ as m, ibjax.cli.curve as c; c.run = lambda _: jax.jit(abs)(1.0); m.run()"
+        "import jax, ibjax.__main__ as m, ibjax.cli.bottleneck as c; "
+        "c.run_curve = lambda _: jax.jit(abs)(1.0); m.run()"
     )
 
     def run():

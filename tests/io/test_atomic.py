@@ -1,8 +1,8 @@
 import pytest
 
-from ibjax.io.atomic import FileKind, replacing
+from ibjax.io.saved import FileKind, replacing
 
-ANY = FileKind("a file", lambda stream: True)
+ANY = FileKind("a file", b"")
 
 
 def test_an_interrupted_write_leaves_the_earlier_file_and_nothing_else(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ibjax
-from ibjax.bottleneck.analysis.resampling import hold_out
+from ibjax.bottleneck.analysis.estimate import hold_out
 from ibjax.bottleneck.model.problem import problem_of
 from ibjax.io import limits
 from ibjax.tables.sparse import SparseTable

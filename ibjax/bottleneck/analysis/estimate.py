@@ -1,5 +1,6 @@
 """The true curve from samples: the fitted one, less the bias that a jackknife finds at each rate."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,18 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from ibjax.bottleneck.analysis import resampling
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate
 from ibjax.bottleneck.drivers.options import as_seed
 from ibjax.bottleneck.drivers.sweep import sweep
-from ibjax.bottleneck.model.counts import Counts
+from ibjax.bottleneck.model.counts import Counts, are_counts
 from ibjax.bottleneck.model.estimated import Estimate
-from ibjax.bottleneck.model.evaluation import joint_and_row_mass
 from ibjax.bottleneck.model.new_samples import held_out_relevance
 from ibjax.bottleneck.model.problem import Problem, problem_of
+from ibjax.bottleneck.model.samples import Samples, counts_of
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.solvers.search.solver import QuickSearch
-from ibjax.numerics.checks import as_numbers, is_traced, require
+from ibjax.numerics.checks import as_numbers, is_traced
 from ibjax.runtime.progress import Report, reporting
 
 TOL, SPARE_POINTS = 1e-5, 2
@@ -34,6 +34,12 @@ LEFT_OVER = 0.25
 """The share of the correction that the interval allows for as the correction's own error."""
 CHANCE_SPREAD = 0.1
 """The least that the fitted curve of independent variables is taken to vary, as a share of itself."""
+LEAST_SAMPLES, LEAST_GROUPS = 10, 4
+"""With fewer, the spread of the parts says next to nothing."""
+ENOUGH_TRIALS = 10
+"""With fewer trials than about one a part, a sequence is cut into blocks."""
+MOST_SHUFFLED = 2_000_000
+"""Shuffling lists every sample, so more are thinned to bound the memory."""
 
 
 def estimate(
@@ -62,29 +68,25 @@ def estimate(
     >>> round(float(found.fitted), 3), float(found.low)
     (0.018, 0.0)
     """
-    counts = resampling.as_counts(samples)
-    if rate is not None:
-        rate = as_numbers("rate", rate, 0, 1)
-        if is_traced(rate):
-            raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
-        rate = require("rate", rate, rate >= 0, "it must be 0 or more bits").astype(float)
+    counts, asked = as_counts(samples), None
+    if is_traced(rate):
+        raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     with reporting("estimating", progress) as report:
-        curve = _swept(problem := problem_of(counts), None, n_clusters)
-        asked = curve
         if rate is not None:
+            problem, rate = problem_of(counts), as_numbers("rate", rate, 0, 1).astype(float)
             asked = solve_at_rate(problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False)
             asked = replace(asked, rate=rate)
-        return corrected(counts, curve, asked, level, n_clusters, key, report)
+        return corrected(counts, asked, level, n_clusters, key, report)
 
 
-def corrected(
-    counts: Counts, curve: Solution, asked: Any, level: float, n_clusters: Any, key: Any, report: Report
-) -> Estimate:
-    """At the rates of the points `asked`, given the samples' own `curve` on its default grid."""
+def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, report: Report) -> Estimate:
+    """At the rates of the points `asked`; or with None, of the default grid. `limit` is on clusters."""
     from scipy.special import stdtrit
 
+    curve = _swept(problem_of(counts), None, limit)
+    asked = asked or curve
     rate, fitted = np.asarray(asked.rate, float), np.asarray(asked.relevance, float).ravel()
     rng, rates = np.random.default_rng(int(as_seed(key))), rate.ravel()
     table_of = partial(problem_of, dtype=curve.rate.dtype)
@@ -92,15 +94,15 @@ def corrected(
     n_parts, n_shuffles = (FEW_PARTS, FEW_SHUFFLES) if is_large else (N_PARTS, N_SHUFFLES)
     grid = np.asarray(curve.beta)[: np.count_nonzero(curve.rate <= rates.max()) + SPARE_POINTS]
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
-    for rest, part in resampling.folds(counts, n_parts, rng):
-        own = _swept(table := table_of(rest), grid, n_clusters)
+    for rest, part in _folds(counts, n_parts, rng):
+        own = _swept(table := table_of(rest), grid, limit)
         shares.append(part.weights.sum() / counts.weights.sum())
         changes.append(_at(own, rates) - whole)
         held_out.append(_kept(own, table, table_of(part), rest.n_labels, rates))
         report(len(shares), n_parts + n_shuffles)
     for done in range(n_shuffles):
-        shuffled, scale = resampling.shuffled(counts, rng)
-        chances.append(scale * _at(_swept(table_of(shuffled), None, n_clusters), rates))
+        shuffled, scale = _shuffled(counts, rng)
+        chances.append(scale * _at(_swept(table_of(shuffled), None, limit), rates))
         report(n_parts + done + 1, n_parts + n_shuffles)
 
     # The jackknife for parts of unequal size.
@@ -139,12 +141,64 @@ def _at(curve: Any, rates: np.ndarray) -> np.ndarray:
 
 def _kept(curve: Any, fitted: Problem, new: Problem, n_labels: float, rates: np.ndarray) -> np.ndarray:
     """What the decoders gain over p(y|z) on the new samples, interpolated at each rate."""
-    rate, places = np.maximum.accumulate(curve.rate), [np.arange(size) for size in fitted.table.shape[1:]]
-    after = np.searchsorted(rate, rates)
+    after = np.searchsorted(rate := np.maximum.accumulate(curve.rate), rates)
     points = np.unique(np.concatenate([after - 1, after]).clip(0, len(rate) - 1))
-    gains = []
-    for point in points:
-        encoder = np.asarray(curve[int(point)].encoder)
-        joint, new_joint = (joint_and_row_mass(problem.table, encoder)[0] for problem in (fitted, new))
-        gains.append(held_out_relevance(n_labels * joint, new_joint, *places))
+    encoders = (np.asarray(curve[int(point)].encoder) for point in points)
+    gains = [held_out_relevance(fitted, encoder, n_labels, new, encoder) for encoder in encoders]
     return np.interp(rates, rate[points], gains)
+
+
+def as_counts(given: Any) -> Counts:
+    """`Samples`, `Counts` or a table, checked for resampling."""
+    if isinstance(given, Problem):
+        raise ValueError("a Problem has forgotten its number of samples; give Samples, or a table of counts")
+    if is_traced(given._counts.weights if isinstance(given, Samples) else given):
+        raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
+    counts = counts_of("samples", given)
+    if not are_counts(counts.weights):
+        raise ValueError("the weights must be whole counts of samples, but they have fractions")
+    _require("samples", counts.weights.sum(dtype=float), LEAST_SAMPLES)
+    if counts.groups is not None and not counts.is_sequence:
+        _require("groups", len(np.unique(counts.groups[counts.weights > 0])), LEAST_GROUPS)
+    return counts
+
+
+def _require(name: str, found: float, least: int) -> None:
+    if found < least:
+        raise ValueError(f"{found:.0f} {name} are too few to estimate from; it takes at least {least}")
+
+
+def hold_out(counts: Counts, share: float, seed: int) -> tuple[Counts, Counts]:
+    """Set each sample aside with chance `share`."""
+    if not are_counts(counts.weights):
+        raise ValueError("--holdout needs samples or whole-number counts, and these weights have fractions")
+    aside = np.random.default_rng(seed).binomial(counts.weights.astype(np.int64), share).astype(float)
+    if not 0 < aside.sum() < counts.weights.sum():
+        raise ValueError(f"{counts.weights.sum():.0f} samples are too few for --holdout {share:g}")
+    return replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
+
+
+def _folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tuple[Counts, Counts]]:
+    """The rest and the part, for each of at most so many parts. One that has no label is passed over."""
+    left, groups = counts.weights.astype(np.int64), counts.groups
+    if counts.is_sequence and groups is not None and groups.max() + 1 < ENOUGH_TRIALS:
+        groups = np.arange(len(left)) * n_parts // len(left)
+    elif groups is not None:
+        groups = rng.permutation(groups.max() + 1)[groups] % n_parts
+    for index in range(n_parts):
+        aside = rng.binomial(left, 1 / (n_parts - index)) if groups is None else left * (groups == index)
+        rest, part = replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
+        left = left - aside
+        if rest.n_labels and part.n_labels:
+            yield rest, part
+
+
+def _shuffled(counts: Counts, rng: np.random.Generator) -> tuple[Counts, float]:
+    """The samples with x shuffled within each z, and a factor on their information, which falls as 1/n."""
+    weights = counts.weights.astype(np.int64)
+    scale = min(MOST_SHUFFLED / weights.sum(), 1.0)
+    weights = weights if scale == 1 else rng.binomial(weights, scale)
+    rows = np.repeat(np.arange(len(weights)), weights * (counts.y >= 0).any(1))
+    x, z = counts.x[rows], counts.z[rows]
+    x[np.argsort(z, kind="stable")] = x[np.lexsort((rng.random(len(rows)), z))]
+    return replace(counts, x=x, y=counts.y[rows], z=z, weights=np.ones(len(rows), int), groups=None), scale

@@ -9,12 +9,12 @@ import numpy as np
 from ibjax.bottleneck.drivers.training import TrainedEncoder, as_measured
 from ibjax.bottleneck.model.counts import are_counts
 from ibjax.bottleneck.model.evaluation import Evaluation, joint_and_row_mass
-from ibjax.bottleneck.model.new_samples import positions, share, task_losses
+from ibjax.bottleneck.model.new_samples import positions, task_losses
 from ibjax.bottleneck.model.problem import Problem, as_problem
-from ibjax.bottleneck.model.samples import Samples
+from ibjax.bottleneck.model.samples import counts_of
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics.checks import as_masses, is_traced, require
-from ibjax.tables.build import is_sparse
+from ibjax.numerics.safe import LN2, safe_divide, safe_log
 
 
 class HeldOutRisk(NamedTuple):
@@ -74,10 +74,10 @@ def held_out_risk(
     task_risks, risks = [], []
     for point, joint, new_joint in points:
         _check_fitted(point, joint)
-        joint = share(joint, joint.sum((0, 2), keepdims=True)) if n_samples.ndim else joint
-        loss = task_losses(joint * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
+        shares: Any = safe_divide(joint, joint.sum((0, 2), keepdims=True)) if n_samples.ndim else joint
+        loss = task_losses(shares * n_samples.reshape(-1, 1), new_joint, y, z, smoothing)
         risks.append(loss.sum())
-        task_risks.append(share(loss, new_joint.sum((0, 2))))
+        task_risks.append(safe_divide(loss, new_joint.sum((0, 2))))
     risk, rate = np.array(risks), np.atleast_1d(solutions.rate)
     if np.isnan(risk).all():
         raise ValueError("no point of solutions has an encoder: every solve failed")
@@ -107,21 +107,17 @@ def _joints(sweep: Solution, fitted: Problem, new: Problem) -> Iterator[tuple]:
 
 def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
     """Swapped tables would give a plausible, wrong curve."""
-    decoder = share(joint, joint.sum(0))
-    risk = -(joint * np.log2(np.where(joint > 0, decoder, 1))).sum()
+    risk = -(joint * safe_log(safe_divide(joint, joint.sum(0)))).sum() / LN2
     if abs(risk - point.risk) > 1e-4 * (1 + risk):
         raise ValueError(f"solutions were not fitted to train: a risk of {point.risk:.5g}, not {risk:.5g}")
 
 
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:
-    if n_samples is None and isinstance(train, Samples) and are_counts(train._counts.weights):
-        n_samples = train._counts.n_labels
     if n_samples is None:
-        train = problem if isinstance(train, Samples) else train
-        cells = None if train is problem else train.tocoo().data if is_sparse(train) else np.asarray(train)
-        if cells is None or (cells % 1 != 0).any() or cells.sum() == 1:
+        given = None if train is problem else counts_of("train", train)
+        if given is None or not are_counts(given.weights) or given.weights.sum() == 1:
             raise ValueError("give n_samples, or train as a table of whole counts: smoothing depends on it")
-        n_samples = cells.sum(dtype=float)
+        n_samples = given.n_labels
     counts = as_masses("n_samples", n_samples, 0, 1).astype(float)
     if counts.ndim and len(counts) != problem.table.shape[2]:
         raise ValueError(f"n_samples has {len(counts)} values, but train has {problem.table.shape[2]} of z")

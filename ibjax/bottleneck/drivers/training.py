@@ -14,7 +14,7 @@ from ibjax.bottleneck.drivers.options import as_seed
 from ibjax.bottleneck.model.counts import Counts, count_samples
 from ibjax.bottleneck.model.evaluation import Evaluation, evaluate, joint_and_row_mass
 from ibjax.bottleneck.model.labels import Labels, aligned
-from ibjax.bottleneck.model.new_samples import held_out_relevance, positions
+from ibjax.bottleneck.model.new_samples import held_out_relevance
 from ibjax.bottleneck.model.problem import Problem, as_problem, problem_of
 from ibjax.bottleneck.model.tradeoff import as_tradeoff, largest_beta
 from ibjax.bottleneck.solvers import descent as gradient
@@ -124,30 +124,27 @@ def train_encoder(
             raise ValueError(f"validation must be {'(x, y)' if z is None else '(x, y, z), since z is given'}")
         new_x, new_counts = _as_rows(edges, *validation)
         new = problem_of(new_counts)
-        labels, sides = (positions(problem, new, axis) for axis in (1, 2))
 
     def checked(parameters: Any) -> tuple:
         """The objective on `validation`, the parameters, and their rate and relevance there."""
         if validation is None:
             return 0, parameters, None, None
         encoder = encoder_of(parameters, new_x)
-        fitted = len(ends) * joint_and_row_mass(problem.table, encoder_of(parameters, x))[0]
-        gain = held_out_relevance(fitted, joint_and_row_mass(new.table, encoder)[0], labels, sides)
+        gain = held_out_relevance(problem, encoder_of(parameters, x), len(ends), new, encoder)
         rate, relevance = evaluate(new, encoder).rate, jnp.asarray(gain, dtype)
         return float(tradeoff.lam * relevance - tradeoff.cost * rate), parameters, rate, relevance
 
-    start = evaluate(problem, encoder_of(parameters, x))
-    everything, best = (parameters, *_starting_tables(start, random, dtype)), checked(parameters)
-    state: tuple = ()
-    losses = []
     given = x, np.minimum(tradeoff.beta, dtype.type(largest_beta(dtype)))
+    everything = parameters, *_starting_tables(evaluate(problem, encoder_of(parameters, x)), random, dtype)
+    loss = partial(_batch_loss, encode, given, [np.zeros(batch_size, np.int32)] * 3)
+    state = everything, gradient.starting_memory(optimizer, loss, everything)
+    best, losses = checked(parameters), []
     stride = CHUNK_STEPS if validation is None else min(CHUNK_STEPS, -(-steps // LEAST_CHECKS))
     with reporting("training", progress) as report:
         for done in range(0, steps, stride):
             # The labels that were seen are drawn as the table weighs them.
             drawn = np.searchsorted(ends / ends[-1], random.random((CHUNK_STEPS, batch_size)), side="right")
             batches, count = [part[drawn].astype(np.int32) for part in cells.cell], min(stride, steps - done)
-            state = state or (everything, _first_memory(encode, optimizer, given, everything, batches))
             state, chunk = _train(encode, optimizer, given, state, batches, count)
             losses.append(np.asarray(chunk)[:count])
             if not np.isfinite(losses[-1]).all():
@@ -264,12 +261,6 @@ def _batch_loss(encode: Encode, given: tuple, batch: list, everything: tuple) ->
     joint = jnp.zeros_like(decoder_logits).at[label, side].add(encoder / len(encoder))
     log_code = jax.nn.log_softmax(code_logits)
     return gradient.penalized_cross_entropy(joint, noise.mean(), decoder_logits, log_code, beta)
-
-
-@jax.jit(static_argnames=("encode", "optimizer"))
-def _first_memory(encode: Encode, optimizer: Any, given: tuple, everything: Any, batches: list) -> Any:
-    loss = partial(_batch_loss, encode, given, _take(batches, 0))
-    return gradient.starting_memory(optimizer, loss, everything)
 
 
 @jax.jit(static_argnames=("encode", "optimizer"))

@@ -1,7 +1,10 @@
 """The risk of a decoder, counted on one table, on the samples of another."""
 
+from typing import Any
+
 import numpy as np
 
+from ibjax.bottleneck.model.evaluation import joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.labelled.coding import Factor
 
@@ -18,19 +21,18 @@ def task_losses(
     # Padding, and the labels of other tasks, take no share.
     possible = label_counts > 0
     possible[y] |= new_joint.sum(2, keepdims=True) > 0
-    prior = (label_counts + share(possible, possible.sum(0))) / (label_counts.sum(0) + 1)
+    prior = (label_counts + possible / possible.sum(0).clip(1)) / (label_counts.sum(0) + 1)
     decoder = ((counts + smoothing * prior) / (counts.sum(0) + smoothing))[y]
     return 0 - (new_joint * np.log2(np.where(new_joint > 0, decoder, 1))).sum((0, 2))
 
 
-def held_out_relevance(counts: np.ndarray, new_joint: np.ndarray, y: np.ndarray, z: np.ndarray) -> float:
-    """What the decoder gains over p(y|z) on the new samples, both smoothed by one sample."""
+def held_out_relevance(fitted: Problem, encoder: Any, n: float, new: Problem, new_encoder: Any) -> float:
+    """What a decoder of `n` labels gains over p(y|z) on the new samples, both smoothed by one sample."""
+    counts = n * joint_and_row_mass(fitted.table, encoder)[0]
+    new_joint = joint_and_row_mass(new.table, new_encoder)[0]
+    y, z = (positions(fitted, new, axis) for axis in (1, 2))
     blind = task_losses(counts.sum(2, keepdims=True), new_joint.sum(2, keepdims=True), y, z, 1.0)
     return float(blind.sum() - task_losses(counts, new_joint, y, z, 1.0).sum())
-
-
-def share(part: np.ndarray, total: np.ndarray) -> np.ndarray:
-    return part / np.where(total == 0, 1, total)
 
 
 def positions(fitted: Problem, new: Problem, axis: int) -> np.ndarray:

@@ -12,8 +12,7 @@ from jax import Array
 
 from ibjax.bottleneck.model.counts import Counts, count_samples, task_scale
 from ibjax.bottleneck.model.labels import Labels, matched
-from ibjax.labelled.crosstab import count_table, label_text, labelled_rows
-from ibjax.labelled.totals import may_say_total
+from ibjax.labelled.crosstab import count_table, label_text, labelled_rows, may_say_total
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, namespace
 from ibjax.numerics.frames import is_pandas
 from ibjax.runtime.points import indexed
@@ -49,8 +48,7 @@ class Problem:
         if is_sparse(table):
             return cls(table_of_cells("table", cells_of("table", table, 2, 3), sparse=True), table.ndim == 3)
         array, rows, columns = count_table("table", table, 2, 3)
-        labels = Labels(rows, columns)
-        return cls(dense_table("table", array, float_dtype(array)), array.ndim == 3, labels)
+        return cls(dense_table("table", array, float_dtype(array)), array.ndim == 3, Labels(rows, columns))
 
     @classmethod
     def from_conditional(cls, p_x: Any, p_y_given_x: Any) -> "Problem":

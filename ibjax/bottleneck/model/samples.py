@@ -10,7 +10,9 @@ from ibjax.bottleneck.model.counts import Counts, code_variable, count_samples
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.bottleneck.model.problem import Problem, problem_of
 from ibjax.labelled.coding import Factor, as_frame, joined
+from ibjax.labelled.crosstab import count_table
 from ibjax.numerics.checks import as_count
+from ibjax.tables.build import cells_of, is_sparse
 
 
 class Samples:
@@ -94,6 +96,15 @@ class Samples:
 jax.tree_util.register_pytree_node(
     Samples, lambda samples: ((samples.problem,), None), lambda _, parts: parts[0]
 )
+
+
+def counts_of(name: str, given: Any) -> Counts:
+    """Of `Samples`, or of a user's table, dense or sparse."""
+    if isinstance(given, Samples | Counts):
+        return given._counts if isinstance(given, Samples) else given
+    if is_sparse(given):
+        cells_of(name, given, 2, 3)  # It checks them.
+    return Counts.of_table(given.tocoo() if is_sparse(given) else count_table(name, given, 2, 3)[0], Labels())
 
 
 def _trials(name: str, stream: Any) -> list[Any]:

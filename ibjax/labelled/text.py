@@ -1,9 +1,13 @@
-"""The text of a cell: cleaning, comparing, ordering and showing it, and reading it as a number."""
+"""The text of a label: cleaning, comparing, ordering and showing it, and reading it as a number."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PADDING = " \t\x00\u200b\ufeff"
@@ -11,8 +15,8 @@ _TYPED = str.maketrans("‘’ʼ“”„‐–—−", "'''" + '"""' + "----")
 BIN = re.compile(r"\[{0}, {0}\)".format(r"(-?inf|-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"))
 _GROUPING = {".": ", '’", ",": ". '’"}
 _FORMS = {
-    mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{grouping}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
-    for mark, grouping in _GROUPING.items()
+    mark: re.compile(rf"[+-]?(?=[.,]?\d)([1-9]\d{{0,2}}([{gap}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, gap in _GROUPING.items()
 }
 
 
@@ -58,11 +62,15 @@ def to_number(text: str, mark: str) -> float:
     digits = text.removesuffix("%").rstrip()
     if not _FORMS[mark].fullmatch(digits):
         return math.nan
-    try:
-        value = float(re.sub(f"[{_GROUPING[mark]}]", "", digits).replace(mark, "."))
-        return value / 100 if text.endswith("%") else value
-    except ValueError:
-        return math.nan
+    return float(re.sub(f"[{_GROUPING[mark]}]", "", digits).replace(mark, ".")) / (100 if "%" in text else 1)
+
+
+def to_numbers(texts: Sequence[str], mark: str) -> np.ndarray:
+    """`to_number` of many texts. NumPy reads plain ones far quicker."""
+    if mark == ".":
+        with suppress(ValueError):
+            return np.array(texts, dtype=object).astype(float)
+    return np.array([to_number(text, mark) for text in texts])
 
 
 def any_number(text: str) -> float:
@@ -85,15 +93,19 @@ def printable(label: Hashable) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], as_text(label))
 
 
-def quoted(text: str) -> str:
-    """Quote a user's text for a message, cut short if it is long."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+def quoted(label: Any) -> str:
+    """Quote a user's label for a message, cut short if it is long."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return repr(label[:57] + "..." if isinstance(label, str) and len(label) > 60 else label)
 
 
-def listing(texts: Sequence[str], most: int = 30) -> str:
-    """Quote the first few of many texts for a message."""
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(map(quoted, texts[:most])) + rest
+def listing(labels: Sequence, most: int = 30) -> str:
+    """Quote the first few of many labels for a message."""
+    return ", ".join(map(quoted, labels[:most])) + f" and {len(labels) - most:,} more" * (len(labels) > most)
+
+
+def numbered(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
 
 
 def plural(count: int, noun: str) -> str:
