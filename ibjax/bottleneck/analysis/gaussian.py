@@ -20,6 +20,8 @@ from ibjax.runtime import engine
 
 ROUNDING = 4
 """Times the precision and the norm of the correlations: the variance that counts as none."""
+MOST_ERROR = 0.01
+"""In bits. A result that rounding the covariance could move further is refused, or NaN."""
 
 Indices = tuple[int, ...]
 _eigh = xp.either(np.linalg.eigh, jnp.linalg.eigh)
@@ -49,7 +51,7 @@ def gaussian(
 ) -> GaussianSolution:
     """The best encoder of jointly Gaussian variables, in closed form. Works under `jit`, `vmap` and `grad`.
 
-    Bad traced input gives NaN.
+    Bad traced input gives NaN, as does a covariance too near singular for its dtype.
 
     Args:
         covariance: [n, n], symmetric and positive semi-definite, in any units.
@@ -78,8 +80,8 @@ def gaussian(
     )
     if not is_traced(found) and not is_resolved:
         raise ValueError(
-            "covariance is too near singular for its precision: a combination of variables whose variance is "
-            "lost in rounding still covaries with the others. Use float64, or drop a nearly repeated variable"
+            "covariance is too near singular for its precision: rounding hides the variance of a combination "
+            "of variables that still matters. Use float64, or drop a nearly repeated variable"
         )
     if not is_traced(found) and not is_bounded:
         raise ValueError(
@@ -156,10 +158,15 @@ def _whitened(correlation: Array, directions: Array, rounding: Array) -> tuple[A
     directions = xp.matmul(directions, basis)
     noise = rounding * xp.sum(xp.stop_gradient(directions) ** 2, 0)
     varies = variance > noise
-    leak = xp.max(abs(xp.matmul(correlation, directions)), 0)
-    directions = directions * (varies / xp.sqrt(xp.where(varies, variance, 1)))[None, :]
+    faint, directions = directions, directions * (varies / xp.sqrt(xp.where(varies, variance, 1)))[None, :]
     factor = _cholesky(_on(varies, _between(directions, correlation, directions)))
-    return xp.solve(factor, directions.T).T, (varies | (leak <= noise**0.75)).all()
+    white = xp.solve(factor, directions.T).T
+    # A constant covaries with nothing, once the part of each variable that the others explain is taken out.
+    rest = xp.eye(len(correlation), correlation) - xp.matmul(white, xp.matmul(white.T, correlation))
+    leak = abs(_between(rest, correlation, faint)) / xp.sqrt(xp.sum(rest**2, 0) + 1)[:, None]
+    # Sums of many samples are rounded more than once. Only float64 has digits to spare for that.
+    slack = xp.where(rounding < 1e-10, 64, 1 / ROUNDING) * noise
+    return white, (varies | (xp.max(leak, 0) <= slack)).all()
 
 
 def _on(kept: Array, matrix: Array) -> Array:
@@ -214,7 +221,10 @@ def _canonical(covariance: Array, precision: float, x: Indices, y: Indices, z: I
     inputs, cross = xp.matmul(inputs, vectors), xp.matmul(cross, vectors)
     explained = xp.matmul(cross.T, cross)
     share, unexplained = explained.diagonal(), inputs - xp.matmul(labels, cross)
-    rows = inputs[: len(x)].T
+    rows, is_determined = inputs[: len(x)].T, 1 - share <= rounding * xp.sum(unexplained**2, 0)
+    # To first order, rounding moves a share by about this, and the relevance by that over 1 − share.
+    error = precision * xp.sum(share[None, :] * inputs**2 + xp.matmul(labels, cross) ** 2, 0)
+    is_precise = (error <= 2 * LN2 * MOST_ERROR * xp.where(is_determined, MOST_ERROR, 1 - share)).all()
     # Each library picks its own signs. The ramp settles entries of equal size.
     largest = xp.argmax(abs(rows) * np.linspace(1.001, 1, len(x), dtype=rows.dtype)[None, :], 1)
     sign = xp.where(rows[np.arange(len(x)), largest] < 0, -1, 1).astype(rows.dtype)
@@ -222,8 +232,8 @@ def _canonical(covariance: Array, precision: float, x: Indices, y: Indices, z: I
         rows * sign[:, None] / scale[None, : len(x)],
         explained,
         share > rounding * xp.max(share) + rounding**2 * xp.sum(inputs**2, 0) * xp.sum(labels**2),
-        1 - share <= rounding * xp.sum(unexplained**2, 0),
-        is_resolved & has_inputs & has_labels,
+        is_determined,
+        is_resolved & has_inputs & has_labels & is_precise,
     )
 
 
@@ -239,9 +249,12 @@ def _at(found: _Canonical, tradeoff: Tradeoff) -> GaussianSolution:
     relevance = (xp.where(is_hard, 0, count * xp.log1p(-1 / beta)) - left) / (2 * LN2)
     rate, relevance = (xp.where(is_infinite, np.inf, xp.at_least(part, 0)) for part in (rate, relevance))
     is_soft = in_use & ~is_hard & ~found.is_determined
-    gain = xp.sqrt(xp.where(is_soft, (beta * share - 1) / xp.where(is_soft, 1 - share, 1), 1))
+    # At repeated eigenvalues the rows mix as the covariance moves, so the gain is the root of a matrix.
+    eye = xp.eye(len(share), share)
+    explained = found.explained - xp.stop_gradient(found.explained) * (1 - eye)
+    gain = _cholesky(xp.solve(_on(is_soft, eye - explained), _on(is_soft, beta * explained - eye)))
     endless = xp.where(found.rows > 0, np.inf, xp.where(found.rows < 0, -np.inf, found.rows))
-    rows = xp.where(is_soft[:, None], gain[:, None] * found.rows, endless)
+    rows = xp.where(is_soft[:, None], xp.matmul(gain.T, found.rows), endless)
     return GaussianSolution(
         tradeoff.lam,
         tradeoff.beta,

@@ -147,3 +147,44 @@ FAINT = np.array([[1, 0, 0], [1, 1e-9, 0], [0, 1, 0.1]])
 def test_bad_input_is_named(changes, message):
     with pytest.raises(ValueError, match=message):
         ibjax.gaussian(**{"covariance": PAIR, "x": [0], "y": [1], "beta": 3} | changes)
+
+
+@pytest.mark.parametrize(
+    ("covariance", "x", "y", "z", "pair"),
+    [(np.kron([[1, 0.8], [0.8, 1]], np.eye(2)), [0, 1], [2, 3], [], (0, 3)), (TIED, X, Y, Z, (4, 5))],
+)
+def test_the_projections_gram_matrix_has_derivatives_at_repeated_eigenvalues(covariance, x, y, z, pair):
+    direction = np.zeros_like(covariance)
+    direction[pair, pair[::-1]] = 1
+
+    def gram(step):
+        projection = ibjax.gaussian(covariance + step * direction, x, y, z, beta=5).projection
+        return projection.T @ projection
+
+    slope = jax.jacrev(gram)(0.0)
+    np.testing.assert_allclose(slope, (gram(1e-5) - gram(-1e-5)) / 2e-5, atol=1e-5)
+    assert slope[0, 1] == pytest.approx(24.69, abs=0.005)
+
+
+@pytest.mark.parametrize("places", [([0, 1], [2], []), ([2], [0, 1], []), ([1], [2], [0])])
+def test_float32_under_jit_is_right_or_nan_however_nearly_a_variable_repeats(places):
+    solve = jax.jit(lambda covariance: ibjax.gaussian(covariance, *places, beta=5).relevance)
+    found = []
+    for offset in 10 ** np.arange(-6, 0.1, 0.25):
+        factor = np.array([[1, 0, 0], [1, offset, 0], [1, 3, 0.5]])
+        found.append(solve(np.float32(factor @ factor.T)))
+        truth = ibjax.gaussian(factor @ factor.T, *places, beta=5).relevance if offset > 1e-5 else None
+        assert np.isnan(found[-1]) or found[-1] == pytest.approx(float(truth), abs=0.01), offset
+    assert np.isfinite(found[-4:]).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_variables_that_repeat_exactly_are_solved_from_samples(dtype):
+    for seed in range(20):
+        draws = np.random.default_rng(seed).normal(size=(2000, 3))
+        x, y = draws[:, :2], draws @ [1, 0.5, 1]
+        covariance = np.cov(np.column_stack([x, x[:, 0], x @ [2, -3], y]), rowvar=False)
+        found = ibjax.gaussian(covariance.astype(dtype), [0, 1, 2, 3], 4, beta=5).relevance
+        assert found == pytest.approx(
+            float(ibjax.gaussian(covariance, [0, 1], 4, beta=5).relevance), abs=1e-4
+        )
