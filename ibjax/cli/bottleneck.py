@@ -10,7 +10,7 @@ import numpy as np
 
 import ibjax
 from ibjax import plot
-from ibjax.bottleneck.analysis.estimate import LEAST_SAMPLES, as_counts, corrected, hold_out
+from ibjax.bottleneck.analysis.estimate import LEAST_SAMPLES, as_counts, corrected, hold_out, sizes
 from ibjax.bottleneck.analysis.held_out import best_point
 from ibjax.bottleneck.drivers.grid import N_POINTS
 from ibjax.bottleneck.drivers.options import DEFAULT_CLUSTERS, WORKING_COPIES
@@ -103,9 +103,10 @@ def run_curve(arguments: Namespace) -> None:
     if aside and risk is not None:
         best = best_point(risk, curve.rate)
         note(
-            f"fitted to {counts.weights.sum():,.0f} samples. The other {aside.weights.sum():,.0f} are "
-            f"predicted best at point {best}: rate {curve.rate[best]:.4f} bits, "
-            f"{plural(int(curve.n_active[best]), 'cluster')}, risk {risk[best]:.4f} bits"
+            f"fitted to {sizes(counts).sum():,} samples. The other "
+            f"{sizes(aside).sum():,} are predicted best at point {best}: rate "
+            f"{curve.rate[best]:.4f} bits, {plural(int(curve.n_active[best]), 'cluster')}, risk "
+            f"{risk[best]:.4f} bits"
         )
 
 
@@ -149,7 +150,8 @@ def _solve(problem: ibjax.Problem, arguments: Namespace, report: Report) -> ibja
 def _estimates(counts: Counts, arguments: Namespace) -> bool:
     """Whether to correct for sampling. It warns of it, and refuses what cannot be resampled."""
     warning = None if arguments.holdout else counts.sampling_warning
-    is_possible = arguments.alpha == 1 and counts.weights.sum() >= LEAST_SAMPLES
+    is_possible = arguments.alpha == 1 and counts.weight_kind != "ambiguous"
+    is_possible = is_possible and counts.n_samples >= LEAST_SAMPLES
     is_wanted = bool(warning) and is_possible if arguments.estimate is None else arguments.estimate
     if warning:
         meaning = "estimate is the relevance corrected for that, and low to high its 95% interval"

@@ -25,7 +25,7 @@ from ibjax.io.rows import NumberReader, Records, mapped
 from ibjax.io.saved import read_saved
 from ibjax.io.typed import cell_text
 from ibjax.labelled.bins import binned
-from ibjax.labelled.text import BIN, as_text, clean, fold, plural, printable, quoted, to_number
+from ibjax.labelled.text import BIN, BLANK, as_text, clean, fold, plural, printable, quoted, to_number
 
 _LEAST_SHOWN = 0.005
 """A smaller chance would be printed as 0%."""
@@ -261,7 +261,7 @@ def _reader(known: Sequence, rows: Records, at: int) -> Callable[[pd.DataFrame],
         """The saved label, or NaN, which equals none."""
         if text in request.missing:
             return np.nan
-        for written in (text, rows.former_texts.get(text)):
+        for written in (text or BLANK, text, rows.former_texts.get(text)):
             if written in exact:
                 return exact[written]
         if numbers or intervals:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ibjax import examples
-from ibjax.bottleneck.model.counts import Counts, are_counts
+from ibjax.bottleneck.model.counts import Counts
 from ibjax.cli.output import note, note_points, tell
 from ibjax.io.request import Request
 from ibjax.labelled.text import as_text, plural, printable
@@ -25,6 +25,8 @@ def request(arguments: Namespace, note: Callable[[str], None]) -> Request:
 def read(arguments: Namespace, prints: bool = False) -> Counts:
     """The counts of FILE or of the example. It tells, or `prints`, what was read, merged and left out."""
     asked = request(arguments, (notes := list[str]()).append)
+    if asked.weight_kind == "survey" and asked.weight is None:
+        raise ValueError("--weight-kind survey needs one row for each sample, and its column in --weight")
     if arguments.example:
         if arguments.file is not None or asked.columns or asked.bins or asked.joint_y:
             raise ValueError("--example is a whole table, so it takes no FILE and no columns")
@@ -49,7 +51,7 @@ def read(arguments: Namespace, prints: bool = False) -> Counts:
     for variable, size in zip("xyz", counts.shape, strict=False):
         names = ", ".join(getattr(counts.labels, f"{variable}_names"))
         sizes.append(f"{size:,} of {variable}" + f" ({names})" * bool(names))
-    amount = plural(int(total), "sample") if are_counts(counts.weights) else f"a weight of {total:.6g}"
+    amount = plural(int(total), "sample") if counts.weight_kind == "counts" else f"a weight of {total:.6g}"
     said = [f"read {amount}: {', '.join(sizes)}", *dict.fromkeys(notes)]
     print(*map(printable, said), sep="\n") if prints else tell("; ".join(said))
     return counts

@@ -7,14 +7,17 @@ import math
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from ibjax.bottleneck.model.counts import Counts
 from ibjax.io.request import Request
 from ibjax.io.rows import Records
 from ibjax.labelled.bins import FEW_VALUES, seldom_repeat
+from ibjax.labelled.coding import combinations
 from ibjax.labelled.crosstab import runs_like_labels
 from ibjax.labelled.text import any_number, column_key, fold, listing, plural, quoted, to_number
 
@@ -23,6 +26,8 @@ _MISSING_WORDS = ("NA", "nan", "NaN", "NaT", "null", "NULL")
 _MISSING_MARKS, _AMBIGUOUS_MARKS = ("?", "."), ("*", "-", "--", "–", "—", "..", "...")
 _ALPHABET, _VOCABULARY = 15, 500
 """So many single characters are those of a text, and so many words may well include "null"."""
+_NOTABLE_BITS, _SPELLING_LEVEL, _MARKER_LEVEL = 0.001, 0.005, 1e-4
+"""Less does not show in a result. Gaps often depend a little on other columns, so marks need more proof."""
 _SHORT_ANSWERS = ({"m", "f"}, {"m", "w"}, {"y", "n"}, {"t", "f"})
 _SHORT_WORDS = ("no", "ok", "ja", "si", "up", "on")
 _COUNT = re.compile(r"n|(.*[ _.])?(freq|frequency|counts?|prob|probability)|(count|number) of .*|n[_.]?obs")
@@ -64,12 +69,28 @@ def check_measurements(column: pd.Series, weights: np.ndarray, request: Request)
         request.note(message)
 
 
-def without_markers(column: pd.Series, request: Request) -> pd.Series:
-    """With the empty label for each that marks a missing value, unless the others are of its kind.
+def tidied(column: pd.Series, rows: np.ndarray, cells: Callable[[], Counts], request: Request) -> pd.Series:
+    """Without markers of missing values, and with one spelling of each label, unless that loses information.
 
-    >>> [without_markers(pd.Series([other, "NA"], name="x"), Request()).tolist() for other in ("yes", "KE")]
-    [['yes', ''], ['KE', 'NA']]
+    In `cells()`, x is a place in `column`, y is what the column should tell of, and z is what is given.
     """
+
+    def tells(labels: pd.Series, given: pd.Series, level: float) -> bool:
+        """Whether `labels` tell more of y than `given` and chance do: a G-test, at this `level`."""
+        from scipy.special import chdtrc
+
+        counts = cells()
+        x, z = (pd.factorize(own)[0][counts.x] for own in (labels, given))
+        bits, bias = replace(counts, x=x, z=combinations([counts.z, z])[0]).information_and_bias()
+        # In sparse cells G runs up to 2·ln 2 times above its χ² law, so it is taken in bits.
+        freedom, statistic = 2 * math.log(2) * counts.n_samples * float(bias), counts.n_samples * bits
+        return bits > _NOTABLE_BITS and (counts.weight_kind == "law" or chdtrc(freedom, statistic) < level)
+
+    return _merged_spellings(_without_markers(column, tells, request), rows, tells, request)
+
+
+def _without_markers(column: pd.Series, tells: Callable, request: Request) -> pd.Series:
+    """With the empty label for each that marks a missing value, unless the others are of its kind."""
     labels, name = column.unique().tolist(), column.name
     marks = [label for label in labels if label in _MISSING_MARKS + _AMBIGUOUS_MARKS]
     words = [label for label in labels if label in _MISSING_WORDS]
@@ -82,17 +103,23 @@ def without_markers(column: pd.Series, request: Request) -> pd.Series:
     is_vocabulary = sum(label.islower() for label in others) >= _VOCABULARY
     sure += [word for word in words if not (are_codes if word == "NA" else is_vocabulary and word.islower())]
     if not _are_characters(labels) and all(re.search(r"\w", label) for label in others):
-        if unsure := [mark for mark in marks if mark in _AMBIGUOUS_MARKS]:
-            raise ValueError(
-                f"{listing(unsure)} in {quoted(name)} may mark a missing value. {remedies(unsure, name)}"
-            )
         sure += marks
+    unsure = [mark for mark in sure if mark in _AMBIGUOUS_MARKS]
+    # Among words these may be tokens, which tell something of the other columns as gaps seldom do.
+    if tokens := [label for label in sure if label in ("?", ".", "null")]:
+        are_words = 2 * sum(bool(re.search(r"[^\W\d]{2}", label)) for label in others) > len(others)
+        if are_words and tells(column.isin(tokens), column == "", _MARKER_LEVEL):
+            unsure += tokens
+    if unsure:
+        raise ValueError(
+            f"{listing(unsure)} in {quoted(name)} may mark a missing value. {remedies(unsure, name)}"
+        )
     if sure:
         request.note(f"took {listing(sure)} in {quoted(name)} as missing")
     return column.mask(column.isin(sure), "")
 
 
-def merged_spellings(column: pd.Series, rows: np.ndarray, request: Request) -> pd.Series:
+def _merged_spellings(column: pd.Series, rows: np.ndarray, tells: Callable, request: Request) -> pd.Series:
     """Join labels such as "Male" and "male" under the spelling that has the most `rows`."""
     (codes, labels), name = pd.factorize(column.to_numpy(object)), column.name
     spellings = defaultdict(list)
@@ -100,14 +127,18 @@ def merged_spellings(column: pd.Series, rows: np.ndarray, request: Request) -> p
         spellings[fold(label)].append(label)
     groups = [group for group in spellings.values() if len(group) > 1]
     verdicts = [request.merge_similar or are_one(group, labels) for group in groups]
-    if None in verdicts and False not in verdicts:
+    renamed = {} if False in verdicts else {label: group[0] for group in groups for label in group}
+    words = [group for group in groups if math.isnan(any_number(group[0]))]
+    # "Bill" may be another word than "bill". If nearly every label varies so, that is the sources' style.
+    is_style = len(groups) > 1 and rows @ column.isin(renamed) > 0.9 * (rows @ (column != ""))
+    is_checked = words and renamed and not (request.merge_similar or is_style)
+    unsure = [group for group, verdict in zip(groups, verdicts, strict=True) if renamed and verdict is None]
+    if unsure or (is_checked and tells(column, column.map(renamed).fillna(column), _SPELLING_LEVEL)):
         raise ValueError(
-            f"{listing(groups[verdicts.index(None)])} in {quoted(name)} differ only in case. To join such "
-            f"labels, add --merge-similar; to keep them apart, add --as-labels {shlex.quote(name)}"
+            f"{listing((unsure or words)[0])} in {quoted(name)} differ only in case, which may matter. To "
+            f"join such labels, add --merge-similar; to keep them apart, add --as-labels {shlex.quote(name)}"
         )
-    renamed = {}
-    if groups and all(verdicts):
-        renamed = {label: group[0] for group in groups for label in group}
+    if renamed:
         shown = ", ".join(" = ".join(map(quoted, group[:4])) for group in groups[:3])
         more = f" and {len(groups) - 3:,} more" if len(groups) > 3 else ""
         request.note(f"merged {shown}{more} in {quoted(name)}")
@@ -148,7 +179,7 @@ def refuse_labels_written_once(rows: Records, frame: pd.DataFrame, positions: Se
         cells = frame[position].to_numpy(object)
         repeats = (cells[1:] == cells[:-1]) & (cells[1:] != "")
         is_outer = blanks[position] >= max(2, len(cells) / 5, blanks.min() + 1)
-        if is_outer and cells[0] and not repeats.any():
+        if is_outer and cells[0] and not repeats.any() and len(set(cells)) > 2:
             raise ValueError(
                 f"column {quoted(rows.names[position])} is often empty, as where a label is written only in "
                 "its first row. To repeat each label below, add --fill-down; to leave those rows out, add "

@@ -8,7 +8,7 @@ import lzma
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import pandas as pd
 from ibjax.io.limits import MAX_COLUMNS, MAX_LINE, Refusal, check_columns, reading_as
 from ibjax.io.request import Request
 from ibjax.io.rows import CHUNK_CELLS, HEAD_ROWS, Grid, Records, named_header, table_start, usual_width
-from ibjax.labelled.text import clean, numbered, plural
+from ibjax.labelled.text import any_number, clean, fold, numbered, plural
 
 # In order of precedence: a file with semicolons may have decimal commas, and any file may have spaces.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -28,6 +28,8 @@ _HEAD_CHARACTERS, _LEAST_HEAD_ROWS = 2**19, 4
 """The head is split once for each separator, so that of a wide file is cut short."""
 _AS_WRITTEN = {"dtype": object, "na_filter": False, "index_col": False, "skip_blank_lines": False}
 _AS_WRITTEN |= {"skipinitialspace": True, "low_memory": False}
+_COMMENT_LINES = 5000
+"""The head runs on below comments, which can be long where an instrument lists its settings."""
 _SPARE_FIELDS = 8
 """Read past the last column, to catch a row that a stray separator has shifted."""
 
@@ -35,23 +37,25 @@ _SPARE_FIELDS = 8
 def delimited_rows(path: Path, request: Request) -> Records:
     """Open a text file. The names of the columns asked for help to find the separator and the header."""
     skipped, lines = request.skip_rows or 0, list[str]()
-    for line in islice(_lines(path, request.encoding), skipped, skipped + HEAD_ROWS):
+    for line in islice(text_lines(path, request.encoding), skipped, skipped + _COMMENT_LINES):
         lines.append(line)
-        if len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS:
+        is_long = len(lines) >= _LEAST_HEAD_ROWS and sum(map(len, lines)) > _HEAD_CHARACTERS
+        if is_long or (len(lines) >= HEAD_ROWS and lines[-HEAD_ROWS // 2].lstrip()[:1] not in "#%"):
             break
     if lines and lines[0].count("\0") > len(lines[0]) // 4:
         raise ValueError(f"the file does not read as text. {_ADVICE}")
     if "".join(lines[:2])[:200].replace("\n", "").replace(" ", "").startswith(('[{"', '{"', "[[")):
         raise ValueError("the file is JSON, not a table; save it as .csv")
+    lines, comment = _without_comments(lines, request)
     separator = request.separator or _find_separator(lines, request.columns if request.header else ())
     head, ends = _split(lines, separator)
     check_columns(max(map(len, head), default=0))
     start = table_start(head, request)
     header = head[start] if request.header else None
-    skipped += ends[start + request.header]
+    above = ends[start + request.header]
     names = numbered(usual_width(head[start:])) if header is None else header
     below = usual_width(head[start + 1 :])
-    if separator == " " and names[0] == "#" and below == len(names) - 1:
+    if separator == " " and names[0] in ("#", "%") and below == len(names) - 1:
         names = names[1:]
     elif request.matrix and below == len(names) + 1 and head[-1][-1:] != [""]:
         names = ["", *names]
@@ -63,11 +67,36 @@ def delimited_rows(path: Path, request: Request) -> Records:
         names.pop()
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        body = islice(_lines(path, request.encoding), skipped, None)
-        for frame in _parsed(body, separator, len(names) + _SPARE_FIELDS, skipped + 1):
-            yield _table_rows(frame, len(names), separator)
+        rest = islice(text_lines(path, request.encoding), skipped + len(lines), None)
+        body = chain(lines[above:], (comment.sub("", line) for line in rest) if comment else rest)
+        for frame in _parsed(body, separator, len(names) + _SPARE_FIELDS, skipped + above + 1):
+            yield _table_rows(frame, len(names), separator, request.takes_blanks(names))
 
     return Records(names, chunks, replace(request, separator=separator), "line")
+
+
+def _without_comments(lines: list[str], request: Request) -> tuple[list[str], re.Pattern | None]:
+    """With the comment lines blank; and, if numbers follow them, what marks one further down."""
+
+    def words(text: str) -> list[str]:
+        return re.findall(r'[^\s,;|"#%]+', fold(text))
+
+    first = next((at for at, line in enumerate(lines) if line.lstrip()[:1] not in "#%"), 0)
+    numbers = np.isfinite([*map(any_number, words("".join(lines[first : first + 1])) or [""])])
+    # Above text, a label may start with a mark too, but hardly with a mark and a space.
+    comment = re.compile(r"^\s*[#%](?![,;|\t]|N/A|\S+[!?]\W).*" if numbers[0] else r"^[#%]+(?= |$).*")
+    found = {at for at, line in enumerate(lines if numbers[0] else lines[:first]) if comment.match(line)}
+    # NumPy writes the header as a comment. That of a matrix has a name for each column.
+    for at in sorted(found & {*range(first)} if request.header else (), reverse=True):
+        own, names = words(lines[at]), words(" ".join(request.columns))
+        fits = numbers.any() and len(numbers) - len(own) in (0, not numbers[0]) and ":" not in lines[at]
+        if {*names} <= {*own} if names else fits:
+            found.remove(at)
+            break
+    if min(found, default=first) >= first:
+        return lines, None
+    request.note(f"skipped {plural(len(found), 'comment line')}")
+    return ["\n" if at in found else line for at, line in enumerate(lines)], comment if numbers[0] else None
 
 
 def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
@@ -80,7 +109,7 @@ def _has_row_names(table: Grid, header_line: str, separator: str) -> bool:
     )
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+def text_lines(path: Path, encoding: str) -> Iterator[str]:
     with reading_as("text"), _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
         try:
             while line := stream.readline(MAX_LINE):
@@ -105,11 +134,12 @@ def _parsed(lines: Iterator[str], separator: str, width: int, first: int) -> Ite
         waiting, more = batch[end:], [*islice(lines, size)]
         if waiting and (not more or sum(map(len, waiting)) > MAX_LINE):
             raise ValueError(f"line {first + end} opens a quote that is never closed")
-        yield pd.DataFrame(cells[:-1], first + np.array(starts, int), dtype=object)
+        frame = pd.DataFrame(cells[:-1], first + np.array(starts, int), dtype=object)
+        yield frame.drop([first + at for at in starts if batch[at] == "\n"]) if "\n" in batch else frame
         first, batch = first + end, waiting + more
 
 
-def _table_rows(frame: pd.DataFrame, width: int, separator: str) -> pd.DataFrame:
+def _table_rows(frame: pd.DataFrame, width: int, separator: str, takes_blanks: bool) -> pd.DataFrame:
     """Without the blank rows and the spare fields. A row that does not fit is refused."""
     cells = frame.to_numpy()
     is_long = _is_filled(cells[:, width:])
@@ -124,7 +154,7 @@ def _table_rows(frame: pd.DataFrame, width: int, separator: str) -> pd.DataFrame
             else f"line {line} has more than the table's {plural(width, 'field')}. Put quotes around a value "
             f"that holds {separator!r}, and give every column a name, also a column of row names"
         )
-    return frame.iloc[_is_filled(cells[:, :width]), :width]
+    return frame.iloc[_is_filled(cells[:, :width]) | takes_blanks, :width]
 
 
 def _is_filled(cells: np.ndarray) -> np.ndarray:

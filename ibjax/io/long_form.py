@@ -4,23 +4,27 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ibjax.bottleneck.model.counts import Counts, column_names
+from ibjax.bottleneck.model.counts import Counts, column_names, kind_of_weights
+from ibjax.bottleneck.model.labels import Labels
 from ibjax.io import ambiguity, limits
-from ibjax.io.request import quiet
+from ibjax.io.request import Request, quiet
 from ibjax.io.rows import NumberReader, Records, filled_down, mapped, without_repeated_headers
 from ibjax.labelled import crosstab
 from ibjax.labelled.bins import bin_edges, binned
 from ibjax.labelled.coding import Factor, factor, joined
-from ibjax.labelled.text import listing, natural_order, plural, quoted
+from ibjax.labelled.text import BLANK, listing, natural_order, plural, quoted
 
-WEIGHT, ROWS, FIRST, UNWEIGHED = " weight", " rows", " first row", " has no weight"
-"""What is known of a cell besides its labels. A column's name is stripped, so it clashes with none."""
+WEIGHT, ROWS, FIRST, ALONE = " weight", " rows", " first row", " alone"
+"""What is known of a cell besides its labels. A column's name is stripped, so it clashes with none.
+A row that may be one sample of a survey is ALONE, by its number, in a cell; one with no weight has −1."""
 _SAMPLE_ROWS = 500_000
-"""So many rows place a bin's edge to within about 0.1% of the weight."""
+"""So many rows place a bin's edge to within about 0.1% of the weight. So many weighted rows are kept
+apart, unless --weight-kind says whether they must be."""
 _COMPARED_CELLS = 2**22
 """The largest table that is searched for totals: 32 MB."""
 
@@ -43,16 +47,33 @@ def count_long_form(rows: Records) -> Counts:
         ambiguity.refuse_unused_counts(rows, [*used.values()])
     if request.fill_down:
         rows = filled_down(rows, [*used.values()])
-    elif nested := [at for name, at in used.items() if name not in y or len(y) == 1]:
+    elif nested := [
+        at for name, at in used.items() if name not in literal and (name not in y or len(y) == 1)
+    ]:
         ambiguity.refuse_labels_written_once(rows, rows.first_rows([*used.values()]), nested)
     edges = _bin_edges(rows, used, literal, weight)
     checked = [name for name in used if name not in literal and name not in edges]
 
     cells = _tally(without_repeated_headers(rows) if checked else rows, used, weight, edges, checked)
+    kind = "counts"
+    if weight is not None:
+        codes = [pd.factorize(cells[name])[0] for name in used]
+        kind = kind_of_weights(cells[WEIGHT].to_numpy(), codes, request.weight_kind)
+        # Rows that were added up can no longer be resampled one by one.
+        kind = "law" if kind == "survey" and cells[ROWS].max() > 1 else kind
+
+    def against(name: str) -> Counts:
+        """A label of x is set against y, one of y against x, and one of z against both."""
+        others, given = (y, x + z) if name in x else (x, z) if name in y else (x + y, [])
+        other, side = (_numbered(cells, {*names} - {name}) for names in (others, given))
+        weights = cells[WEIGHT].to_numpy()
+        return Counts(np.arange(len(cells)), other[:, None], side, weights, (), Labels(), weight_kind=kind)
+
     for name in checked:
-        ambiguity.check_measurements(cells[name], cells[WEIGHT].to_numpy(), request)
-        _refuse_joined_rows(cells[name], rows.request.separator)
-        cells[name] = ambiguity.without_markers(cells[name], request)
+        samples = cells[ROWS if request.weight_kind == "survey" else WEIGHT].to_numpy()
+        ambiguity.check_measurements(cells[name], samples, request)
+        cells[name] = ambiguity.tidied(cells[name], cells[ROWS], partial(against, name), request)
+        _refuse_odd_column(cells[name], cells[ROWS], request)
     # A row needs its input, its side information and one of its targets.
     empty = cells[[*used]] == ""
     lost = empty[[*x, *z, *y * request.joint_y]].any(axis=1) | empty[y].all(axis=1)
@@ -65,21 +86,20 @@ def count_long_form(rows: Records) -> Counts:
             f"the column names {listing([*used])} are also values in their columns. If the file has no "
             f"header, add --no-header; if it has, add --as-labels {shlex.join(used)}"
         )
-    for name in checked:
-        cells[name] = ambiguity.merged_spellings(cells[name], cells[ROWS], request)
     for name in checked if weight is not None and len(used) > 1 else ():
-        cells = cells[~cells[name].isin(_totals(cells, name, [*used.keys() - {name}], rows))]
+        cells = cells[~cells[name].isin(_totals(cells, name, used.keys() - {name}, rows))]
     _refuse_odd_rows(cells, checked, rows.unit)
 
     columns = {name: factor(cells[name].mask(cells[name] == ""), natural_order) for name in used}
     # In a fixed order, the same samples give the same sums and the same split, however the rows were sorted.
-    order = np.lexsort([column.codes for column in columns.values()])
+    order = np.lexsort([cells[WEIGHT], *(column.codes for column in columns.values())])
     inputs, targets, sides = ([columns[name].take(order) for name in names] for names in (x, y, z))
     targets, tasks = ([joined(targets)], ()) if request.joint_y or len(y) == 1 else (targets, tuple(y))
     labels = tuple(dict.fromkeys(label for task in targets for label in task.labels))
     target = Factor(np.column_stack([task.codes_in(labels) for task in targets]), labels)
     weights, named = cells[WEIGHT].to_numpy()[order], column_names(x, y, z, joint_y=request.joint_y)
-    return Counts.of_factors(joined(inputs), target, joined(sides) if z else None, weights, named, tasks)
+    counts = Counts.of_factors(joined(inputs), target, joined(sides) if z else None, weights, named, tasks)
+    return replace(counts, weight_kind=kind)
 
 
 def _tally(
@@ -87,16 +107,18 @@ def _tally(
 ) -> pd.DataFrame:
     """The cells, summed chunk by chunk, so that memory follows their number and not that of the rows."""
     weights, numbers = NumberReader(rows, weights=True), {name: NumberReader(rows) for name in edges}
-    parts, unheard = list[pd.DataFrame](), replace(rows.request, note=quiet)
+    parts, unheard, kind = list[pd.DataFrame](), replace(rows.request, note=quiet), rows.request.weight_kind
+    most_apart = 0 if weight is None else {"counts": 0, "survey": np.inf}.get(kind or "", _SAMPLE_ROWS)
 
     def labels(frame: pd.DataFrame, name: str) -> np.ndarray:
         if name not in edges:
-            return mapped(frame[used[name]], lambda text: "" if text in rows.request.missing else text)
+            blank = "" if name in checked else BLANK
+            return mapped(frame[used[name]], lambda text: "" if text in unheard.missing else text or blank)
         bins = binned(numbers[name].read(frame[[used[name]]])[:, 0], edges[name])
         return np.array([*bins.labels, ""], object)[bins.codes]
 
     def summed(*parts: pd.DataFrame) -> pd.DataFrame:
-        groups = pd.concat(parts).groupby([*used, UNWEIGHED], sort=False, as_index=False)
+        groups = pd.concat(parts).groupby([*used, ALONE], sort=False, as_index=False)
         cells = groups.agg({WEIGHT: "sum", ROWS: "sum", FIRST: "min"}).astype(dict.fromkeys(used, object))
         limits.check_cells(len(cells), "the table", 8 * cells.shape[1])
         for name in used if len(cells) > limits.MAX_LABELS else ():
@@ -106,7 +128,8 @@ def _tally(
     for frame in rows.chunks([*used.values()] if weight is None else [*used.values(), weight]):
         cells = pd.DataFrame({name: labels(frame, name) for name in used}, dtype=object)
         cells[WEIGHT] = 1.0 if weight is None else weights.read(frame[[weight]])[:, 0]
-        cells[ROWS], cells[FIRST], cells[UNWEIGHED] = 1, frame.index, cells[WEIGHT].isna()
+        cells[ROWS], cells[FIRST] = 1, frame.index
+        cells[ALONE] = np.where(cells[WEIGHT].isna(), -1, frame.index * (frame.index <= most_apart))
         parts.append(summed(cells))
         # Merging only when the new cells match the old in number keeps the time linear.
         if len(parts) == 1 or sum(map(len, parts[1:])) >= len(parts[0]):
@@ -116,7 +139,12 @@ def _tally(
                 ambiguity.check_measurements(parts[0][name], parts[0][WEIGHT].to_numpy(), unheard)
     if not sum(map(len, parts)):
         raise ValueError("the file has no data rows")
-    return _left_out(cells := summed(*parts), cells[UNWEIGHED], "no weight", rows)
+    return _left_out(cells := summed(*parts), cells[ALONE] < 0, "no weight", rows)
+
+
+def _numbered(cells: pd.DataFrame, names: set[str]) -> np.ndarray:
+    """A number for each combination of the labels in these columns."""
+    return cells.groupby([*names], sort=False).ngroup().to_numpy() if names else np.zeros(len(cells), int)
 
 
 def _left_out(cells: pd.DataFrame, lost: pd.Series, cause: str, rows: Records) -> pd.DataFrame:
@@ -163,8 +191,15 @@ def _edges(rows: Records, used: dict[str, int], name: str, weight: int | None, c
     return edges
 
 
-def _refuse_joined_rows(column: pd.Series, separator: str | None) -> None:
-    for label in column.unique() if separator not in (None, " ") else ():
+def _refuse_odd_column(column: pd.Series, rows: pd.Series, request: Request) -> None:
+    """Refuse tick boxes, in which an empty cell may mean no, and rows that a stray quote has joined."""
+    labels, separator = column.unique(), request.separator
+    if len(labels) == 2 and rows[column == ""].sum() > 1 and "" not in request.missing:
+        raise ValueError(
+            f"column {quoted(column.name)} has one label and empty cells, as a tick box has. To count those "
+            f"as a label, add --as-labels {shlex.quote(column.name)}; to leave them out, add --missing ''"
+        )
+    for label in labels if separator not in (None, " ") else ():
         if "\n" in label and separator in label.partition("\n")[0]:
             raise ValueError(
                 f"the label {quoted(label)} in {quoted(column.name)} spans lines. Remove the stray quote "
@@ -172,10 +207,10 @@ def _refuse_joined_rows(column: pd.Series, separator: str | None) -> None:
             )
 
 
-def _totals(cells: pd.DataFrame, name: str, others: list[str], rows: Records) -> list[str]:
+def _totals(cells: pd.DataFrame, name: str, others: set[str], rows: Records) -> list[str]:
     """The labels whose weights are the totals of the others', cell by cell."""
     (codes, labels), weights = pd.factorize(cells[name].to_numpy(object)), cells[WEIGHT].to_numpy()
-    columns = cells.groupby(others, sort=False).ngroup().to_numpy()
+    columns = _numbered(cells, others)
     # Totals stay totals when columns are added together.
     width = min(columns.max() + 1, max(_COMPARED_CELLS // len(labels), 2))
     table = np.bincount(codes * width + columns % width, weights, len(labels) * width).reshape(-1, width)

@@ -3,12 +3,13 @@
 import math
 import shlex
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ibjax.bottleneck.model.counts import Counts
+from ibjax.bottleneck.model.counts import Counts, are_counts
 from ibjax.bottleneck.model.labels import Labels
 from ibjax.io import ambiguity
 from ibjax.io.request import quiet
@@ -85,8 +86,8 @@ def _labels(texts: pd.Series, values: np.ndarray, axis: int, is_checked: bool, r
     if not is_checked:
         return labels
     ambiguity.check_measurements(labels, values, replace(rows.request, note=quiet))
-    labels = ambiguity.without_markers(labels, rows.request)
-    return ambiguity.merged_spellings(labels, np.count_nonzero(values, 1 - axis), rows.request)
+    cells = partial(Counts.of_table, values.T if axis else values, Labels())
+    return ambiguity.tidied(labels, np.count_nonzero(values, 1 - axis), cells, rows.request)
 
 
 def _to_counts(values: np.ndarray, x: list[pd.Series], y: pd.Series, rows: Records) -> Counts:
@@ -101,7 +102,8 @@ def _to_counts(values: np.ndarray, x: list[pd.Series], y: pd.Series, rows: Recor
     inputs = joined([factor(part[kept], lambda _: 0) for part in x]).take(down)
     target = factor(y[y != ""], lambda _: 0).take(across)
     names = Labels(x_names=tuple(part.name for part in x), y_names=(y.name,))
-    return Counts.of_factors(inputs, target, None, table[down, across], names)
+    counts = Counts.of_factors(inputs, target, None, table[down, across], names)
+    return replace(counts, weight_kind="counts" if are_counts(table) else "law")
 
 
 def _are_words(cells: pd.Series) -> bool:

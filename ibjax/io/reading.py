@@ -52,8 +52,10 @@ def open_rows(file: str | Path, request: Request) -> Iterator[Records]:
         raise ValueError(f"rows cannot be read from a {suffix} file; save the table as .csv or .xlsx")
     if file == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise ValueError("nothing is piped in; give a file's name in place of -")
+    if is_dataset := file != "-" and any(any(path.glob(part)) for part in ("*.parquet", "*=*/")):
+        suffix = ".parquet"
     with ExitStack() as stack:
-        if file == "-" or not path.is_file():
+        if file == "-" or not (is_dataset or path.is_file()):
             # A pipe can be read only once, and the rows are read more than once.
             pipe = sys.stdin.buffer if file == "-" else stack.enter_context(path.open("rb"))
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"input{suffix}"

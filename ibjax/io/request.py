@@ -20,6 +20,7 @@ class Request:
     y: tuple[str, ...] = ()
     z: tuple[str, ...] = ()
     weight: str | None = None
+    weight_kind: str | None = None
     bins: tuple[tuple[str | None, int], ...] = ()
     as_labels: tuple[str, ...] = ()
     merge_similar: bool = False
@@ -39,3 +40,7 @@ class Request:
     @property
     def columns(self) -> tuple[str, ...]:
         return (*self.x, *self.y, *self.z, *([] if self.weight is None else [self.weight]))
+
+    def takes_blanks(self, names: list[str]) -> bool:
+        """Whether a row of empty cells is a sample, as where every column is a tick box."""
+        return len(set(self.as_labels)) >= len(names) and not (self.matrix or "" in self.missing)

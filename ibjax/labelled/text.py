@@ -12,6 +12,8 @@ import numpy as np
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PADDING = " \t\x00\u200b\ufeff"
 _TYPED = str.maketrans("‘’ʼ“”„‐–—−", "'''" + '"""' + "----")
+BLANK = "(blank)"
+"""The label of an empty cell under --as-labels, as in a spreadsheet's pivot table."""
 BIN = re.compile(r"\[{0}, {0}\)".format(r"(-?inf|-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"))
 _GROUPING = {".": ", '’", ",": ". '’"}
 _FORMS = {
@@ -36,8 +38,8 @@ def fold(label: str) -> str:
 
 
 def column_key(name: str) -> str:
-    """As `fold`, and without the comment mark that NumPy puts before a header."""
-    return fold(name.lstrip("# ") or name)
+    """As `fold`, and without the comment mark that NumPy or MATLAB puts before a header."""
+    return fold(name.lstrip("#% ") or name)
 
 
 def natural_order(label: str) -> tuple:

@@ -130,3 +130,15 @@ def test_choosing_a_point(ibjax_command, saved, choice, point):
 def test_bad_input_exits_with_2(ibjax_command, saved, line, message):
     result = ibjax_command(line)
     assert (result.status, result.out) == (2, "") and message in result.err
+
+
+def test_an_unticked_box_and_a_large_double_are_found_among_the_saved_labels(ibjax_command, tmp_path):
+    (tmp_path / "a.csv").write_text("box,y\nx,p\n,q\n,q\n")
+    assert ibjax_command("curve a.csv --x box --y y --as-labels box --lam 1 --save s.npz").status == 0
+    assert [row["prediction"] for row in ibjax_command("encode s.npz a.csv --format json").json] == list(
+        "pqq"
+    )
+    labels = ibjax.Labels(("1e+16", "7"), ("p", "q"), x_names=("x",))
+    ibjax.save("s.npz", ibjax.solve(ibjax.Problem.from_joint(np.eye(2)).with_labels(labels), 1.0))
+    pd.DataFrame({"x": [7.0, 1e16]}).to_parquet("new.parquet")
+    assert "unseen" not in ibjax_command("encode s.npz new.parquet").err

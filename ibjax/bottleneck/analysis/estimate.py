@@ -11,7 +11,7 @@ import numpy as np
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate
 from ibjax.bottleneck.drivers.options import as_seed
 from ibjax.bottleneck.drivers.sweep import sweep
-from ibjax.bottleneck.model.counts import Counts, are_counts
+from ibjax.bottleneck.model.counts import BOTH_KINDS, Counts
 from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.new_samples import held_out_relevance
 from ibjax.bottleneck.model.problem import Problem, problem_of
@@ -53,8 +53,8 @@ def estimate(
 ) -> Estimate:
     """The curve of the source that the samples came from, with an interval. It cannot be traced.
 
-    Each of 12 parts of the samples is left out in turn. The parts keep groups whole, and are blocks of a
-    sequence. A table of over 4,096 cells gets 5 parts.
+    Each of 12 parts of the samples is left out in turn. The parts keep groups and rows with survey weights
+    whole, and are blocks of a sequence. A table of over 4,096 cells gets 5 parts.
 
     Args:
         samples: `Samples`, or a table [X, Y] or [X, Y, Z] of whole counts.
@@ -96,7 +96,7 @@ def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, re
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
     for rest, part in _folds(counts, n_parts, rng):
         own = _swept(table := table_of(rest), grid, limit)
-        shares.append(part.weights.sum() / counts.weights.sum())
+        shares.append(sizes(part).sum() / sizes(counts).sum())
         changes.append(_at(own, rates) - whole)
         held_out.append(_kept(own, table, table_of(part), rest.n_labels, rates))
         report(len(shares), n_parts + n_shuffles)
@@ -116,10 +116,36 @@ def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, re
     reach = factor * np.sqrt(variance + (LEFT_OVER * bias) ** 2)
     # With few samples a cell the jackknife falls short, so a curve that chance could give proves nothing.
     spread = np.maximum(np.std(chances, 0) * 1.25, CHANCE_SPREAD * chance)
-    low = np.where(fitted <= chance + factor * spread, 0, middle - reach)
-    interval = np.clip([middle, low, middle + reach], 0, rates)
+    down, up = _unseen(counts, shuffled, -np.log1p(-level) / counts.n_samples)
+    # An x that was seen once seems to fix y in every resample, so the jackknife misses its bias.
+    seen = np.bincount(counts.x, sizes(counts))
+    low = middle - np.hypot(reach, down * fitted) - (seen == 1).sum() / seen.sum() * fitted
+    low = np.where(fitted <= chance + factor * spread, 0, low)
+    most = np.minimum(rates, np.log2(max(min(counts.shape[:2]), 2)))
+    interval = np.clip([middle, low, middle + np.maximum(reach, up)], 0, most)
     figures = *interval, fitted, share[:, 0] @ np.array(held_out), chance
     return Estimate(rate, *(figure.reshape(rate.shape) for figure in figures), level=float(level))  # type: ignore[arg-type, misc]
+
+
+def _unseen(counts: Counts, shuffled: Counts, chance: float) -> tuple[float, float]:
+    """What cells that were never drawn could do to I(X;Y|Z), given their total `chance`: 3/n at 95%.
+
+    Returns the share of it that they take as noise, and the bits that they add as the rarest x and y.
+    """
+
+    def information(other: Counts, share: float) -> float:
+        rows: Any = {name: np.concatenate([getattr(counts, name), getattr(other, name)]) for name in "xyz"}
+        weights = np.r_[counts.weights / counts.weights.sum(), other.weights / other.weights.sum() * share]
+        return replace(counts, **rows, weights=weights).information_and_bias()[0]
+
+    def rarest(codes: np.ndarray, size: int) -> int:
+        return int(np.bincount(codes + 1, counts.weights, max(size, 2) + 1)[1:].argmin())
+
+    x, y = rarest(counts.x, counts.shape[0]), [rarest(task, counts.shape[1]) for task in counts.y.T]
+    rare = replace(counts, x=np.array([x]), y=np.array([y]), z=counts.z[:1], weights=np.ones(1))
+    # With two labels, half of the shuffled samples fall where they would have anyway.
+    whole, noisy = information(rare, 0), information(shuffled, 2 * chance)
+    return max(1 - noisy / max(whole, 1e-12), 0), information(rare, chance) - whole
 
 
 def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) -> Solution:
@@ -155,12 +181,22 @@ def as_counts(given: Any) -> Counts:
     if is_traced(given._counts.weights if isinstance(given, Samples) else given):
         raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
     counts = counts_of("samples", given)
-    if not are_counts(counts.weights):
-        raise ValueError("the weights must be whole counts of samples, but they have fractions")
-    _require("samples", counts.weights.sum(dtype=float), LEAST_SAMPLES)
+    _require("samples", number_of_samples(counts), LEAST_SAMPLES)
     if counts.groups is not None and not counts.is_sequence:
         _require("groups", len(np.unique(counts.groups[counts.weights > 0])), LEAST_GROUPS)
     return counts
+
+
+def number_of_samples(counts: Counts) -> float:
+    """It refuses weights that do not tell."""
+    if counts.weight_kind == "ambiguous":
+        raise ValueError(f"many rows with whole weights share each cell, as in a survey; {BOTH_KINDS}")
+    if counts.weight_kind == "law":
+        raise ValueError(
+            "the weights are not whole counts: they have fractions. Give whole-number counts of samples or, "
+            'if each row is one sample, weight_kind="survey" (on the command line, --weight-kind)'
+        )
+    return counts.n_samples
 
 
 def _require(name: str, found: float, least: int) -> None:
@@ -168,37 +204,45 @@ def _require(name: str, found: float, least: int) -> None:
         raise ValueError(f"{found:.0f} {name} are too few to estimate from; it takes at least {least}")
 
 
+def sizes(counts: Counts) -> np.ndarray:
+    """How many samples each row is."""
+    return (counts.weights > 0 if counts.weight_kind == "survey" else counts.weights).astype(np.int64)
+
+
+def _split(counts: Counts, aside: np.ndarray) -> tuple[Counts, Counts]:
+    """The rest, and the part that has so many of each row's samples."""
+    weights = aside * counts.weights if counts.weight_kind == "survey" else aside
+    return replace(counts, weights=counts.weights - weights), replace(counts, weights=weights)
+
+
 def hold_out(counts: Counts, share: float, seed: int) -> tuple[Counts, Counts]:
     """Set each sample aside with chance `share`."""
-    if not are_counts(counts.weights):
-        raise ValueError("--holdout needs samples or whole-number counts, and these weights have fractions")
-    aside = np.random.default_rng(seed).binomial(counts.weights.astype(np.int64), share).astype(float)
-    if not 0 < aside.sum() < counts.weights.sum():
-        raise ValueError(f"{counts.weights.sum():.0f} samples are too few for --holdout {share:g}")
-    return replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
+    n_samples, aside = number_of_samples(counts), np.random.default_rng(seed).binomial(sizes(counts), share)
+    if not 0 < aside.sum() < sizes(counts).sum():
+        raise ValueError(f"{n_samples:.0f} samples are too few for --holdout {share:g}")
+    return _split(counts, aside)
 
 
 def _folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tuple[Counts, Counts]]:
     """The rest and the part, for each of at most so many parts. One that has no label is passed over."""
-    left, groups = counts.weights.astype(np.int64), counts.groups
+    left, groups = sizes(counts), counts.groups
     if counts.is_sequence and groups is not None and groups.max() + 1 < ENOUGH_TRIALS:
         groups = np.arange(len(left)) * n_parts // len(left)
     elif groups is not None:
         groups = rng.permutation(groups.max() + 1)[groups] % n_parts
     for index in range(n_parts):
         aside = rng.binomial(left, 1 / (n_parts - index)) if groups is None else left * (groups == index)
-        rest, part = replace(counts, weights=counts.weights - aside), replace(counts, weights=aside)
-        left = left - aside
+        left, (rest, part) = left - aside, _split(counts, aside)
         if rest.n_labels and part.n_labels:
             yield rest, part
 
 
 def _shuffled(counts: Counts, rng: np.random.Generator) -> tuple[Counts, float]:
     """The samples with x shuffled within each z, and a factor on their information, which falls as 1/n."""
-    weights = counts.weights.astype(np.int64)
-    scale = min(MOST_SHUFFLED / weights.sum(), 1.0)
-    weights = weights if scale == 1 else rng.binomial(weights, scale)
-    rows = np.repeat(np.arange(len(weights)), weights * (counts.y >= 0).any(1))
-    x, z = counts.x[rows], counts.z[rows]
+    copies = sizes(counts)
+    scale = min(MOST_SHUFFLED / copies.sum(), 1.0)
+    copies = copies if scale == 1 else rng.binomial(copies, scale)
+    rows = np.repeat(np.arange(len(copies)), copies * (counts.y >= 0).any(1))
+    x, z, weights = counts.x[rows], counts.z[rows], counts.weights[rows] / sizes(counts)[rows]
     x[np.argsort(z, kind="stable")] = x[np.lexsort((rng.random(len(rows)), z))]
-    return replace(counts, x=x, y=counts.y[rows], z=z, weights=np.ones(len(rows), int), groups=None), scale
+    return replace(counts, x=x, y=counts.y[rows], z=z, weights=weights, groups=None), scale

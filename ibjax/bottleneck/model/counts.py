@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -17,6 +18,13 @@ from ibjax.tables.build import Cells, is_sparse, share_of_total, sum_by
 
 NOTABLE_SHARE, NOTABLE_BITS = 0.1, 0.005
 """A bias under this share of the information, or under this many bits, is too small to see in a plot."""
+ROWS_A_CELL, ROWS_A_GRID_CELL = 2.5, 10
+"""With more rows a cell, whole weights may be a survey's. A table of counts with a few unused columns has
+equally many in every cell, as a survey hardly does, and so may have more."""
+BOTH_KINDS = (
+    'say whether a row is that many samples, with weight_kind="counts", or one sample of that importance, '
+    'with weight_kind="survey" (on the command line, --weight-kind)'
+)
 
 
 class SamplingWarning(UserWarning):
@@ -29,6 +37,7 @@ class Counts:
 
     A y of −1 leaves the row out of that task. `shape` is the table's, [X, Y] or [X, Y, Z], where Z is the
     pair of the task and z. Rows of one of the `groups` are not independent; in a sequence these are trials.
+    `weight_kind` is as `kind_of_weights` gives it.
     """
 
     x: np.ndarray
@@ -40,6 +49,7 @@ class Counts:
     task_weights: Any = None
     groups: np.ndarray | None = None
     is_sequence: bool = False
+    weight_kind: str = "counts"
 
     @classmethod
     def of_factors(
@@ -59,12 +69,19 @@ class Counts:
         """A row for each filled cell of an array, dense or in COO form."""
         cell = table.coords if is_sparse(table) else np.nonzero(table)
         x, y, z = (*cell, np.zeros_like(cell[0]))[:3]
-        return cls(x, y[:, None], z, table.data if is_sparse(table) else table[cell], table.shape, labels)
+        weights = table.data if is_sparse(table) else table[cell]
+        kind = "counts" if are_counts(weights) else "law"
+        return cls(x, y[:, None], z, weights, table.shape, labels, weight_kind=kind)
+
+    @property
+    def n_samples(self) -> float:
+        return effective_size(self.weights, self.weight_kind)
 
     @property
     def n_labels(self) -> float:
         """The number of labels seen: a sample gives one for each of its tasks."""
-        return float((self.y >= 0).sum(1) @ self.weights.astype(float))
+        total = self.weights.sum(dtype=float)
+        return total and (self.y >= 0).sum(1) @ (self.weights / total) * self.n_samples
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, tuple]:
         """The row, the task and the cell of the table for each y that is not missing."""
@@ -105,15 +122,16 @@ class Counts:
     def sampling_warning(self) -> str | None:
         """What to say of these samples, if chance explains much of their table."""
         # With hundreds of samples a cell the bias is not notable, and there is no need to sort them.
-        if not are_counts(self.weights) or math.prod(self.shape) < NOTABLE_BITS * self.n_labels:
+        if self.weight_kind == "law" or math.prod(self.shape) < NOTABLE_BITS * self.n_labels:
             return None
         information, bias = self.information_and_bias()
         if min(bias, information) <= max(NOTABLE_SHARE * information, NOTABLE_BITS):
             return None
+        effective = " in effect" * (self.weight_kind != "counts")
         return (
-            f"too few samples for this table: with {self.weights.sum(dtype=float):,.0f}, chance alone may "
-            f"give as much as {min(bias, information):.2g} of its {information:.2g} bits of relevance"
-        )
+            f"too few samples for this table: with {self.n_samples:,.0f}{effective}, chance alone may give "
+            f"as much as {min(bias, information):.2g} of its {information:.2g} bits of relevance"
+        ) + f", if the weights are a survey's; {BOTH_KINDS}" * (self.weight_kind == "ambiguous")
 
     def warn(self) -> None:
         if self.sampling_warning:
@@ -126,6 +144,35 @@ def are_counts(weights: Any) -> bool:
     return not is_traced(weights) and bool(np.all(weights % 1 == 0) and weights.sum(dtype=float) < 2**53)
 
 
+def kind_of_weights(weights: Any, columns: Sequence[np.ndarray], given: str | None) -> str:
+    """The kind `given`, or the one that rows with these codes show: "counts" or "survey".
+
+    It is "ambiguous" if they could be either, and "law" if they are probabilities and count no samples.
+    """
+    if given not in (None, "counts", "survey"):
+        raise ValueError(f'weight_kind must be "counts", "survey" or None, not {given!r}')
+    if is_traced(weights):
+        return "law"
+    if not (is_whole := are_counts(weights)) and given == "counts":
+        raise ValueError("the weights have fractions, so they are not counts; their kind may be survey")
+    if given or (is_whole and weights.max() <= 1):
+        return given or "counts"
+    rows = np.bincount(combinations([codes + 1 for codes in columns])[0])
+    if is_whole:
+        return "ambiguous" if rows.mean() > (ROWS_A_CELL if np.ptp(rows) else ROWS_A_GRID_CELL) else "counts"
+    # A law names no cell twice, and either adds up to a whole or fills most of its table.
+    is_full = len(rows) > 0.75 * math.prod(int(codes.max()) + 1 for codes in columns)
+    is_unit = np.isclose(weights.sum(dtype=float), [1, 100], rtol=0.02).any()
+    return "law" if rows.max() == 1 and (is_full or is_unit) else "survey"
+
+
+def effective_size(weights: np.ndarray, kind: str) -> float:
+    """The number of samples; for survey weights, the number of equal ones that is as precise (Kish)."""
+    if kind in ("counts", "law"):
+        return float(weights.sum(dtype=float)) if kind == "counts" else math.inf
+    return float(1 / np.square(share_of_total("sample_weight", weights, np.dtype(float))).sum())
+
+
 def count_samples(
     x: Any,
     y: Any,
@@ -134,6 +181,7 @@ def count_samples(
     groups: Any = None,
     joint_y: bool = False,
     task_weights: Any = None,
+    weight_kind: str | None = None,
 ) -> Counts:
     """Check and code the arguments of `Samples`. The rows follow the index of the first pandas argument."""
     if x is None or y is None:
@@ -148,6 +196,7 @@ def count_samples(
             raise ValueError(f"lengths differ: {name} has {len(value)}, x has {len(frames['x'])}")
     # Weights that count no samples describe a law, on any grid.
     n_samples = weights.sum(dtype=float) if are_counts(weights) else np.inf
+    n_samples = n_rows if weight_kind == "survey" else n_samples
     is_matrix = y.ndim == 2 if hasattr(y, "ndim") else isinstance(next(iter(y)), list | tuple | np.ndarray)
     tasks = tuple(frames["y"].columns) if is_matrix and not joint_y else ()
     if task_weights is not None and not tasks:
@@ -160,8 +209,10 @@ def count_samples(
     if not coded["y"].labels:
         raise ValueError("y has no label: every entry is missing")
     names = column_names(*(frames.get(name, ()) for name in "xyz"), joint_y=joint_y)
+    counts = Counts.of_factors(coded["x"], coded["y"], coded.get("z"), weights, names, tasks)
     return replace(
-        Counts.of_factors(coded["x"], coded["y"], coded.get("z"), weights, names, tasks),
+        counts,
+        weight_kind=kind_of_weights(weights, [counts.x, counts.z, *counts.y.T], weight_kind),
         task_weights=matched("task_weights", task_weights, names.y_names or None, "y"),
         groups=None if groups is None else coded["groups"].codes,
     )

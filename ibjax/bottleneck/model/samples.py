@@ -1,5 +1,6 @@
 """Samples, with what a table forgets: their order and their groups."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,11 +8,12 @@ import jax
 import numpy as np
 
 from ibjax.bottleneck.model.counts import Counts, code_variable, count_samples
-from ibjax.bottleneck.model.labels import Labels
+from ibjax.bottleneck.model.labels import Labels, aligned
 from ibjax.bottleneck.model.problem import Problem, problem_of
-from ibjax.labelled.coding import Factor, as_frame, joined
+from ibjax.labelled.coding import Factor, as_frame, factor, joined
 from ibjax.labelled.crosstab import count_table
 from ibjax.numerics.checks import as_count
+from ibjax.numerics.frames import is_pandas
 from ibjax.tables.build import cells_of, is_sparse
 
 
@@ -19,6 +21,9 @@ class Samples:
     """n samples of x, y and z, as `Problem.from_samples` takes them. They stand wherever a problem does.
 
     `estimate` also uses `groups` [n], which marks samples that are not independent, such as one subject's.
+    With `weight_kind="counts"` a row is that many samples; with "survey" it is one sample of that importance.
+    By default fractions are survey weights and whole numbers are counts; but where many rows with whole
+    weights share each cell, whatever needs the number of samples asks for the kind.
 
     >>> Samples(["a", "b"] * 50, [["p", 0], ["q", 1]] * 50, joint_y=True).problem
     Problem(X=2, Y=2)
@@ -34,8 +39,9 @@ class Samples:
         groups: Any = None,
         joint_y: bool = False,
         task_weights: Any = None,
+        weight_kind: str | None = None,
     ) -> None:
-        self._keep(count_samples(x, y, z, sample_weight, groups, joint_y, task_weights))
+        self._keep(count_samples(x, y, z, sample_weight, groups, joint_y, task_weights, weight_kind))
 
     @classmethod
     def from_sequence(
@@ -43,9 +49,11 @@ class Samples:
     ) -> "Samples":
         """Windows of a stream: X is `past` symbols in a row, and Y the `future` that follow after `gap`.
 
-        Y comes from the stream `target` if one is given, and Z is the stream `side` over the same steps as X.
-        With `side=target`, I(X;Y|Z) is the transfer entropy. A list of streams is several trials, and no
-        window crosses two. Only the windows that occur get a place in the table.
+        Y comes from the stream `target` if one is given, and Z is the stream `side` over the `past` steps
+        just before Y. With `side=target`, I(X;Y|Z) is the transfer entropy at a delay of `gap` + 1. A list of
+        streams is several trials. No window crosses two, or holds a masked or missing step. The columns of a
+        data frame or of an [n, 2] array form one symbol. Pandas streams are matched by their index, and run
+        in the order of its dates. Only the windows that occur get a place in the table.
 
         >>> Samples.from_sequence("abc" * 100, past=2).problem.labels.x
         (('a', 'b'), ('b', 'c'), ('c', 'a'))
@@ -62,18 +70,20 @@ class Samples:
                 f"a window takes past + gap + future = {span:,} symbols, but the longest trial has "
                 f"{max(lengths):,}"
             )
+        steps = [_in_step({name: trials[name][at] for name in trials}) for at, n in enumerate(lengths) if n]
+        coded = {name: _symbols(name, [trial[name] for trial in steps]) for name in trials}
         trial = np.repeat(np.arange(len(lengths)), lengths)
         starts = np.flatnonzero(trial[: len(trial) - span + 1] == trial[span - 1 :])
-
-        def windows(name: str, offset: int, width: int) -> Factor:
-            stream = as_frame(name, np.concatenate(trials[name]))
-            symbols = code_variable(name, stream, len(stream))
-            return joined([symbols.take(starts + offset + step) for step in range(width)])
-
-        x, z = windows("symbols", 0, past), None if side is None else windows("side", 0, past)
-        y = windows("symbols" if target is None else "target", past + gap, future)
-        counts = Counts.of_factors(x, y, z, np.ones(len(starts), int), Labels())
-        return cls.__new__(cls)._keep(replace(counts, groups=trial[starts], is_sequence=True))
+        spans = [("symbols", 0, past), ("symbols" if target is None else "target", past + gap, future)]
+        spans += [] if side is None else [("side", gap, past)]
+        for name, offset, width in [*spans, ("symbols", past, gap)]:
+            n_missing = np.r_[0, np.cumsum(coded[name].codes < 0)]
+            starts = starts[n_missing[starts + offset + width] == n_missing[starts + offset]]
+        if not len(starts):
+            raise ValueError("every window holds a masked or missing step")
+        x, y, *z = (_windows(coded[name], starts + offset, width) for name, offset, width in spans)
+        counts = Counts.of_factors(x, y, z[0] if z else None, np.ones(len(starts), int), Labels())
+        return cls.__new__(cls)._keep(replace(counts, groups=factor(trial[starts]).codes, is_sequence=True))
 
     def _keep(self, counts: Counts) -> Self:
         self._counts, self._problem = counts, problem_of(counts)
@@ -110,10 +120,42 @@ def counts_of(name: str, given: Any) -> Counts:
 def _trials(name: str, stream: Any) -> list[Any]:
     if not hasattr(stream, "__len__") or not len(stream):
         raise ValueError(f"{name} must be a sequence of symbols, or a list of them")
-    if getattr(stream, "ndim", 1) > 1:
+    if getattr(stream, "ndim", 1) > 1 and stream.shape[1] > 2 and not hasattr(stream, "columns"):
         raise ValueError(
-            f"{name} has shape {stream.shape}; give one stream, or a list with one for each trial"
+            f"{name} has shape {stream.shape}. If its rows are trials, give list({name}); if its columns are "
+            f"channels that form one symbol, give pandas.DataFrame({name})"
         )
     is_several = isinstance(stream, list | tuple) and np.ndim(stream[0]) and not isinstance(stream[0], tuple)
     trials = stream if is_several else [stream]
-    return [np.asarray(own) if hasattr(own, "dtype") else np.fromiter(own, object) for own in trials]
+    return [np.fromiter(own, object) if isinstance(own, Sequence) else own for own in trials]
+
+
+def _in_step(streams: dict[str, Any]) -> dict[str, Any]:
+    """One trial's streams as frames, with their steps matched and in the order of time."""
+    import pandas as pd
+
+    given = [own.index for own in streams.values() if is_pandas(own)] or [pd.RangeIndex(0)]
+    frames = {name: as_frame(name, own) for name, own in zip(streams, aligned(**streams), strict=True)}
+    if given[0].is_unique and given[0].inferred_type in ("datetime64", "date", "period", "timedelta64"):
+        return {name: frame.take(given[0].argsort()) for name, frame in frames.items()}
+    if not (given[0].is_monotonic_increasing or all(map(given[0].equals, given))):
+        raise ValueError("the streams' indices are in different orders; sort each into the order of time")
+    return frames
+
+
+def _symbols(name: str, frames: list) -> Factor:
+    """The trials end to end. A step is missing if any of its channels is."""
+    import pandas as pd
+
+    frame = pd.concat([own.set_axis(range(own.shape[1]), axis=1) for own in frames])
+    codes, is_present = np.full(len(frame), -1), frame.notna().all(axis=1).to_numpy()
+    if not is_present.any():
+        raise ValueError(f"every step of {name} is masked or missing")
+    codes[is_present], labels = code_variable(name, frame[is_present], is_present.sum())
+    return Factor(codes, labels)
+
+
+def _windows(symbols: Factor, starts: np.ndarray, width: int) -> Factor:
+    windows = joined([symbols.take(starts + step) for step in range(width)])
+    codes, used = factor(windows.codes)
+    return Factor(codes, tuple(windows.labels[code] for code in used))

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import ibjax
 import ibjax.plot
 from ibjax import Samples, SamplingWarning
+from tests.oracles import binary_entropy
 
 
 def entropy(*columns):
@@ -27,8 +28,10 @@ def test_a_fair_coin_warns_and_its_interval_holds_zero():
 
 def test_laws_and_large_samples_do_not_warn():
     x, y = np.random.default_rng(0).integers(4, size=(2, 30))
+    law = np.random.default_rng(0).random(16)
     with warnings.catch_warnings(action="error"):
-        ibjax.Problem.from_samples(x, y, sample_weight=np.full(30, 1 / 30))
+        ibjax.Problem.from_samples(*np.indices((4, 4)).reshape(2, -1), sample_weight=law)
+        ibjax.Problem.from_samples([0, 1, 2], [0, 1, 2], sample_weight=[0.2, 0.3, 0.5])
         ibjax.Problem.from_samples(x, y, sample_weight=np.full(30, 1000))
     with pytest.warns(SamplingWarning):
         ibjax.Problem.from_samples(x, y)
@@ -111,3 +114,56 @@ def test_joint_y_keeps_what_tasks_would_halve():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("table", "truth"),
+    [
+        ([[44, 0], [0, 56]], 1 - binary_entropy(0.01)),
+        ([[70, 0, 0], [0, 0, 80], [0, 0, 0]], binary_entropy(70 / 150) - binary_entropy(0.012)),
+        ([[100, 0], [100, 0]], binary_entropy(0.01) - binary_entropy(0.02) / 2),
+        (Samples(["a"] * 200, ["no"] * 200), binary_entropy(0.01)),
+    ],
+)
+def test_the_interval_allows_for_what_was_never_drawn(table, truth):
+    found = ibjax.estimate(table, 1.0)
+    assert found.low <= truth <= found.high < found.low + 0.3
+
+
+@pytest.mark.parametrize(
+    ("table", "most"), [(20 * np.eye(2), 1), (np.tile(6 * np.eye(3), (2, 1)), np.log2(3))]
+)
+def test_the_interval_ends_at_the_rate_and_at_the_number_of_labels(table, most):
+    np.testing.assert_allclose(ibjax.estimate(table, [0.3, 2.0]).high, [0.3, most])
+
+
+def survey(seed, shape=(4, 3), n=200):
+    rng = np.random.default_rng(seed)
+    return *rng.integers(shape, size=(n, 2)).T, None, rng.integers(50, 151, n)
+
+
+@pytest.mark.parametrize("rows", [survey(0), survey(1, (6, 5), 150)])
+def test_survey_weights_count_a_row_once_and_whole_ones_must_say_so(rows):
+    x, y, _, weights = rows
+    for call in (ibjax.estimate, lambda s: ibjax.held_out_risk(ibjax.solve(s, 1.0), s, s)):
+        with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match=r"counts.*survey"):
+            call(Samples(*rows))
+    with pytest.warns(SamplingWarning, match="weight_kind"):
+        ibjax.Problem.from_samples(*rows)
+    whole = ibjax.estimate(Samples(*rows, weight_kind="survey"), 1.0)
+    fractions = Samples(x, y, None, weights / 97.3)
+    with pytest.warns(SamplingWarning, match=f"with {weights.sum() ** 2 / (weights**2).sum():.0f} in effect"):
+        assert fractions.problem
+    np.testing.assert_allclose(ibjax.estimate(fractions, 1.0).to_frame(), whole.to_frame(), atol=1e-4)
+    assert whole.low == 0 < ibjax.estimate(Samples(*rows, weight_kind="counts"), 1.0).low
+
+
+def test_a_table_of_counts_with_unused_columns_is_no_survey():
+    x, y, *_ = np.indices((2, 2, 4, 2)).reshape(4, -1)
+    assert ibjax.estimate(Samples(x, y, None, 5 + 20 * (x == y)), 1.0).low > 0.2
+
+
+@pytest.mark.parametrize(("kind", "message"), [("counts", "fractions"), ("frequency", "must be")])
+def test_a_wrong_kind_of_weights_is_refused(kind, message):
+    with pytest.raises(ValueError, match=message):
+        Samples([0, 1], [0, 1], None, [0.5, 2], weight_kind=kind)
