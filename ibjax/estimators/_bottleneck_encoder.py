@@ -1,21 +1,29 @@
 """Numeric columns from categorical ones, for any model."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import ndtr
 from sklearn.base import TransformerMixin
 
-from ibjax.estimators._categorical import CategoricalEstimator
-from ibjax.estimators._inputs import as_classes
-from ibjax.estimators._naive_bayes import MIXTURE_GRID, Mixtures, cross_validate, fit_folds, log_probabilities
+from ibjax.estimators._categorical import CategoricalEstimator, row_groups, shuffled_splits
+from ibjax.estimators._encoders import one_hot
+from ibjax.estimators._inputs import as_classes, as_seed
+from ibjax.estimators._measurements import numbers_of
+from ibjax.estimators._naive_bayes import MIXTURE_GRID, TaskRows, fit_mixtures, folds_of
+from ibjax.labelled.bins import FEW_VALUES, bin_edges, binned
 from ibjax.labelled.coding import Factor
 
 LEVELS = ndtr(np.linspace(-2.25, 2.25, 10))
-"""The quantiles at which a continuous target is cut. Narrow bins in the tails keep the mean."""
+"""The quantiles at which a continuous target is cut, to cluster the values. Its tails get narrow bins."""
+TILT = 1e-3
+"""A continuous target is also a coin, tilted from fair by up to this. The coin's log-odds are then linear in
+the mean of y, and its log-loss is the squared error, both to six digits."""
+INNER_FOLDS = 3
+"""Choose the settings within each training part of `fit_transform`; few, since their fits multiply."""
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")
 
 
@@ -31,8 +39,8 @@ class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
     `fit(X, y).transform(X)`, which would leak them into the next model.
 
     Args:
-        target_type: "auto" takes a task as continuous if it has fractions; or "continuous", "binary" or
-            "multiclass" for all tasks.
+        target_type: "auto" takes a task as continuous if it has fractions, or over 20 whole numbers other
+            than all those from 0 or 1 up; or "continuous", "binary" or "multiclass" for all tasks.
         groups, task_weights, cv, random_state: as in `MultiTaskClassifier`.
 
     Attributes:
@@ -50,14 +58,17 @@ class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
     cv: Any = 5
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BottleneckEncoder":
-        """From categories [n, columns] and targets [n] or [n, tasks], which may be missing (None or NaN)."""
-        self._fit(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "BottleneckEncoder":
+        """From categories [n, columns] and targets [n] or [n, tasks], which may be missing (None or NaN).
+
+        Rows with equal `groups` [n], such as a subject's, stay in one fold.
+        """
+        self._fit(X, y, sample_weight, groups, cross_fit=False)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
-        """Fit, and encode each row from the other folds. A row that no fold holds out gets zeros."""
-        return self._fit(X, y, sample_weight)
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Any:
+        """Fit, and encode each row by a whole fit of its own on the other folds."""
+        return self._fit(X, y, sample_weight, groups, cross_fit=True)
 
     def transform(self, X: Any) -> np.ndarray:
         """[n, groups × outputs]."""
@@ -74,49 +85,59 @@ class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
         ]
         return np.array([name + end for name in names for end in endings], object)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> np.ndarray:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, cross_fit: bool) -> np.ndarray:
         if self.target_type not in TARGET_TYPES:
             raise ValueError(f"target_type must be one of {TARGET_TYPES}, not {self.target_type!r}")
-        samples, tasks, splits, seed = self._read(X, y, sample_weight, self._as_task)
-        self.classes_ = [None if isinstance(task.labels, tuple) else task.labels for task in tasks]
-        fit, self.encodings_, crossed = partial(Mixtures, grid=MIXTURE_GRID, seed=seed), [], []
-        for inputs, tally in zip(samples.inputs, samples.tallies(), strict=True):
-            own = samples._replace(inputs=[inputs])
-            losses, _ = cross_validate(own, folds := list(fit_folds(fit, own, splits)), MIXTURE_GRID)
-            self.encodings_.append(self._outputs(fit(tally, own), losses, tasks))
-            crossed.append(np.zeros((inputs.shape[0], self.encodings_[-1].shape[1])))
-            for held_out, (model,) in folds:
-                crossed[-1][held_out] = inputs[held_out] @ self._outputs(model, losses, tasks)
-        return np.hstack(crossed)
+        _, coded, targets, weights = self._read(X, y, sample_weight)
+        tasks, inputs = [self._as_task(target, weights) for target in targets], self._grouped(coded)
+        first, seed = tasks[0], as_seed(self.random_state)
+        strata = first if isinstance(first, Factor) else binned(first, bin_edges(first, LEVELS, weights))
+        splits = self._splits(strata.codes, groups, seed, cross_fit)
+        self.categories_ = [list(group.labels) for group in inputs]
+        self.encodings_ = self._encodings(inputs, tasks, weights, splits, seed)
+        self.classes_ = [task.labels if isinstance(task, Factor) else None for task in tasks]
+        outputs = np.zeros((len(weights) * cross_fit, sum(own.shape[1] for own in self.encodings_)))
+        for train, held_out in splits if cross_fit else ():
+            inner = shuffled_splits(INNER_FOLDS, np.where(train, row_groups(groups, len(train)), -1), seed)
+            parts = zip(self._encodings(inputs, tasks, weights * train, inner, seed), inputs, strict=True)
+            outputs[held_out > 0] = np.hstack([own[group.codes[held_out > 0]] for own, group in parts])
+        return outputs
 
-    def _as_task(self, values: Any, weights: np.ndarray) -> Factor:
-        """A continuous target's labels are a tuple: the means of its bins."""
-        kind = (
-            pd.api.types.infer_dtype(values.astype(object))
-            if self.target_type == "auto"
-            else self.target_type
-        )
-        if kind not in ("continuous", "floating", "mixed-integer-float"):
+    def _as_task(self, values: Any, weights: np.ndarray) -> Factor | np.ndarray:
+        """Its classes; or if it is continuous, its numbers [n] with NaN for a missing one."""
+        plain, is_declared = values.astype(object), self.target_type == "continuous"
+        numbers = numbers_of(pd.to_numeric(plain).astype(float) if is_declared else plain)
+        if numbers is None or self.target_type in ("binary", "multiclass"):
             return as_classes(values)
-        numbers = pd.to_numeric(values.astype(object)).to_numpy(float, na_value=np.nan)
-        known = ~np.isnan(numbers) & (weights > 0)
         if np.isinf(numbers).any():
             raise ValueError("y contains infinity")
-        if not known.any() or (kind != "continuous" and not np.any(numbers[known] % 1)):
-            return as_classes(values)
-        edges = np.quantile(numbers[known], LEVELS, weights=weights[known], method="inverted_cdf")
-        codes = np.full(len(numbers), -1)
-        codes[known] = np.unique(np.searchsorted(edges, numbers[known]), return_inverse=True)[1]
-        totals, masses = (np.bincount(codes[known], part[known]) for part in (weights * numbers, weights))
-        return Factor(codes, tuple(totals / masses))
+        seen = np.unique(numbers[~np.isnan(numbers) & (weights > 0)])
+        are_codes = values.dtype == "category" or (seen[0] in (0, 1) and np.ptp(seen) == len(seen) - 1)
+        are_classes = not np.any(seen % 1) and (are_codes or len(seen) <= FEW_VALUES)
+        return as_classes(values) if are_classes and not is_declared else numbers
 
-    def _outputs(self, model: Mixtures, losses: np.ndarray, tasks: list[Factor]) -> np.ndarray:
-        evidence, prior, side = model.averaged_evidence(losses), model.tally.prior(), model.tally.side
-        shift, outputs = np.exp(log_probabilities(prior, evidence, side)) - prior, []
-        for index, (task, classes) in enumerate(zip(tasks, self.classes_, strict=True)):
-            own = evidence[:, side == index]
-            if classes is None:
-                outputs.append(shift[:, side == index] @ np.array(task.labels)[:, None])
-            else:
-                outputs.append(own if len(classes) > 2 else own[:, -1:] - own[:, :1])
-        return np.hstack(outputs)
+    def _encodings(self, inputs: list[Factor], tasks: list, weights: Any, splits: Any, seed: int) -> list:
+        """Each group's outputs [X, outputs]. Rows of no weight have no say in anything."""
+        labels, bins, units = [], [], np.ones(len(tasks))
+        for at, task in enumerate(tasks):
+            if isinstance(task, Factor):
+                labels.append(one_hot(task.codes))
+                continue
+            known = (weights > 0) & ~np.isnan(task)
+            deviation = np.where(known, task - np.mean(task[known]) if known.any() else 0, 0)
+            units[at] = (abs(deviation).max() or 1) / (4 * TILT)
+            tilts = np.outer(deviation / (4 * units[at]), [-1, 1])
+            labels.append(sparse.csr_array(known[:, None] / 2 + tilts))
+            bins.append(one_hot(binned(task, bin_edges(task, LEVELS, weights)).codes))
+        # The bins cluster the values, and the coins are only predicted.
+        given, coins = self._weights(len(tasks)), np.array([not isinstance(own, Factor) for own in tasks])
+        samples = TaskRows.of(inputs, labels + bins, weights, np.r_[given * ~coins, given[coins]])
+        folds, found = folds_of(lambda _: samples, splits), []
+        for group in range(len(inputs)):
+            (*_, model), gains = fit_mixtures(samples, folds, group, MIXTURE_GRID, seed)
+            # A squared error has no scale on which to nearly tie, so the least one wins.
+            gains[..., np.flatnonzero(coins)] *= 1e30
+            evidence = model.averaged_evidence(gains)
+            parts = (evidence[:, samples.task == at] * unit for at, unit in enumerate(units))
+            found.append(np.hstack([own if own.shape[1] > 2 else own[:, -1:] - own[:, :1] for own in parts]))
+        return found

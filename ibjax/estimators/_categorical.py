@@ -1,64 +1,68 @@
 """What the estimators of categorical columns share: reading X, y and the folds."""
 
-from collections.abc import Callable, Sequence
-from numbers import Integral, Number
-from typing import Any
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from numbers import Integral, Real
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from ibjax.estimators._encoders import check_size, one_hot
-from ibjax.estimators._inputs import as_columns, as_seed, as_weights
-from ibjax.estimators._naive_bayes import MIXTURE_GRID, TaskRows
+from ibjax.estimators._inputs import as_columns, as_weights
+from ibjax.estimators._measurements import in_bins, numbers_of
 from ibjax.labelled.coding import Factor, factor, joined
 from ibjax.numerics.checks import as_count, as_masses
+
+KINDS: dict[str, Any] = {"text": str, "numbers": Real | np.bool_, "times": datetime}
+"""Types whose values can be equal. Any other type is a kind of its own."""
 
 
 class CategoricalEstimator(BaseEstimator):
     groups: Any
     cv: Any
     task_weights: Any
-    random_state: Any
+    _bins: dict[int, tuple[Any, Any]] = {}  # noqa: RUF012
+    """By a measured column's position: its edges, and a few of its values to tell their kind."""
+    # As with scikit-learn's group splitters, routed groups are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
-    def _columns(self, X: Any, reset: bool) -> list[Factor]:
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[list, list[Factor], list, np.ndarray]:
+        """The columns of X as given and as coded, those of y, and the weights. Sets `groups_`."""
+        columns, coded = self._columns(X, reset=True)
+        weights = as_weights(sample_weight, len(columns[0]))
+        targets = as_columns("y", y, len(weights))
+        for index, target in enumerate(targets):
+            if not weights[target.notna()].any():
+                raise ValueError(f"column {index} of y has no label: every entry is missing (None or NaN)")
+        self.groups_ = _column_groups(self.groups, getattr(self, "feature_names_in_", ()), len(columns))
+        return columns, coded, targets, weights
+
+    def _columns(self, X: Any, reset: bool) -> tuple[list, list[Factor]]:
         columns = as_columns("X", X)
         validate_data(self, X, reset=reset, skip_check_array=True)
         try:
-            return [factor(column, keep_missing=True) for column in columns]
+            return columns, [factor(column, keep_missing=True) for column in columns]
         except TypeError as error:
             raise TypeError(f"each value of the X argument must be a string or a number: {error}") from None
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, as_task: Callable) -> tuple:
-        """The samples, each task's labels as `as_task(column, weights)` gives them, the splits and a seed.
-
-        Sets `groups_` and `categories_`. A value that only rows of no weight have stays unseen.
-        """
-        columns, seed = self._columns(X, reset=True), as_seed(self.random_state)
-        weights = as_weights(sample_weight, len(columns[0].codes))
-        tasks = [as_task(column, weights) for column in as_columns("y", y, len(weights))]
-        for index, task in enumerate(tasks):
-            if not weights[task.codes >= 0].any():
-                raise ValueError(f"column {index} of y has no label: every entry is missing (None or NaN)")
-        self.groups_ = _column_groups(self.groups, getattr(self, "feature_names_in_", ()), len(columns))
-        groups = [joined([columns[i] for i in group]) for group in self.groups_]
-        self.categories_ = [list(group.labels) for group in groups]
-        labels = sparse.csr_array(sparse.hstack([one_hot(task.codes) for task in tasks]) * weights[:, None])
-        check_size(max(map(len, self.categories_)), labels.shape[1] * len(MIXTURE_GRID["shrinkage"]))
-        owner = np.repeat(np.arange(len(tasks)), [len(task.labels) for task in tasks])
-        samples = TaskRows([one_hot(own.codes) for own in groups], labels, owner, self._weights(len(tasks)))
-        return samples, tasks, self._splits(tasks[0].codes, seed), seed
+    def _grouped(self, coded: Any) -> list[Factor]:
+        return [joined([coded[index] for index in group]) for group in self.groups_]
 
     def _codes(self, X: Any) -> list[np.ndarray]:
         """For each group, each sample's place in `categories_`, or −1 if it is unseen."""
-        names, columns, codes = self._group_names(), self._columns(X, reset=False), []
+        names, (columns, coded) = self._group_names(), self._columns(X, reset=False)
         for name, group, fitted in zip(names, self.groups_, self.categories_, strict=True):
-            for index, own in zip(group, zip(*fitted, strict=True) if group[1:] else [fitted], strict=True):
-                _check_kinds(name, own, columns[index].labels)
-            codes.append(joined([columns[index] for index in group]).codes_in(fitted))
-        return codes
+            for at, own in zip(group, zip(*fitted, strict=True) if group[1:] else [fitted], strict=True):
+                known, examples = self._bins.get(at, (own, own))
+                _check_kinds(name, examples, coded[at].labels)
+                codes, labels = coded[at] = _matched(name, columns[at], coded[at], known)
+                if at in self._bins:
+                    coded[at] = in_bins(numbers_of(pd.Series(labels, dtype=object))[codes], known)
+        return list(map(Factor.codes_in, self._grouped(coded), self.categories_))
 
     def _group_names(self, input_features: Any = None) -> list[str]:
         check_is_fitted(self, "classes_")
@@ -66,22 +70,56 @@ class CategoricalEstimator(BaseEstimator):
         return ["+".join(names[list(group)]) for group in self.groups_]
 
     def _weights(self, n_tasks: int) -> np.ndarray:
+        """[tasks], with a mean of one."""
         given = np.ones(n_tasks) if self.task_weights is None else self.task_weights
         if len(weights := as_masses("task_weights", given, 1)) != n_tasks or not weights.any():
             raise ValueError(f"task_weights needs one weight for each of the {n_tasks} tasks, not all zero")
-        return weights / weights.sum()
+        return weights / weights.mean()
 
-    def _splits(self, first_task: np.ndarray, seed: int) -> list:
-        if not isinstance(self.cv, Integral):
-            return list(check_cv(self.cv).split(first_task, first_task))
-        n_folds = min(as_count("cv", self.cv, 2), len(first_task))
-        return list(KFold(n_folds, shuffle=True, random_state=seed).split(first_task)) if n_folds > 1 else []
+    def _splits(self, strata: np.ndarray, groups: Any, seed: int, cross_fit: bool) -> np.ndarray:
+        """[splits, 2, n]: how much of each row is trained on, and how much is held out."""
+        if isinstance(self.cv, Integral):
+            return shuffled_splits(as_count("cv", self.cv, 2), row_groups(groups, len(strata)), seed)
+        if isinstance(self.cv, Iterator):
+            # A generator would be empty at the next fit.
+            self.cv = list(self.cv)
+        if groups is None and get_routing_for_object(self.cv).consumes("split", ["groups"]):
+            raise ValueError(
+                f"{type(self.cv).__name__} needs each row's group, as in fit(X, y, groups=subjects); "
+                "the constructor's groups joins columns"
+            )
+        splits = _as_shares(check_cv(self.cv).split(strata, strata, groups), len(strata))
+        if not splits[:, 1].any() or splits.all(1).any():
+            raise ValueError("cv must hold out some rows, and no row in a split that trains on it")
+        if cross_fit and not splits[:, 1].any(0).all():
+            raise ValueError("fit_transform needs a cv that holds out every row, as a partition does")
+        return splits
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = tags.target_tags.required = True
         return tags
+
+
+def row_groups(groups: Any, n_samples: int) -> np.ndarray:
+    """[n]: a code for each row's group; with none given, each row is its own."""
+    if groups is None:
+        return np.arange(n_samples)
+    return joined([factor(own, keep_missing=True) for own in as_columns("groups", groups, n_samples)]).codes
+
+
+def shuffled_splits(n_folds: int, groups: np.ndarray, seed: int) -> np.ndarray:
+    """As `_splits`, with each group in one fold. A row of the group −1 is in none."""
+    distinct, codes = np.unique(groups, return_inverse=True)
+    n_folds = min(n_folds, len(used := np.flatnonzero(distinct >= 0)))
+    folds = KFold(n_folds, shuffle=True, random_state=seed).split(used) if n_folds > 1 else []
+    return _as_shares(([used[part] for part in fold] for fold in folds), len(distinct))[..., codes]
+
+
+def _as_shares(splits: Any, n_samples: int) -> np.ndarray:
+    parts = (np.arange(n_samples)[part] for split in splits for part in split)
+    return np.reshape([np.bincount(part, minlength=n_samples) for part in parts], (-1, 2, n_samples))
 
 
 def _column_groups(groups: Any, names: Sequence[str], n_columns: int) -> list[tuple[int, ...]]:
@@ -102,12 +140,28 @@ def _column_groups(groups: Any, names: Sequence[str], n_columns: int) -> list[tu
 
 
 def _check_kinds(name: str, fitted: Sequence[Any], given: Sequence[Any]) -> None:
-    def kinds(values: Sequence[Any]) -> set[str]:
-        types = set(map(type, values))
-        return {"text" if issubclass(t, str) else "numbers" for t in types if issubclass(t, str | Number)}
+    def kind(value: Any) -> str:
+        word = next((word for word, types in KINDS.items() if isinstance(value, types)), type(value).__name__)
+        return word + " in a zone" * bool(getattr(value, "tzinfo", None))
 
-    if len(old := kinds(fitted)) == 1 and (new := kinds(given) - old):
+    old, new = ({kind(value) for value in values if value is not None} for values in (fitted, given))
+    if old and new - old:
         raise ValueError(
-            f"{name} was fitted as {old.pop()} but now holds {new.pop()}, so no such value would be "
-            "recognised; convert it to the type that it had"
+            f"{name} was fitted as {' and '.join(sorted(old))} but now holds {min(new - old)}, so no such "
+            "value would be recognised; convert it to the type that it had"
         )
+
+
+def _matched(name: str, column: Any, given: Factor, fitted: Any) -> Factor:
+    """With each float replaced by the fitted number that it equals in float32, or in its own float16."""
+    dtype = np.asarray(column.dropna()[:1]).dtype
+    narrow = np.float16 if dtype == np.float16 else np.float32
+    with np.errstate(all="ignore"):
+        # A whole number of full width is exact, and its neighbour is another code.
+        numbers = {own for own in fitted if isinstance(own, int | float) and (own % 1 or dtype == narrow)}
+        floats = {own for own in given.labels if isinstance(own, float | np.floating)} - numbers
+        rounded = {narrow(own): own for own in numbers}
+        near = {own: rounded.get(narrow(own), own) for own in floats}
+    if dtype == narrow and len(rounded) < len(numbers):
+        raise ValueError(f"{name} comes as {dtype}, in which some of its fitted values are equal; widen it")
+    return Factor(given.codes, tuple(near.get(own, own) for own in given.labels))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.special import softmax, xlogy
 
 from ibjax.tables.kernel import softmax_with_norm
@@ -52,7 +53,7 @@ class Tally(NamedTuple):
 
 def by_side(values: np.ndarray, side: np.ndarray, reduction: np.ufunc = np.add) -> np.ndarray:
     """[..., Z] from [..., K]: the sum, or another reduction, over the columns of each z."""
-    return reduction.reduceat(values, np.flatnonzero(np.diff(side, prepend=-1)), axis=-1)
+    return reduction.reduceat(values, side.searchsorted(np.arange(side[-1] + 1)), axis=-1)
 
 
 def one_hot(codes: np.ndarray) -> Any:
@@ -108,22 +109,51 @@ def refine(tally: Tally, cluster: np.ndarray, n_clusters: int, lams: np.ndarray,
     return np.where(lams > 0.5, encoder, clusters == 0).mT
 
 
-def direct_exponents(counts: np.ndarray, lam: float) -> np.ndarray:
-    """[X, K]: β·p(y,z|x), the weight of each log d(y|u,z) in the direct rule."""
-    return lam / max(1 - lam, 1e-9) * counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
-
-
-def reencode(
-    tally: Tally, encoder: np.ndarray, exponents: np.ndarray, prior: np.ndarray, pseudo: float = 1e-3
-) -> np.ndarray:
+def reencode(tally: Tally, encoder: np.ndarray, lam: float, prior: np.ndarray) -> np.ndarray:
     """[X, U]: one step from `encoder` on another tally, so that its clusters keep their places.
 
-    `exponents` [X, K] weigh each log d(y|u,z), which gets `pseudo` samples of p(y|z) to keep it finite. A row
-    that the tally lacks gets `prior`.
+    A row that the tally lacks gets `prior`. A trace of p(y|z) in each decoder keeps its logarithm finite.
     """
-    decoder = tally.decoder(encoder.T @ tally.counts + pseudo * tally.prior() + 1e-30)
+    rows = tally.counts / np.maximum(tally.counts.sum(1, keepdims=True), 1e-300)
+    decoder = tally.decoder(encoder.T @ tally.counts + 1e-3 * tally.prior() + 1e-30)
     with np.errstate(divide="ignore"):
-        return softmax(exponents @ np.log(decoder).T + np.log(prior), axis=1)
+        return softmax(lam / max(1 - lam, 1e-9) * rows @ np.log(decoder).T + np.log(prior), axis=1)
+
+
+class Compression:
+    """An encoder of a column's evidence [X, K], and that evidence as it is read back from P(u|x).
+
+    The clusters are few and hard where that leaves a mean squared error within `tolerance`. Otherwise there
+    are `limit` of them, with half the values' variance, and log P(u|x) is linear in the evidence. It then
+    loses nothing once the clusters outnumber the classes.
+    """
+
+    def __init__(self, evidence: np.ndarray, tally: Tally, limit: int, tolerance: float) -> None:
+        mass = tally.counts.sum(1) / tally.counts.sum()
+        points, root = evidence - mass @ evidence, np.sqrt(mass)[:, None]
+        self.centres, distance = 0 * points[:1], (points**2).sum(1)
+        # k-means, grown from the value that is served worst.
+        for _ in range(limit - 1):
+            if mass @ distance > tolerance:
+                centres = np.vstack([self.centres, points[np.argmax(mass * distance)]])
+                members = one_hot(cdist(points, centres).argmin(1)).T * mass
+                self.centres = (members @ points)[(total := members.sum(1)) > 0] / total[total > 0, None]
+                distance = cdist(points, self.centres, "sqeuclidean").min(1)
+        is_soft = mass @ distance > tolerance
+        self.width = (mass @ points**2).sum() / 2 if is_soft else 1e-12
+        self.centres = self.centres[np.argsort(-mass @ self._soft_nearest(points), kind="stable")]
+        self.prior = mass @ self._soft_nearest(points)
+        self.encoder = self.encode(evidence, tally)
+        read = np.hstack([self.encoder, is_soft * points @ (self.centres - self.centres[0]).T])
+        self.evidence = (root > 0) * read @ np.linalg.lstsq(root * read, root * evidence, 1e-9)[0]
+
+    def encode(self, evidence: np.ndarray, tally: Tally) -> np.ndarray:
+        """[X, U], of the column's evidence on any samples. A value that they lack gets the prior q(u)."""
+        points = evidence - np.average(evidence, 0, mass := tally.counts.sum(1))
+        return np.where(mass[:, None] > 0, self._soft_nearest(points), self.prior)
+
+    def _soft_nearest(self, points: np.ndarray) -> np.ndarray:
+        return softmax(-cdist(points, self.centres, "sqeuclidean") / self.width, axis=1)
 
 
 def by_falling_mass(encoder: np.ndarray, row_mass: np.ndarray) -> np.ndarray:

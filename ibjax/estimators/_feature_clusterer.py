@@ -101,8 +101,7 @@ class FeatureClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Counts
         pooled, prior = np.zeros((len(documents.fold), self.n_clusters)), self._feature_mass @ self.encoder_
         for fold in np.unique(documents.fold):
             tally = documents.tally(documents.fold != fold, self.smoothing_)
-            exponents = encoders.direct_exponents(tally.counts, self.lam_)
-            encoder = encoders.reencode(tally, self.encoder_, exponents, prior)
+            encoder = encoders.reencode(tally, self.encoder_, self.lam_, prior)
             pooled[documents.fold == fold] = documents.counts[documents.fold == fold] @ encoder
         return pooled
 

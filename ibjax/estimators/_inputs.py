@@ -56,7 +56,7 @@ def as_columns(name: str, value: Any, n_samples: int | None = None) -> list[Any]
     if value is None:
         raise ValueError(f"this estimator requires {name} to be passed, but the target {name} is None")
     value, is_x = as_pandas(value), n_samples is None
-    if not is_pandas(value) or (is_x and value.ndim == 1):
+    if not (is_pandas(value) or np.ma.is_masked(value)) or (is_x and value.ndim == 1):
         # As objects, a list's numbers do not turn into strings beside its words.
         dtype = object if isinstance(value, list | tuple) else None
         value = check_array(value, dtype=dtype, ensure_2d=is_x, ensure_all_finite=False, input_name=name)

@@ -1,7 +1,8 @@
-"""Several tasks on categorical columns, through encoders that the tasks share."""
+"""Several tasks on columns of any kind, through encoders that the tasks share."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,14 @@ from ibjax.bottleneck.model import merging
 from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.estimators import _naive_bayes as bayes
 from ibjax.estimators._categorical import CategoricalEstimator
-from ibjax.estimators._encoders import by_falling_mass, direct_exponents, one_hot, reencode
-from ibjax.estimators._inputs import as_classes, is_auto, named
+from ibjax.estimators._encoders import Compression, by_falling_mass, by_side, one_hot, reencode
+from ibjax.estimators._inputs import as_classes, as_seed, is_auto, named
+from ibjax.estimators._measurements import are_measured, in_bins, numbers_of
+from ibjax.estimators._naive_bayes import Fold, TaskRows
 from ibjax.estimators._scoring import by_task, mean_over_tasks, true_classes
+from ibjax.estimators._stacking import stack
+from ibjax.labelled.bins import FEW_VALUES, bin_edges
+from ibjax.labelled.coding import combinations
 from ibjax.numerics.checks import as_numbers, require
 from ibjax.numerics.frames import as_pandas
 
@@ -21,18 +27,20 @@ BETAS = np.array([1, 1.5, 2, 3, 4.5, 7, 10, 15, 25, 50, 150])
 """Nothing is kept at the first. The rate follows log β, so they are about evenly spaced in it."""
 SMOOTHINGS = np.array([1, 0.3, 3, 0.1, 10, 0.01, 30, 100])
 """In order of preference, should they tie."""
-POWERS = np.array([1, 0.75, 0.5, 0.3])
-"""On the evidence of several columns together, which naive Bayes overstates where they repeat each other."""
+JOINING_LOSS, JOINING_NATS = 2e-3, 0.1
+"""The most that joining a column's values may cost. The first is in nats a label, over the root of the number
+of columns. The second is in nats over all labels: far less than chance gives a parameter, which is a half."""
 
 
 @dataclass(eq=False, repr=False)
 class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimator):
-    """Predicts several labels from categorical columns, pooling the values that the data cannot tell apart.
+    """Predicts several labels from a data frame, pooling the values that the data cannot tell apart.
 
-    Each column gets an encoder that all tasks share, and naive Bayes combines the columns. By default each
-    value is trusted in proportion to its count, and cross-validation sets each task on its own. Given `lam`
-    or `smoothing`, one λ serves all values and tasks: λ = 1 is `CategoricalNB`, with values merged only if
-    their labels' frequencies are equal, and λ = 1/2 predicts the classes' frequencies.
+    Measurements are cut into bins. Each column gets an encoder that all tasks share, and the predictions see
+    the column only through it. By default a value is trusted in proportion to its count, and the columns are
+    weighed on held-out rows, so that what they repeat counts once. Given `lam` or `smoothing`, one λ serves
+    all values and tasks, and naive Bayes adds the columns: λ = 1 is `CategoricalNB`, with values merged only
+    if their labels' frequencies are equal, and λ = 1/2 predicts the classes' frequencies.
 
     Args:
         lam: λ in [0, 1], a list of values to choose from, or "auto".
@@ -45,12 +53,12 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
 
     Attributes:
         classes_: a list with an array for each task; one array if y was [n].
-        n_clusters_, lam_, smoothing_: the best settings for all tasks together. By default `lam_` is that of
-            a value with the mean count, and `smoothing_` is the pseudo-count for each value and class.
-        cv_results_: the values tried of each setting; "log_loss" in bits, with an axis for each in order;
-            and "task_log_loss", with one more for the tasks. They are NaN if nothing was held out.
-        groups_, categories_, encoders_: each group's column positions, values [X] and P(u|x) [X, U].
-        rates_, relevances_: [groups], I(X;U|task) and I(Y;U|task) on the training data, in bits.
+        n_clusters_, lam_, smoothing_: the best settings for all tasks together. By default they sum up the
+            columns: the most clusters in use, the λ of a value with the mean count, and the pseudo-count.
+        cv_results_: the held-out "log_loss" in bits, and "task_log_loss" with a last axis for the tasks; NaN
+            if nothing was held out. At one λ, also the values tried of each setting, and an axis for each.
+        groups_, categories_, encoders_: each group's column positions, values or bins [X] and P(u|x) [X, U].
+        rates_, relevances_: [groups] in bits: I(X;U|task), and what the group alone tells of held-out labels.
 
     >>> X = [["sun", "calm"], ["sun", "wind"], ["rain", "calm"], ["rain", "wind"]] * 5
     >>> y = [["walk", "no"], ["walk", "yes"], ["read", "no"], ["read", None]] * 5
@@ -67,30 +75,22 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
     cv: Any = 5
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MultiTaskClassifier":
-        """From categories [n, columns] and labels [n, tasks] or [n]. A weight counts as so many samples.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "MultiTaskClassifier":
+        """From columns [n, columns] and labels [n, tasks] or [n]. A weight counts as so many samples.
 
         A missing label (None or NaN) leaves that row out of that task. A missing input is a value of its own.
+        Rows with equal `groups` [n], such as a subject's, stay in one fold.
         """
-        self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight, groups, cross_fit=False)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Any:
         """Fit, and encode each row from the other folds, so that its output does not hold its own labels."""
-        samples, splits = self._fit(X, y, sample_weight)
-        parts = [np.tile(prior, (samples.labels.shape[0], 1)) for prior in self._cluster_mass]
-        for train, held_out in splits:
-            for at, tally in enumerate(samples.take(train).tallies()):
-                # Scaled up to all the samples, so that the outputs are as sure as those of `transform`.
-                tally = tally._replace(counts=tally.counts * samples.labels.sum() / (tally.counts.sum() or 1))
-                step = partial(reencode, tally, self.encoders_[at], prior=self._cluster_mass[at])
-                if self._temperature is None:
-                    encoder = step(direct_exponents(tally.counts * samples.label_weights(), self.lam_))
-                else:
-                    weights = samples.task_weights[samples.task] * len(samples.task_weights)
-                    encoder = step(self._temperature * tally.counts * weights, pseudo=bayes.PSEUDO_SAMPLES)
-                parts[at][held_out] = samples.inputs[at][held_out] @ encoder
-        return np.hstack(parts)
+        samples, folds, encode = self._fit(X, y, sample_weight, groups, cross_fit=True)
+        outputs = np.tile(np.hstack(self._cluster_mass), (samples.labels.shape[0], 1))
+        for at, fold in enumerate(folds):
+            outputs[fold.shares[1] > 0] = np.hstack([encode(at, own) for own in range(len(self.groups_))])
+        return outputs
 
     def predict_proba(self, X: Any) -> Any:
         """A list with [n, classes] for each task, or one array if y was [n]. An unseen value says nothing."""
@@ -120,24 +120,116 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         parts = zip(self._group_names(input_features), self.encoders_, strict=True)
         return np.array([f"{name}_{u}" for name, encoder in parts for u in range(encoder.shape[1])], object)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[bayes.TaskRows, list]:
-        samples, tasks, splits, seed = self._read(X, y, sample_weight, lambda column, _: as_classes(column))
-        grid = self._grid(samples)
-        fit = partial(bayes.SharedTradeoff if "lam" in grid else bayes.Mixtures, grid=grid, seed=seed)
-        folds = bayes.fit_folds(fit, samples, splits if max(map(len, grid.values())) > 1 else [])
-        models: list = [fit(tally, samples) for tally in samples.tallies()]
-        limit, point, evidence = self._choose(models, grid, *bayes.cross_validate(samples, folds, grid))
-        self.n_clusters_ = int(grid["n_clusters"][limit])
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, cross_fit: bool) -> tuple:
+        """The samples, the folds, and a function from a fold's and a group's number to held-out P(u|x)."""
+        columns, coded, targets, weights = self._read(X, y, sample_weight)
+        tasks, seed = list(map(as_classes, targets)), as_seed(self.random_state)
+        splits = self._splits(tasks[0].codes, groups, seed, cross_fit)
+        if isinstance(self.cv, Integral) and groups is None and _is_table_of_counts(coded, tasks, weights):
+            even = np.ones(int(self.cv)) / int(self.cv)
+            dealt = np.random.default_rng(seed).multinomial(weights.astype(int), even).T
+            splits = np.stack([weights - dealt, dealt], axis=1) / weights.clip(1)
+        plain = TaskRows.of([], [one_hot(own.codes) for own in tasks], weights, self._weights(len(tasks)))
+        code = self._coder(columns, coded, plain, splits)
+        # All the rows come last, so that it is their bins that stay.
+        folds, samples = bayes.folds_of(code, splits), code(np.ones(len(weights)))
+        self._prior, self._task, grid = samples.prior(), samples.task, self._grid(samples)
+        fit = self._fit_at_one_lam if "lam" in grid else self._fit_stacked
+        self.encoders_, evidence, gains, encode = fit(samples, folds, grid, seed)
         # An unseen value has the code −1, and so takes the last row.
         self._evidence = [np.pad(own, [(0, 1), (0, 0)]) for own in evidence]
-        self._keep(samples, [model.encoders[limit][point][model.row] for model in models])
+        parts = [(samples.joint(at), encoder) for at, encoder in enumerate(self.encoders_)]
+        self._cluster_mass = [joint.counts.sum(1) @ encoder for joint, encoder in parts]
+        self.rates_ = np.array([float(evaluate(joint.table(), encoder).rate) for joint, encoder in parts])
+        self.relevances_ = self._in_bits(gains, folds)[0].clip(0) * (self.rates_ > 0)
         has_tasks = np.asarray(as_pandas(y), object).ndim == 2
-        self.classes_ = [task.labels for task in tasks] if has_tasks else tasks[0].labels
-        return samples, splits
+        self.classes_: Any = [task.labels for task in tasks] if has_tasks else tasks[0].labels
+        return samples, folds, encode
 
-    def _grid(self, samples: bayes.TaskRows) -> dict:
+    def _coder(self, columns: list, coded: list, plain: TaskRows, splits: np.ndarray) -> Callable:
+        """A function that codes all rows, with bins fitted to some shares of them. It sets `categories_`."""
+        numbers = {at: own for at, own in enumerate(map(numbers_of, columns)) if own is not None}
+        measured = [at for at, own in numbers.items() if are_measured(own, coded[at], plain, splits)]
+        # A group's values are combinations, which would be too many with every column's bins in full.
+        n_bins = {at: max(FEW_VALUES // len(group), 2) for group in self.groups_ for at in group}
+        # Other numbers may be the points of a scale, or codes.
+        smooth: dict = {(at,): 1 if at in measured else 0.5 for at in numbers}
+
+        def code(shares: np.ndarray) -> TaskRows:
+            edges = {at: bin_edges(numbers[at], n_bins[at], plain.labels.sum(1) * shares) for at in measured}
+            cut = {at: in_bins(numbers[at], edges[at]) for at in measured}
+            groups = self._grouped(dict(enumerate(coded)) | cut)
+            self.categories_ = [list(group.labels) for group in groups]
+            self._bins = {at: (edges[at], coded[at].labels[:1]) for at in measured}
+            parts = zip(self.groups_, self.categories_, strict=True)
+            ordered = [np.array([smooth.get(at, 0) * (x is not None) for x in own]) for at, own in parts]
+            return plain._replace(inputs=[one_hot(own.codes) for own in groups], smooth=ordered)
+
+        return code
+
+    def _fit_stacked(self, samples: TaskRows, folds: list[Fold], grid: dict, seed: int) -> tuple:
+        shape = len(samples.inputs), *map(len, grid.values()), len(samples.task_weights)
+        alone, gains = [], np.zeros(shape)
+        for group in range(len(gains)):
+            models, gains[group] = bayes.fit_mixtures(samples, folds, group, grid, seed)
+            alone.append([model.averaged_evidence(gains[group]) for model in models])
+        evidence, losses = stack(samples, folds, list(zip(*alone, strict=True)), gains.max((1, 2, 3)))
+        self._record(losses, folds)
+        n_labels, n_classes = samples.labels.sum(), len(samples.task)
+        limit = max(32, 2 * n_classes) if is_auto(self.n_clusters) else grid["n_clusters"].max()
+        # A squared error in the log-odds costs at most about 1 / (2 × classes) of it, in nats a label.
+        tolerance = 2 * n_classes * min(JOINING_LOSS / np.sqrt(len(gains)), JOINING_NATS / n_labels)
+        found = [Compression(own, samples.tally(at), limit, tolerance) for at, own in enumerate(evidence[-1])]
+        _, point, index = np.unravel_index(gains.sum((0, 4)).argmax(), gains.shape[1:4])
+        beta = grid["temperature"][point] * np.mean([n_labels / len(own.encoder) for own in found])
+        self.n_clusters_, self.lam_ = max(len(own.centres) for own in found), float(beta / (1 + beta))
+        self.smoothing_ = float(grid["shrinkage"][index] * len(losses) / n_classes)
+
+        def encode(at: int, group: int) -> np.ndarray:
+            train, held_out, _ = folds[at]
+            return held_out.inputs[group] @ found[group].encode(evidence[at][group], train.tally(group))
+
+        return [own.encoder for own in found], [own.evidence for own in found], gains.max((1, 2, 3)), encode
+
+    def _fit_at_one_lam(self, samples: TaskRows, folds: list[Fold], grid: dict, seed: int) -> tuple:
+        parts, groups = [*(fold.train for fold in folds), samples], range(len(samples.inputs))
+        models = {at: [bayes.SharedTradeoff(own, at, grid, seed) for own in parts] for at in groups}
+        surprise = (-fold.held_out.labels.sum(0) * np.log(fold.train.prior() + 1e-300) for fold in folds)
+        baseline = by_side(sum(surprise, 0 * self._prior), self._task)
+        loss = self._record(baseline - bayes.cross_validate(samples, folds, models, grid), folds, **grid)
+        best: Any = np.unravel_index(loss.round(9).argmin(), loss.shape)
+        # With nothing held out, there is no ground for compressing.
+        limit, point, index = best = (-1, grid["lam"].argmax(), 0) if np.isnan(loss[best]) else best
+        self.n_clusters_, self.lam_ = int(grid["n_clusters"][limit]), float(grid["lam"][point])
+        self.smoothing_, encoders, evidence = float(grid["smoothing"][index]), [], []
+        for group, (*_, model) in models.items():
+            joint, encoder = samples.joint(group).counts, model.encoders[limit][point][model.row]
+            encoders.append(by_falling_mass(_merge_duplicates(encoder, joint), joint.sum(1)))
+            evidence.append(model.evidence((limit, point))[index])
+
+        def encode(at: int, group: int) -> np.ndarray:
+            train, held_out = map(samples.take, folds[at].shares)
+            moved = reencode(train.joint(group), encoders[group], self.lam_, self._cluster_mass[group])
+            return held_out.inputs[group] @ moved
+
+        gains = [bayes.cross_validate(samples, folds, {at: models[at]}, grid)[best] for at in groups]
+        return encoders, evidence, np.array(gains), encode
+
+    def _record(self, losses: np.ndarray, folds: list[Fold], **settings: np.ndarray) -> np.ndarray:
+        loss, task_loss = self._in_bits(losses, folds)
+        self.cv_results_ = {**settings, "log_loss": loss, "task_log_loss": task_loss}
+        return loss
+
+    def _in_bits(self, nats: np.ndarray, folds: list[Fold]) -> tuple[np.ndarray, np.ndarray]:
+        """Sums [..., tasks] over the held-out labels as means: over the tasks, and for each. NaN if none."""
+        counts = by_side(sum((fold.held_out.labels.sum(0) for fold in folds), 0 * self._prior), self._task)
+        bits = nats / np.where(counts > 0, counts * np.log(2), np.nan)
+        weights = self._weights(len(counts)) * (counts > 0)
+        return np.nan_to_num(bits) @ weights / (weights.sum() or np.nan), bits
+
+    def _grid(self, samples: TaskRows) -> dict:
         if is_auto(self.lam) and is_auto(self.smoothing):
-            grid = bayes.MIXTURE_GRID | {"power": POWERS[: None if len(samples.inputs) > 1 else 1]}
+            grid = bayes.MIXTURE_GRID
         else:
             lams = _candidates("lam", self.lam, np.append(BETAS / (1 + BETAS), 1))
             require("lam", lams, (lams >= 0) & (lams <= 1), "λ must lie in [0, 1]")
@@ -148,47 +240,20 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
             grid = {"n_clusters": limits, "lam": lams, "smoothing": amounts}
         limits = _candidates("n_clusters", self.n_clusters, grid["n_clusters"])
         require("n_clusters", limits, limits == limits.round().clip(1), "it must be an integer, 1 or more")
-        most = max(np.count_nonzero(tally.counts.any(1)) for tally in samples.tallies())
+        most = max(samples.tally(at).counts.any(1).sum() for at in range(len(samples.inputs)))
         return grid | {"n_clusters": np.unique(np.minimum(limits, most).astype(int))}
-
-    def _choose(self, models: list, grid: dict, losses: np.ndarray, counts: np.ndarray) -> tuple:
-        """Records the losses. Returns the places of the encoders' two settings, and each group's evidence."""
-        task_loss = losses / np.where(counts > 0, counts * np.log(2), np.nan)
-        weights = self._weights(len(counts)) * (counts > 0)
-        loss = np.nan_to_num(task_loss) @ weights / (weights.sum() or np.nan)
-        self.cv_results_ = {**grid, "log_loss": loss, "task_log_loss": task_loss}
-        best = np.unravel_index(loss.round(9).argmin(), loss.shape) if weights.any() else None
-        if "lam" in grid:
-            # With nothing held out, there is no ground for compressing.
-            limit, point, index = best or (-1, grid["lam"].argmax(), 0)
-            self.lam_, self.smoothing_ = float(grid["lam"][point]), float(grid["smoothing"][index])
-            self._temperature = None
-            return limit, point, [model.evidence((limit, point))[index] for model in models]
-        # `transform` has only the clusters, so they are judged with no help from a value's own counts.
-        alone = np.nan_to_num(loss[:, :, -1].min(-1)).round(3)
-        limit, point = np.unravel_index(alone.argmin(), alone.shape) if counts.any() else (-1, -1)
-        self._temperature, tables = grid["temperature"][point], [model.tally.counts for model in models]
-        beta = self._temperature * np.mean([table.sum() / table.any(1).sum() for table in tables])
-        self.lam_ = float(beta / (1 + beta))
-        self.smoothing_ = float(grid["shrinkage"][best[2] if best else 3] * len(counts) / tables[0].shape[1])
-        return limit, point, [model.averaged_evidence(losses, grid["power"]) for model in models]
-
-    def _keep(self, samples: bayes.TaskRows, encoders: list[np.ndarray]) -> None:
-        self.encoders_, self._cluster_mass, figures = [], [], []
-        for tally, encoder in zip(samples.tallies(), encoders, strict=True):
-            joint = tally._replace(counts=tally.counts * samples.label_weights())
-            mass = joint.counts.sum(1) / joint.counts.sum()
-            self.encoders_.append(by_falling_mass(_merge_duplicates(encoder, joint.counts), mass))
-            self._cluster_mass.append(mass @ self.encoders_[-1])
-            found = evaluate(joint.table(), self.encoders_[-1])
-            figures.append((float(found.rate), float(found.relevance)))
-        self.rates_, self.relevances_ = np.array(figures).T
-        self._prior, self._task = tally.prior(), samples.task
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _is_table_of_counts(coded: list, tasks: list, weights: np.ndarray) -> bool:
+    """Over a fifth of the inputs repeat, but never with the same labels. Folds then split the cells."""
+    inputs, examples = combinations([own.codes for own in coded])
+    n_cells = len(combinations([inputs, *(own.codes + 1 for own in tasks)])[1])
+    return n_cells == len(weights) > 1.25 * len(examples) and weights.max() > 1 and not np.any(weights % 1)
 
 
 def _candidates(name: str, value: Any, default: np.ndarray) -> np.ndarray:

@@ -1,16 +1,17 @@
 """Naive Bayes for several tasks, and its cross-validation. Its K columns are the tasks' classes, end to end.
 
 A column's evidence is log p(y|x,z) / p(y|z). A grid lists the values to try of each setting: the number of
-clusters, a second that shapes the encoder, a smoothing, and perhaps a power on all the columns' evidence.
+clusters, a second that shapes the encoder, and a smoothing.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ibjax.estimators._encoders import Tally, by_side, check_size, one_hot, refine, seed_clusters
-from ibjax.labelled.coding import combinations
+from ibjax.labelled.coding import Factor, combinations
 from ibjax.tables.kernel import softmax_with_norm
 
 Grid = dict[str, np.ndarray]
@@ -35,17 +36,52 @@ class TaskRows(NamedTuple):
     task: np.ndarray
     """[K]: each class's task."""
     task_weights: np.ndarray
+    smooth: Sequence[np.ndarray] = ()
+    """For each group, [X]: how far a value's effect is expected to be like its neighbours', from 0 to 1."""
 
-    def take(self, rows: np.ndarray) -> "TaskRows":
-        return self._replace(inputs=[group[rows] for group in self.inputs], labels=self.labels[rows])
+    @classmethod
+    def of(cls, groups: list[Factor], tasks: list, weights: np.ndarray, task_weights: Any) -> "TaskRows":
+        """From each task's labels [n, classes]. A value that only rows of no weight have stays unseen."""
+        task = np.repeat(np.arange(len(tasks)), [own.shape[1] for own in tasks])
+        labels = sparse.csr_array(sparse.hstack(tasks) * weights[:, None])
+        return cls([one_hot(own.codes) for own in groups], labels, task, task_weights)
 
-    def tallies(self) -> list[Tally]:
-        return [Tally((group.T @ self.labels).toarray(), self.task) for group in self.inputs]
+    def take(self, shares: np.ndarray, classes: Any = True) -> "TaskRows":
+        """Those shares [n] of the rows, with only the labels of the classes marked."""
+        rows = np.flatnonzero(shares)
+        labels = sparse.csr_array(self.labels[rows] * shares[rows, None] * classes)
+        return self._replace(inputs=[group[rows] for group in self.inputs], labels=labels)
 
-    def label_weights(self) -> np.ndarray:
-        """[K]: what one label weighs, so that a task keeps its weight when labels are missing."""
+    def tally(self, group: int) -> Tally:
+        check_size(self.inputs[group].shape[1], len(self.task) * len(MIXTURE_GRID["shrinkage"]))
+        return Tally((self.inputs[group].T @ self.labels).toarray(), self.task)
+
+    def prior(self) -> np.ndarray:
+        return Tally(self.labels.sum(0)[None], self.task).prior()
+
+    def joint(self, group: int) -> Tally:
+        """p(x, y, task), in which a task keeps its weight when labels are missing."""
         sizes = by_side(self.labels.sum(0), self.task)
-        return (self.task_weights / np.where(sizes > 0, sizes, 1))[self.task]
+        counts = self.tally(group).counts * (self.task_weights / np.where(sizes > 0, sizes, 1))[self.task]
+        return Tally(counts / counts.sum(), self.task)
+
+
+class Fold(NamedTuple):
+    train: TaskRows
+    held_out: TaskRows
+    shares: np.ndarray
+    """[2, n]: how much of each row is in either."""
+
+
+def folds_of(code: Callable[[np.ndarray], TaskRows], splits: np.ndarray) -> list[Fold]:
+    """The splits that have labels to train on. `code` gives all the rows, in bins fitted to those shares."""
+    folds = []
+    for shares in splits:
+        train = (samples := code(shares[0])).take(shares[0])
+        if train.prior() @ train.task_weights[train.task] and shares[1].any():
+            # A class that the training part lacks costs every setting the same, without bound.
+            folds.append(Fold(train, samples.take(shares[1], train.prior() > 0), shares))
+    return folds
 
 
 class Mixtures:
@@ -55,26 +91,31 @@ class Mixtures:
     of multinomials. A prediction is the value's own counts plus s samples of what its clusters predict.
     """
 
-    def __init__(self, tally: Tally, samples: TaskRows, grid: Grid, seed: int) -> None:
-        self.tally, self.shrinkage, self.encoders, self.predictions = tally, grid["shrinkage"], [], []
-        counts, self.row, repeats = _distinct_rows(tally.counts)
-        repeats, prior, rng = repeats * counts.any(1), tally.prior(), np.random.default_rng(seed)
-        exponents = (counts * samples.task_weights[samples.task] * len(samples.task_weights)).T
-        temperature = np.repeat(grid["temperature"], N_STARTS)[:, None, None]
-        totals, chance = counts * repeats[:, None], np.sqrt(counts.sum(1)) * repeats
-        for width in np.minimum(grid["n_clusters"], np.count_nonzero(repeats)):
+    def __init__(self, samples: TaskRows, group: int, grid: Grid, seed: int) -> None:
+        self.tally = tally = samples.tally(group)
+        counts, self.row, repeats = _distinct_rows(tally.counts * samples.task_weights[samples.task])
+        # Values with no labels take no part, unless there are no others.
+        repeats, prior, rng = (
+            repeats * (counts.any(1) == counts.any()),
+            tally.prior(),
+            np.random.default_rng(seed),
+        )
+        temperature, found = np.repeat(grid["temperature"], N_STARTS)[:, None, None], {}
+        totals, chance = one_hot(self.row).T @ tally.counts, np.sqrt(counts.sum(1) + 1e-300) * repeats
+        # The steps run in float32, at twice the speed.
+        exponents, narrow = counts.T.astype(np.float32), totals.astype(np.float32)
+        for width in np.unique(widths := np.minimum(grid["n_clusters"], np.count_nonzero(repeats))):
             check_size(len(counts), len(temperature) * width)
             drawn = [rng.choice(len(counts), width, False, chance / chance.sum()) for _ in temperature]
-            decoder, share = tally.decoder(tally.decoder(counts[drawn]) + prior), np.ones((1, width, 1))
-            for _ in range(EM_STEPS):
-                scores = (temperature * np.log(decoder + 1e-300)).reshape(-1, len(prior)) @ exponents
-                encoder: Any = softmax_with_norm(scores.reshape(len(drawn), width, -1) + np.log(share))[0]
-                pooled = (encoder.reshape(-1, len(counts)) @ totals).reshape(decoder.shape)
-                decoder = tally.decoder(pooled + PSEUDO_SAMPLES * prior)
-                share = encoder @ repeats[:, None] + 1e-9
-            encoder = encoder.transpose(0, 2, 1)
-            self.encoders.append(encoder[::N_STARTS])
-            self.predictions.append((encoder @ decoder).reshape(-1, N_STARTS, *counts.shape).mean(1))
+            decoder, log_share = tally.decoder(tally.decoder(counts[drawn]) + prior), 0
+            for _ in range(EM_STEPS if width > 1 else 1):
+                scores = (temperature * np.log(decoder + 1e-300)).astype(np.float32) @ exponents
+                encoder: Any = softmax_with_norm(scores + log_share)[0]
+                decoder = tally.decoder(encoder @ narrow + PSEUDO_SAMPLES * prior)
+                log_share = np.log(encoder @ repeats[:, None].astype(np.float32) + 1e-9)
+            chances = encoder.mT @ tally.decoder(encoder @ totals + PSEUDO_SAMPLES * prior)
+            found[width] = chances.reshape(-1, N_STARTS, *counts.shape).mean(1)
+        self.shrinkage, self.predictions = grid["shrinkage"], [found[width] for width in widths]
 
     def evidence(self, setting: tuple, rows: Any = slice(None)) -> np.ndarray:
         """[shrinkages, rows, K]; 0 for a value with no labels."""
@@ -83,24 +124,24 @@ class Mixtures:
         chances = self.tally.decoder(counts + self.shrinkage[:, None, None] * pooled)
         return np.log((chances + 1e-300) / (prior + 1e-300)) * counts.any(1, keepdims=True)
 
-    def averaged_evidence(self, losses: np.ndarray, powers: Any = 1) -> np.ndarray:
-        """[X, K]: over the settings that nearly tie in `losses`, which is steadier than the best one's."""
-        losses = losses.reshape(*losses.shape[:3], -1, losses.shape[-1])
-        weights = np.exp((losses.min((0, 1, 2, 3)) - losses) / SHARP_LOSS)
+    def averaged_evidence(self, gains: np.ndarray) -> np.ndarray:
+        """[X, K]: over the settings that nearly tie in `gains`, which is steadier than the best one's."""
+        weights = np.exp((gains - gains.max((0, 1, 2))) / SHARP_LOSS)
         weights[weights < 0.01] = 0
-        weights = (weights * np.reshape(powers, (-1, 1))).sum(3) / weights.sum((0, 1, 2, 3))
-        weights = weights[..., None, self.tally.side]
-        return np.sum([(self.evidence(at) * weights[at]).sum(0) for at in np.ndindex(losses.shape[:2])], 0)
+        weights = (weights / weights.sum((0, 1, 2)))[..., None, self.tally.side]
+        return np.sum([(self.evidence(at) * weights[at]).sum(0) for at in np.ndindex(gains.shape[:2])], 0)
 
 
 class SharedTradeoff:
     """The bottleneck's own encoders, with one λ for all values and tasks."""
 
-    def __init__(self, tally: Tally, samples: TaskRows, grid: Grid, seed: int) -> None:
-        self.tally, self.smoothing = tally, grid["smoothing"]
-        counts, self.row, repeats = _distinct_rows(tally.counts * samples.label_weights())
-        table = Tally(counts * repeats[:, None], tally.side)
-        widths = np.minimum(grid["n_clusters"], len(counts)).tolist()
+    def __init__(self, samples: TaskRows, group: int, grid: Grid, seed: int) -> None:
+        self.tally, self.smoothing = samples.tally(group), grid["smoothing"]
+        counts, self.row, repeats = _distinct_rows(samples.joint(group).counts)
+        table, widths = (
+            Tally(counts * repeats[:, None], samples.task),
+            grid["n_clusters"].clip(1, len(counts)).tolist(),
+        )
         starts = {width: seed_clusters(table, width, seed) for width in set(widths)}
         found = {width: refine(table, own, width, grid["lam"], DIRECT_STEPS) for width, own in starts.items()}
         self.encoders = [found[width] for width in widths]
@@ -133,28 +174,21 @@ def log_probabilities(prior: np.ndarray, total_evidence: np.ndarray, task: np.nd
     return scores - np.log(by_side(np.exp(scores), task))[..., task]
 
 
-def fit_folds(fit: Callable, samples: TaskRows, splits: list) -> Iterator[tuple[np.ndarray, list]]:
-    """For each split with labels to train on: the rows held out, and a model of each column."""
-    for train, held_out in splits:
-        if (part := samples.take(train)).labels.sum(0) @ part.label_weights():
-            yield held_out, [fit(tally, part) for tally in part.tallies()]
+def cross_validate(samples: TaskRows, folds: list[Fold], models: dict[int, list], grid: Grid) -> np.ndarray:
+    """[*settings, tasks]: the held-out nats that some groups save. Each has a model of each fold."""
+    gains = np.zeros((*map(len, grid.values()), len(samples.task)))
+    for at, (train, held_out, _) in enumerate(folds):
+        distinct, examples = combinations([held_out.inputs[group].indices for group in models])
+        labels, prior = (one_hot(distinct).T @ held_out.labels).toarray(), train.prior()
+        parts = [(own[at], held_out.inputs[group].indices[examples]) for group, own in models.items()]
+        baseline = log_probabilities(prior, 0 * prior, samples.task)
+        for setting in np.ndindex(gains.shape[:2]):
+            total: Any = sum(model.evidence(setting, rows) for model, rows in parts)
+            gains[setting] += (labels * (log_probabilities(prior, total, samples.task) - baseline)).sum(1)
+    return by_side(gains, samples.task)
 
 
-def cross_validate(samples: TaskRows, folds: Iterable, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's summed held-out log-loss in nats, [*settings, tasks]; and its number of labels."""
-    shape, powers = [len(values) for values in grid.values()], grid.get("power", [1])
-    losses, counts = np.zeros((*shape[:3], len(powers), len(samples.task))), np.zeros(len(samples.task))
-    for rows, columns in folds:
-        held_out, prior = samples.take(rows), columns[0].tally.prior()
-        distinct, examples = combinations(codes := [group.indices for group in held_out.inputs])
-        # A class that the training part lacks costs every setting the same, without bound.
-        labels = (one_hot(distinct).T @ held_out.labels).toarray() * (prior > 0)
-        counts += labels.sum(0)
-        for setting in np.ndindex(*shape[:2]):
-            total: Any = sum(
-                own.evidence(setting, x[examples]) for own, x in zip(columns, codes, strict=True)
-            )
-            for at, power in enumerate(powers):
-                log_chances = log_probabilities(prior, power * total, samples.task)
-                losses[setting][:, at] -= (labels * log_chances).sum(1)
-    return by_side(losses.reshape(*shape, -1), samples.task), by_side(counts, samples.task)
+def fit_mixtures(samples: TaskRows, folds: list[Fold], group: int, grid: Grid, seed: int) -> tuple:
+    """One group's models, of the folds and then of all samples; and their held-out gains."""
+    models = [Mixtures(part, group, grid, seed) for part in (*(fold.train for fold in folds), samples)]
+    return models, cross_validate(samples, folds, {group: models}, grid)

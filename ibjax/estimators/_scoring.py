@@ -1,8 +1,10 @@
 """Scoring several tasks whose labels may be missing."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from ibjax.estimators._inputs import as_classes, as_columns, as_weights
 
@@ -13,7 +15,8 @@ LEAST_CHANCE = 2.0**-50
 def neg_log_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Minus the tasks' mean log-loss in bits: a scorer, as in `GridSearchCV(..., scoring=neg_log_loss)`.
 
-    A missing label is skipped, and one that `fit` never saw costs 50 bits. The tasks weigh the same.
+    A missing label is skipped, and one that `fit` never saw costs 50 bits. The tasks weigh the same. Under
+    metadata routing it requests `sample_weight`; `set_score_request` returns a scorer with another request.
 
     >>> from ibjax.estimators import MultiTaskClassifier
     >>> X, y = [["a"]] * 4, [["p", 0], ["q", 1], ["p", None], ["q", None]]
@@ -25,6 +28,19 @@ def neg_log_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> f
     rows = np.arange(truth.shape[1])
     chances = [own[rows, codes] * (codes >= 0) for own, codes in zip(tasks, truth, strict=True)]
     return mean_over_tasks(np.log2(np.maximum(chances, LEAST_CHANCE)), weights)
+
+
+def _routed(scorer: Any = None, *, sample_weight: bool | str | None) -> Any:
+    """With the methods by which scikit-learn's routing knows a scorer."""
+    scorer, request = scorer or partial(neg_log_loss), MetadataRequest(owner="neg_log_loss")
+    request.score.add_request(param="sample_weight", alias=sample_weight)
+    scorer.get_metadata_routing, scorer.set_score_request = partial(get_routing_for_object, request), _routed
+    # Without routing, a search with several scorers asks this of each.
+    scorer._accept_sample_weight = partial(bool, True)
+    return scorer
+
+
+_routed(neg_log_loss, sample_weight=True)
 
 
 def by_task(value: Any) -> list:

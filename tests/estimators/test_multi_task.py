@@ -48,7 +48,9 @@ def test_it_merges_the_values_that_say_the_same_and_reports_their_rate():
     assert model.get_feature_names_out().tolist() == ["x0_0", "x0_1", "x1_0"]
     table = np.einsum("nx,nzy,z->xyz", np.eye(12)[x[:, 0]], np.eye(3)[y], [0.75, 0.25]) / 2000
     expected = rate_and_relevance(table, model.encoders_[0])
-    np.testing.assert_allclose([model.rates_[0], model.relevances_[0]], expected, atol=1e-4)
+    assert model.rates_[0] == pytest.approx(expected[0], abs=1e-4)
+    # Predicting by the mixture over clusters keeps more than drawing one does, and less than X holds.
+    assert expected[1] - 0.005 < model.relevances_[0] < rate_and_relevance(table, np.eye(12))[1]
 
 
 def test_the_cross_validated_loss_is_that_of_refitting_each_fold():
@@ -102,7 +104,7 @@ def test_an_identifier_column_changes_no_prediction_and_has_its_true_rate():
         model.predict_proba(np.add(with_ids, [0, 0, 1000]))[1], plain.predict_proba(x)[1]
     )
     expected = rate_and_relevance(np.eye(3)[y].transpose(0, 2, 1) / 2000, model.encoders_[2])
-    np.testing.assert_allclose([model.rates_[2], model.relevances_[2]], expected, atol=1e-4)
+    np.testing.assert_allclose([model.rates_[2], model.relevances_[2]], [expected[0], 0], atol=1e-4)
 
 
 def test_data_frames_with_missing_values_and_mixed_types():
