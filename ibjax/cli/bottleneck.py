@@ -10,7 +10,7 @@ import numpy as np
 
 import ibjax
 from ibjax import plot
-from ibjax.bottleneck.analysis.estimate import LEAST_SAMPLES, as_counts, corrected, hold_out, sizes
+from ibjax.bottleneck.analysis.estimate import LEAST_SAMPLES, as_counts, corrected, hold_out
 from ibjax.bottleneck.analysis.held_out import best_point
 from ibjax.bottleneck.drivers.grid import N_POINTS
 from ibjax.bottleneck.drivers.options import DEFAULT_CLUSTERS, WORKING_COPIES
@@ -103,10 +103,9 @@ def run_curve(arguments: Namespace) -> None:
     if aside and risk is not None:
         best = best_point(risk, curve.rate)
         note(
-            f"fitted to {sizes(counts).sum():,} samples. The other "
-            f"{sizes(aside).sum():,} are predicted best at point {best}: rate "
-            f"{curve.rate[best]:.4f} bits, {plural(int(curve.n_active[best]), 'cluster')}, risk "
-            f"{risk[best]:.4f} bits"
+            f"fitted to {counts.sizes.sum():,} samples. The other {aside.sizes.sum():,} are predicted best "
+            f"at point {best}: rate {curve.rate[best]:.4f} bits, "
+            f"{plural(int(curve.n_active[best]), 'cluster')}, risk {risk[best]:.4f} bits"
         )
 
 

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
-from sklearn.base import TransformerMixin
 
-from ibjax.estimators._categorical import CategoricalEstimator, row_groups, shuffled_splits
+from ibjax.estimators._categorical import CategoricalEstimator, numbers_of, row_groups, shuffled_splits
 from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._inputs import as_classes, as_seed
-from ibjax.estimators._measurements import numbers_of
 from ibjax.estimators._naive_bayes import MIXTURE_GRID, TaskRows, fit_mixtures, folds_of
 from ibjax.labelled.bins import FEW_VALUES, bin_edges, binned
 from ibjax.labelled.coding import Factor
@@ -24,23 +22,25 @@ TILT = 1e-3
 the mean of y, and its log-loss is the squared error, both to six digits."""
 INNER_FOLDS = 3
 """Choose the settings within each training part of `fit_transform`; few, since their fits multiply."""
+MOST_CLASS_CODES = 50
+"""Every whole number from 0 or 1 up to so many may be a class, as letters or states are; more are scores."""
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
+class BottleneckEncoder(CategoricalEstimator):
     """Replaces each categorical column by what it says of the targets, like scikit-learn's `TargetEncoder`.
 
     A rare value borrows from the values that resemble it, in all tasks and classes together. For two
     classes the output is the shift in the log-odds of the second; for more, log p(y|x) / p(y) of each;
     and for a continuous target, its expected shift from the mean. An unseen value gives zeros.
 
-    `fit_transform` is cross-fitted: no row's output depends on its own labels. So it differs from
-    `fit(X, y).transform(X)`, which would leak them into the next model.
+    `fit_transform` encodes each row by a whole fit of its own on the other folds. So it differs from
+    `fit(X, y).transform(X)`, which would leak the targets into the next model.
 
     Args:
-        target_type: "auto" takes a task as continuous if it has fractions, or over 20 whole numbers other
-            than all those from 0 or 1 up; or "continuous", "binary" or "multiclass" for all tasks.
+        target_type: "auto" takes a task as continuous if it has fractions, or over 20 whole numbers (over
+            50, if they are all from 0 or 1 up); or "continuous", "binary" or "multiclass" for all tasks.
         groups, task_weights, cv, random_state: as in `MultiTaskClassifier`.
 
     Attributes:
@@ -57,18 +57,6 @@ class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
     task_weights: Any = None
     cv: Any = 5
     random_state: Any = None
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "BottleneckEncoder":
-        """From categories [n, columns] and targets [n] or [n, tasks], which may be missing (None or NaN).
-
-        Rows with equal `groups` [n], such as a subject's, stay in one fold.
-        """
-        self._fit(X, y, sample_weight, groups, cross_fit=False)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Any:
-        """Fit, and encode each row by a whole fit of its own on the other folds."""
-        return self._fit(X, y, sample_weight, groups, cross_fit=True)
 
     def transform(self, X: Any) -> np.ndarray:
         """[n, groups × outputs]."""
@@ -112,8 +100,9 @@ class BottleneckEncoder(TransformerMixin, CategoricalEstimator):
         if np.isinf(numbers).any():
             raise ValueError("y contains infinity")
         seen = np.unique(numbers[~np.isnan(numbers) & (weights > 0)])
-        are_codes = values.dtype == "category" or (seen[0] in (0, 1) and np.ptp(seen) == len(seen) - 1)
-        are_classes = not np.any(seen % 1) and (are_codes or len(seen) <= FEW_VALUES)
+        are_codes = seen[0] in (0, 1) and np.ptp(seen) == len(seen) - 1
+        are_few = len(seen) <= (MOST_CLASS_CODES if are_codes else FEW_VALUES)
+        are_classes = not np.any(seen % 1) and (are_few or values.dtype == "category")
         return as_classes(values) if are_classes and not is_declared else numbers
 
     def _encodings(self, inputs: list[Factor], tasks: list, weights: Any, splits: Any, seed: int) -> list:

@@ -1,34 +1,53 @@
-"""What the estimators of categorical columns share: reading X, y and the folds."""
+"""What the estimators of a frame's columns share: reading X, its measurements, y and the folds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
+from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._inputs import as_columns, as_weights
-from ibjax.estimators._measurements import in_bins, numbers_of
+from ibjax.estimators._naive_bayes import MIXTURE_GRID, SHARP_LOSS, TaskRows, fit_mixtures, folds_of
+from ibjax.labelled.bins import FEW_VALUES, bin_edges, binned
 from ibjax.labelled.coding import Factor, factor, joined
 from ibjax.numerics.checks import as_count, as_masses
 
 KINDS: dict[str, Any] = {"text": str, "numbers": Real | np.bool_, "times": datetime}
 """Types whose values can be equal. Any other type is a kind of its own."""
+SURE_REPEATS = 10
+"""Where chance should give so many repeats, it gives none in under 1 of 20,000 columns."""
 
 
-class CategoricalEstimator(BaseEstimator):
+class CategoricalEstimator(TransformerMixin, BaseEstimator):
     groups: Any
     cv: Any
     task_weights: Any
+    _fit: Callable
+    """Takes the arguments of `fit`, and whether to return the cross-fitted outputs."""
     _bins: dict[int, tuple[Any, Any]] = {}  # noqa: RUF012
     """By a measured column's position: its edges, and a few of its values to tell their kind."""
     # As with scikit-learn's group splitters, routed groups are wanted unless the user says otherwise.
     __metadata_request__fit: ClassVar = {"groups": True}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """From columns [n, columns] and targets [n, tasks] or [n]. A weight counts as so many samples.
+
+        A missing y (None or NaN) leaves that row out of that task. A missing input is a value of its own.
+        Rows with equal `groups` [n], such as a subject's, stay in one fold.
+        """
+        self._fit(X, y, sample_weight, groups, cross_fit=False)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Any:
+        """Fit, and encode each row from the other folds, so that its output does not hold its own targets."""
+        return self._fit(X, y, sample_weight, groups, cross_fit=True)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[list, list[Factor], list, np.ndarray]:
         """The columns of X as given and as coded, those of y, and the weights. Sets `groups_`."""
@@ -165,3 +184,36 @@ def _matched(name: str, column: Any, given: Factor, fitted: Any) -> Factor:
     if dtype == narrow and len(rounded) < len(numbers):
         raise ValueError(f"{name} comes as {dtype}, in which some of its fitted values are equal; widen it")
     return Factor(given.codes, tuple(near.get(own, own) for own in given.labels))
+
+
+def numbers_of(column: Any) -> Any:
+    """[n] floats, with times in seconds and NaN where missing; or None for any other kind of column."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind.startswith("date"):
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if kind.startswith(("date", "timedelta")):
+        return pd.to_timedelta(column).dt.total_seconds().to_numpy()
+    is_numeric = kind in ("integer", "floating", "mixed-integer-float", "decimal") or column.isna().all()
+    return column.astype(object).fillna(np.nan).to_numpy(float) if is_numeric else None
+
+
+def in_bins(values: np.ndarray, edges: np.ndarray) -> Factor:
+    """A missing value is the last label, None."""
+    codes, labels = binned(values, edges)
+    return Factor(codes % (len(labels) + 1), labels + (None,) * bool(codes.min() < 0))
+
+
+def are_measured(values: np.ndarray, column: Factor, samples: TaskRows, splits: np.ndarray) -> bool:
+    """Whether numbers are many, and unless they have fractions, are neither identifiers nor codes."""
+    weights = samples.labels.sum(1)
+    seen = values[np.isfinite(values) & (weights > 0)]
+    if (n_distinct := len(np.unique(seen))) <= FEW_VALUES or np.any(seen % 1):
+        return n_distinct > FEW_VALUES
+    if n_distinct == len(seen) and len(seen) ** 2 / (2 * np.ptp(seen)) > SURE_REPEATS:
+        return False
+    # Codes predict held-out labels clearly better one by one than in bins.
+    bins, one = in_bins(values, bin_edges(values, FEW_VALUES, weights)), np.ones(1, int)
+    both = samples._replace(inputs=[one_hot(column.codes), one_hot(bins.codes)])
+    folds, grid = folds_of(lambda _: both, splits), MIXTURE_GRID | {"n_clusters": one, "temperature": one}
+    as_codes, as_bins = (fit_mixtures(both, folds, at, grid, 0)[1].max((0, 1, 2)) for at in (0, 1))
+    return (as_codes - as_bins) @ samples.task_weights < SHARP_LOSS

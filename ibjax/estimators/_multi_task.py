@@ -6,15 +6,14 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.base import ClassifierMixin
 
 from ibjax.bottleneck.model import merging
 from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.estimators import _naive_bayes as bayes
-from ibjax.estimators._categorical import CategoricalEstimator
+from ibjax.estimators._categorical import CategoricalEstimator, are_measured, in_bins, numbers_of
 from ibjax.estimators._encoders import Compression, by_falling_mass, by_side, one_hot, reencode
 from ibjax.estimators._inputs import as_classes, as_seed, is_auto, named
-from ibjax.estimators._measurements import are_measured, in_bins, numbers_of
 from ibjax.estimators._naive_bayes import Fold, TaskRows
 from ibjax.estimators._scoring import by_task, mean_over_tasks, true_classes
 from ibjax.estimators._stacking import stack
@@ -33,7 +32,7 @@ of columns. The second is in nats over all labels: far less than chance gives a 
 
 
 @dataclass(eq=False, repr=False)
-class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimator):
+class MultiTaskClassifier(ClassifierMixin, CategoricalEstimator):
     """Predicts several labels from a data frame, pooling the values that the data cannot tell apart.
 
     Measurements are cut into bins. Each column gets an encoder that all tasks share, and the predictions see
@@ -75,23 +74,6 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
     cv: Any = 5
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "MultiTaskClassifier":
-        """From columns [n, columns] and labels [n, tasks] or [n]. A weight counts as so many samples.
-
-        A missing label (None or NaN) leaves that row out of that task. A missing input is a value of its own.
-        Rows with equal `groups` [n], such as a subject's, stay in one fold.
-        """
-        self._fit(X, y, sample_weight, groups, cross_fit=False)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Any:
-        """Fit, and encode each row from the other folds, so that its output does not hold its own labels."""
-        samples, folds, encode = self._fit(X, y, sample_weight, groups, cross_fit=True)
-        outputs = np.tile(np.hstack(self._cluster_mass), (samples.labels.shape[0], 1))
-        for at, fold in enumerate(folds):
-            outputs[fold.shares[1] > 0] = np.hstack([encode(at, own) for own in range(len(self.groups_))])
-        return outputs
-
     def predict_proba(self, X: Any) -> Any:
         """A list with [n, classes] for each task, or one array if y was [n]. An unseen value says nothing."""
         total: Any = sum(own[codes] for codes, own in zip(self._codes(X), self._evidence, strict=True))
@@ -120,8 +102,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         parts = zip(self._group_names(input_features), self.encoders_, strict=True)
         return np.array([f"{name}_{u}" for name, encoder in parts for u in range(encoder.shape[1])], object)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, cross_fit: bool) -> tuple:
-        """The samples, the folds, and a function from a fold's and a group's number to held-out P(u|x)."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, cross_fit: bool) -> np.ndarray:
         columns, coded, targets, weights = self._read(X, y, sample_weight)
         tasks, seed = list(map(as_classes, targets)), as_seed(self.random_state)
         splits = self._splits(tasks[0].codes, groups, seed, cross_fit)
@@ -144,7 +125,10 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         self.relevances_ = self._in_bits(gains, folds)[0].clip(0) * (self.rates_ > 0)
         has_tasks = np.asarray(as_pandas(y), object).ndim == 2
         self.classes_: Any = [task.labels for task in tasks] if has_tasks else tasks[0].labels
-        return samples, folds, encode
+        outputs = np.tile(np.hstack(self._cluster_mass), (len(weights) * cross_fit, 1))
+        for at, fold in enumerate(folds if cross_fit else ()):
+            outputs[fold.shares[1] > 0] = np.hstack([encode(at, own) for own in range(len(self.groups_))])
+        return outputs
 
     def _coder(self, columns: list, coded: list, plain: TaskRows, splits: np.ndarray) -> Callable:
         """A function that codes all rows, with bins fitted to some shares of them. It sets `categories_`."""
@@ -168,6 +152,7 @@ class MultiTaskClassifier(ClassifierMixin, TransformerMixin, CategoricalEstimato
         return code
 
     def _fit_stacked(self, samples: TaskRows, folds: list[Fold], grid: dict, seed: int) -> tuple:
+        """The groups' encoders, evidence and gains; and `encode(fold, group)`, a held-out P(u|x)."""
         shape = len(samples.inputs), *map(len, grid.values()), len(samples.task_weights)
         alone, gains = [], np.zeros(shape)
         for group in range(len(gains)):

@@ -95,11 +95,8 @@ class Mixtures:
         self.tally = tally = samples.tally(group)
         counts, self.row, repeats = _distinct_rows(tally.counts * samples.task_weights[samples.task])
         # Values with no labels take no part, unless there are no others.
-        repeats, prior, rng = (
-            repeats * (counts.any(1) == counts.any()),
-            tally.prior(),
-            np.random.default_rng(seed),
-        )
+        repeats = repeats * (counts.any(1) == counts.any())
+        prior, rng = tally.prior(), np.random.default_rng(seed)
         temperature, found = np.repeat(grid["temperature"], N_STARTS)[:, None, None], {}
         totals, chance = one_hot(self.row).T @ tally.counts, np.sqrt(counts.sum(1) + 1e-300) * repeats
         # The steps run in float32, at twice the speed.
@@ -138,10 +135,8 @@ class SharedTradeoff:
     def __init__(self, samples: TaskRows, group: int, grid: Grid, seed: int) -> None:
         self.tally, self.smoothing = samples.tally(group), grid["smoothing"]
         counts, self.row, repeats = _distinct_rows(samples.joint(group).counts)
-        table, widths = (
-            Tally(counts * repeats[:, None], samples.task),
-            grid["n_clusters"].clip(1, len(counts)).tolist(),
-        )
+        table = Tally(counts * repeats[:, None], samples.task)
+        widths = grid["n_clusters"].clip(1, len(counts)).tolist()
         starts = {width: seed_clusters(table, width, seed) for width in set(widths)}
         found = {width: refine(table, own, width, grid["lam"], DIRECT_STEPS) for width, own in starts.items()}
         self.encoders = [found[width] for width in widths]

@@ -47,9 +47,7 @@ def count_long_form(rows: Records) -> Counts:
         ambiguity.refuse_unused_counts(rows, [*used.values()])
     if request.fill_down:
         rows = filled_down(rows, [*used.values()])
-    elif nested := [
-        at for name, at in used.items() if name not in literal and (name not in y or len(y) == 1)
-    ]:
+    elif nested := [used[name] for name in used if name not in literal and (name not in y or len(y) == 1)]:
         ambiguity.refuse_labels_written_once(rows, rows.first_rows([*used.values()]), nested)
     edges = _bin_edges(rows, used, literal, weight)
     checked = [name for name in used if name not in literal and name not in edges]

@@ -64,6 +64,13 @@ def test_many_whole_numbers_are_one_continuous_target(target, n_outputs):
     assert len(encoder(target_type="multiclass").fit(x, y).classes_[0]) == len(set(y))
 
 
+@pytest.mark.parametrize("scores", [np.arange(101), np.arange(1.0, 61)], ids=["0 to 100", "1 to 60"])
+def test_scores_that_fill_their_range_are_one_continuous_target(scores):
+    x, y = np.tile(scores > 30, 6)[:, None], np.tile(scores, 6)
+    found = encoder().fit(x, y).transform([[False], [True]])
+    np.testing.assert_allclose(found, [[y[y <= 30].mean() - y.mean()], [y[y > 30].mean() - y.mean()]], 0.02)
+
+
 @pytest.mark.parametrize("is_continuous", [True, False])
 def test_a_rows_own_target_never_changes_its_output(is_continuous):
     rng = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import numpy as np
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate
 from ibjax.bottleneck.drivers.options import as_seed
 from ibjax.bottleneck.drivers.sweep import sweep
-from ibjax.bottleneck.model.counts import BOTH_KINDS, Counts
+from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.new_samples import held_out_relevance
 from ibjax.bottleneck.model.problem import Problem, problem_of
@@ -68,9 +68,9 @@ def estimate(
     >>> round(float(found.fitted), 3), float(found.low)
     (0.018, 0.0)
     """
-    counts, asked = as_counts(samples), None
-    if is_traced(rate):
+    if is_traced(rate, samples._counts.weights if isinstance(samples, Samples) else samples):
         raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
+    counts, asked = as_counts(samples), None
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     with reporting("estimating", progress) as report:
@@ -96,7 +96,7 @@ def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, re
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
     for rest, part in _folds(counts, n_parts, rng):
         own = _swept(table := table_of(rest), grid, limit)
-        shares.append(sizes(part).sum() / sizes(counts).sum())
+        shares.append(part.sizes.sum() / counts.sizes.sum())
         changes.append(_at(own, rates) - whole)
         held_out.append(_kept(own, table, table_of(part), rest.n_labels, rates))
         report(len(shares), n_parts + n_shuffles)
@@ -118,7 +118,7 @@ def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, re
     spread = np.maximum(np.std(chances, 0) * 1.25, CHANCE_SPREAD * chance)
     down, up = _unseen(counts, shuffled, -np.log1p(-level) / counts.n_samples)
     # An x that was seen once seems to fix y in every resample, so the jackknife misses its bias.
-    seen = np.bincount(counts.x, sizes(counts))
+    seen = np.bincount(counts.x, counts.sizes)
     low = middle - np.hypot(reach, down * fitted) - (seen == 1).sum() / seen.sum() * fitted
     low = np.where(fitted <= chance + factor * spread, 0, low)
     most = np.minimum(rates, np.log2(max(min(counts.shape[:2]), 2)))
@@ -176,73 +176,43 @@ def _kept(curve: Any, fitted: Problem, new: Problem, n_labels: float, rates: np.
 
 def as_counts(given: Any) -> Counts:
     """`Samples`, `Counts` or a table, checked for resampling."""
-    if isinstance(given, Problem):
-        raise ValueError("a Problem has forgotten its number of samples; give Samples, or a table of counts")
-    if is_traced(given._counts.weights if isinstance(given, Samples) else given):
-        raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
     counts = counts_of("samples", given)
-    _require("samples", number_of_samples(counts), LEAST_SAMPLES)
+    found = {"samples": (counts.n_samples, LEAST_SAMPLES)}
     if counts.groups is not None and not counts.is_sequence:
-        _require("groups", len(np.unique(counts.groups[counts.weights > 0])), LEAST_GROUPS)
+        found["groups"] = len(np.unique(counts.groups[counts.weights > 0])), LEAST_GROUPS
+    for name, (number, least) in found.items():
+        if number < least:
+            raise ValueError(f"{number:.0f} {name} are too few to estimate from; it takes at least {least}")
     return counts
-
-
-def number_of_samples(counts: Counts) -> float:
-    """It refuses weights that do not tell."""
-    if counts.weight_kind == "ambiguous":
-        raise ValueError(f"many rows with whole weights share each cell, as in a survey; {BOTH_KINDS}")
-    if counts.weight_kind == "law":
-        raise ValueError(
-            "the weights are not whole counts: they have fractions. Give whole-number counts of samples or, "
-            'if each row is one sample, weight_kind="survey" (on the command line, --weight-kind)'
-        )
-    return counts.n_samples
-
-
-def _require(name: str, found: float, least: int) -> None:
-    if found < least:
-        raise ValueError(f"{found:.0f} {name} are too few to estimate from; it takes at least {least}")
-
-
-def sizes(counts: Counts) -> np.ndarray:
-    """How many samples each row is."""
-    return (counts.weights > 0 if counts.weight_kind == "survey" else counts.weights).astype(np.int64)
-
-
-def _split(counts: Counts, aside: np.ndarray) -> tuple[Counts, Counts]:
-    """The rest, and the part that has so many of each row's samples."""
-    weights = aside * counts.weights if counts.weight_kind == "survey" else aside
-    return replace(counts, weights=counts.weights - weights), replace(counts, weights=weights)
 
 
 def hold_out(counts: Counts, share: float, seed: int) -> tuple[Counts, Counts]:
     """Set each sample aside with chance `share`."""
-    n_samples, aside = number_of_samples(counts), np.random.default_rng(seed).binomial(sizes(counts), share)
-    if not 0 < aside.sum() < sizes(counts).sum():
-        raise ValueError(f"{n_samples:.0f} samples are too few for --holdout {share:g}")
-    return _split(counts, aside)
+    aside = np.random.default_rng(seed).binomial(counts_of("samples", counts).sizes, share)
+    if not 0 < aside.sum() < counts.sizes.sum():
+        raise ValueError(f"{counts.n_samples:.0f} samples are too few for --holdout {share:g}")
+    return counts.split(aside)
 
 
 def _folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tuple[Counts, Counts]]:
     """The rest and the part, for each of at most so many parts. One that has no label is passed over."""
-    left, groups = sizes(counts), counts.groups
+    left, groups = counts.sizes, counts.groups
     if counts.is_sequence and groups is not None and groups.max() + 1 < ENOUGH_TRIALS:
         groups = np.arange(len(left)) * n_parts // len(left)
     elif groups is not None:
         groups = rng.permutation(groups.max() + 1)[groups] % n_parts
     for index in range(n_parts):
         aside = rng.binomial(left, 1 / (n_parts - index)) if groups is None else left * (groups == index)
-        left, (rest, part) = left - aside, _split(counts, aside)
+        left, (rest, part) = left - aside, counts.split(aside)
         if rest.n_labels and part.n_labels:
             yield rest, part
 
 
 def _shuffled(counts: Counts, rng: np.random.Generator) -> tuple[Counts, float]:
     """The samples with x shuffled within each z, and a factor on their information, which falls as 1/n."""
-    copies = sizes(counts)
-    scale = min(MOST_SHUFFLED / copies.sum(), 1.0)
-    copies = copies if scale == 1 else rng.binomial(copies, scale)
+    scale = min(MOST_SHUFFLED / counts.sizes.sum(), 1.0)
+    copies = counts.sizes if scale == 1 else rng.binomial(counts.sizes, scale)
     rows = np.repeat(np.arange(len(copies)), copies * (counts.y >= 0).any(1))
-    x, z, weights = counts.x[rows], counts.z[rows], counts.weights[rows] / sizes(counts)[rows]
+    x, z, weights = counts.x[rows], counts.z[rows], counts.weights[rows] / counts.sizes[rows]
     x[np.argsort(z, kind="stable")] = x[np.lexsort((rng.random(len(rows)), z))]
     return replace(counts, x=x, y=counts.y[rows], z=z, weights=weights, groups=None), scale

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ibjax.bottleneck.analysis.estimate import number_of_samples
 from ibjax.bottleneck.drivers.training import TrainedEncoder, as_measured
 from ibjax.bottleneck.model.evaluation import Evaluation, joint_and_row_mass
 from ibjax.bottleneck.model.new_samples import positions, task_losses
@@ -113,12 +112,8 @@ def _check_fitted(point: Evaluation, joint: np.ndarray) -> None:
 
 
 def _sample_counts(train: Any, problem: Problem, n_samples: Any) -> np.ndarray:
-    if n_samples is None:
-        given = None if train is problem else counts_of("train", train)
-        if given is None or given.weight_kind == "law" or given.n_samples == 1:
-            raise ValueError("give n_samples, or train as a table of whole counts: smoothing depends on it")
-        number_of_samples(given)  # It refuses weights of an ambiguous kind.
-        n_samples = given.n_labels
+    if n_samples is None and (n_samples := counts_of("train", train, "; or give n_samples").n_labels) == 1:
+        raise ValueError("train adds up to one, as probabilities do; give n_samples, which smoothing needs")
     counts = as_masses("n_samples", n_samples, 0, 1).astype(float)
     if counts.ndim and len(counts) != problem.table.shape[2]:
         raise ValueError(f"n_samples has {len(counts)} values, but train has {problem.table.shape[2]} of z")

@@ -75,7 +75,20 @@ class Counts:
 
     @property
     def n_samples(self) -> float:
-        return effective_size(self.weights, self.weight_kind)
+        """For survey weights, the number of equal ones that is as precise (Kish)."""
+        if self.weight_kind in ("counts", "law"):
+            return float(self.weights.sum(dtype=float)) if self.weight_kind == "counts" else math.inf
+        return float(1 / np.square(share_of_total("sample_weight", self.weights, np.dtype(float))).sum())
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many samples each row is."""
+        return (self.weights > 0 if self.weight_kind == "survey" else self.weights).astype(np.int64)
+
+    def split(self, aside: np.ndarray) -> tuple[Self, Self]:
+        """The rest, and the part that has so many of each row's samples."""
+        weights = aside * self.weights if self.weight_kind == "survey" else aside
+        return replace(self, weights=self.weights - weights), replace(self, weights=weights)
 
     @property
     def n_labels(self) -> float:
@@ -164,13 +177,6 @@ def kind_of_weights(weights: Any, columns: Sequence[np.ndarray], given: str | No
     is_full = len(rows) > 0.75 * math.prod(int(codes.max()) + 1 for codes in columns)
     is_unit = np.isclose(weights.sum(dtype=float), [1, 100], rtol=0.02).any()
     return "law" if rows.max() == 1 and (is_full or is_unit) else "survey"
-
-
-def effective_size(weights: np.ndarray, kind: str) -> float:
-    """The number of samples; for survey weights, the number of equal ones that is as precise (Kish)."""
-    if kind in ("counts", "law"):
-        return float(weights.sum(dtype=float)) if kind == "counts" else math.inf
-    return float(1 / np.square(share_of_total("sample_weight", weights, np.dtype(float))).sum())
 
 
 def count_samples(

@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from ibjax.bottleneck.model.counts import Counts, code_variable, count_samples
+from ibjax.bottleneck.model.counts import BOTH_KINDS, Counts, code_variable, count_samples
 from ibjax.bottleneck.model.labels import Labels, aligned
 from ibjax.bottleneck.model.problem import Problem, problem_of
 from ibjax.labelled.coding import Factor, as_frame, factor, joined
@@ -108,13 +108,24 @@ jax.tree_util.register_pytree_node(
 )
 
 
-def counts_of(name: str, given: Any) -> Counts:
-    """Of `Samples`, or of a user's table, dense or sparse."""
-    if isinstance(given, Samples | Counts):
-        return given._counts if isinstance(given, Samples) else given
+def counts_of(name: str, given: Any, remedy: str = "") -> Counts:
+    """Of `Samples` or of a user's table, if they tell their number of samples. `remedy` ends a refusal."""
+    if isinstance(given, Problem):
+        raise ValueError(f"a Problem has forgotten its number of samples; give Samples, or counts{remedy}")
+    counts = given._counts if isinstance(given, Samples) else given
     if is_sparse(given):
         cells_of(name, given, 2, 3)  # It checks them.
-    return Counts.of_table(given.tocoo() if is_sparse(given) else count_table(name, given, 2, 3)[0], Labels())
+    if not isinstance(counts, Counts):
+        table = given.tocoo() if is_sparse(given) else count_table(name, given, 2, 3)[0]
+        counts = Counts.of_table(table, Labels())
+    if counts.weight_kind == "ambiguous":
+        raise ValueError(f"many rows with whole weights share each cell, as in a survey; {BOTH_KINDS}")
+    if counts.weight_kind == "law":
+        raise ValueError(
+            "the weights are not whole counts: they have fractions. Give whole-number counts of samples or, "
+            f'if each row is one sample, weight_kind="survey" (on the command line, --weight-kind){remedy}'
+        )
+    return counts
 
 
 def _trials(name: str, stream: Any) -> list[Any]:
