@@ -33,6 +33,12 @@ def ibjax_command(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def few_resamples(monkeypatch):
+    """The parts and shuffles that `estimate` gives a large table: 7 curves in place of 16."""
+    monkeypatch.setattr("ibjax.bottleneck.analysis.estimate.LARGE_TABLE", 0)
+
+
+@pytest.fixture
 def survey(tmp_path):
     """Write survey.csv, with awkward labels. Returns its table in the order of `LABELS`, and them.
 

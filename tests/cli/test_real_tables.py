@@ -151,7 +151,7 @@ KINDS = {
 
 
 def relevance(ibjax_command, *arguments):
-    return ibjax_command("curve --lam 1 --format json", *arguments).json[0]["relevance"]
+    return ibjax_command("curve --lam 1 --no-estimate --format json", *arguments).json[0]["relevance"]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,6 +6,8 @@ import pytest
 
 import ibjax
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 
 def write(rows):
     Path("t.csv").write_text("x,a,b\n" + "".join(f"v{x},{a},{b}\n" for x, a, b in rows))

@@ -47,6 +47,14 @@ class OneColumn(HierarchicalClassifier):
         return tags
 
 
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    """These many fits test the interface, so one fold, two smoothings and a few steps are enough."""
+    monkeypatch.setattr("ibjax.estimators._feature_clusterer.SMOOTHINGS", (1.0, 10.0))
+    monkeypatch.setattr("ibjax.estimators._feature_clusterer.ENOUGH_HELD_OUT", 1)
+    monkeypatch.setattr("ibjax.estimators._naive_bayes.EM_STEPS", 4)
+
+
 def excused(estimator):
     if isinstance(estimator, BottleneckEncoder):
         return dict.fromkeys(

@@ -52,9 +52,9 @@ def test_every_storage_gives_the_same_and_is_left_alone(corpus):
     # The same counts, stored as halves and zeros.
     data = np.repeat(counts.data, 3) * np.tile([0.5, 0.5, 0], counts.nnz)
     untidy = sparse.csr_array((data.copy(), np.repeat(counts.indices, 3), counts.indptr * 3), counts.shape)
-    expected = FeatureClusterer(8, random_state=0).fit_transform(counts, y)
+    expected = FeatureClusterer(8, smoothing=1, random_state=0).fit_transform(counts, y)
     for stored in sparse.csr_matrix(counts), counts.tocoo(), counts.toarray(), untidy:
-        found = FeatureClusterer(8, random_state=0).fit_transform(stored, y)
+        found = FeatureClusterer(8, smoothing=1, random_state=0).fit_transform(stored, y)
         assert type(found) is np.ndarray
         np.testing.assert_allclose(found, expected, atol=1e-3)
     np.testing.assert_array_equal(untidy.data, data)

@@ -12,12 +12,24 @@ from ibjax import Samples, SamplingWarning
 from tests.oracles import binary_entropy
 
 
+@pytest.fixture(autouse=True)
+def in_numpy(monkeypatch):
+    """No table here is solved often enough to repay compiling."""
+    monkeypatch.setattr("ibjax.runtime.engine.COMPILING", np.inf)
+
+
 def entropy(*columns):
     counts = np.array(list(Counter(zip(*columns, strict=True)).values()))
     return -(counts * np.log2(counts / counts.sum())).sum() / counts.sum()
 
 
-def test_a_fair_coin_warns_and_its_interval_holds_zero():
+@pytest.fixture
+def few_resamples(monkeypatch):
+    """The parts and shuffles that a large table gets: 7 curves in place of 16."""
+    monkeypatch.setattr("ibjax.bottleneck.analysis.estimate.LARGE_TABLE", 0)
+
+
+def test_a_fair_coin_warns_and_its_interval_holds_zero(few_resamples):
     samples = Samples.from_sequence(np.random.default_rng(0).integers(2, size=200), 4, 2)
     with pytest.warns(SamplingWarning, match=r"0\.\d+ of its 0\.\d+ bits.*estimate"):
         fitted = ibjax.solve_at_rate(samples, 1.0).relevance
@@ -49,7 +61,7 @@ def test_the_interval_is_that_of_the_delta_method_on_a_large_sample(tmp_path):
     assert ibjax.plot.curve(found, ax=Figure().subplots()).collections
 
 
-def test_copies_in_one_group_count_as_one_sample():
+def test_copies_in_one_group_count_as_one_sample(few_resamples):
     x = np.random.default_rng(0).integers(3, size=80)
     y, copies = (x + (np.random.default_rng(1).random(80) < 0.3)) % 3, np.repeat(np.arange(80), 25)
     widths = [
@@ -59,7 +71,7 @@ def test_copies_in_one_group_count_as_one_sample():
     assert widths[0] > 2.5 * widths[1]
 
 
-def test_tasks_and_side_information_are_shuffled_within_each_z():
+def test_tasks_and_side_information_are_shuffled_within_each_z(few_resamples):
     rng = np.random.default_rng(0)
     z = rng.integers(2, size=600)
     x = 2 * z + rng.integers(2, size=600)
@@ -133,7 +145,7 @@ def test_the_interval_allows_for_what_was_never_drawn(table, truth):
 @pytest.mark.parametrize(
     ("table", "most"), [(20 * np.eye(2), 1), (np.tile(6 * np.eye(3), (2, 1)), np.log2(3))]
 )
-def test_the_interval_ends_at_the_rate_and_at_the_number_of_labels(table, most):
+def test_the_interval_ends_at_the_rate_and_at_the_number_of_labels(few_resamples, table, most):
     np.testing.assert_allclose(ibjax.estimate(table, [0.3, 2.0]).high, [0.3, most])
 
 
@@ -143,7 +155,7 @@ def survey(seed, shape=(4, 3), n=200):
 
 
 @pytest.mark.parametrize("rows", [survey(0), survey(1, (6, 5), 150)])
-def test_survey_weights_count_a_row_once_and_whole_ones_must_say_so(rows):
+def test_survey_weights_count_a_row_once_and_whole_ones_must_say_so(few_resamples, rows):
     x, y, _, weights = rows
     for call in (ibjax.estimate, lambda s: ibjax.held_out_risk(ibjax.solve(s, 1.0), s, s)):
         with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match=r"counts.*survey"):
@@ -158,7 +170,7 @@ def test_survey_weights_count_a_row_once_and_whole_ones_must_say_so(rows):
     assert whole.low == 0 < ibjax.estimate(Samples(*rows, weight_kind="counts"), 1.0).low
 
 
-def test_a_table_of_counts_with_unused_columns_is_no_survey():
+def test_a_table_of_counts_with_unused_columns_is_no_survey(few_resamples):
     x, y, *_ = np.indices((2, 2, 4, 2)).reshape(4, -1)
     assert ibjax.estimate(Samples(x, y, None, 5 + 20 * (x == y)), 1.0).low > 0.2
 
