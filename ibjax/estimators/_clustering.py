@@ -1,6 +1,7 @@
 """Hard clusters of documents, or of any rows of counts."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ SMALL_CELLS, DENSE_ABOVE = 2**16, 0.2
 """A table with fewer cells, or with a larger share of them filled, is quicker as a dense one."""
 
 
+@dataclass(eq=False, repr=False)
 class BottleneckClustering(ClusterMixin, CountsEstimator):
     """Clusters rows of counts so that the cluster U says most about the counted feature Y, by `quantize`.
 
@@ -40,20 +42,12 @@ class BottleneckClustering(ClusterMixin, CountsEstimator):
     ([0, 0, 1, 1, 0], [1])
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        weighting: str = "equal",
-        tol: float = 1e-3,
-        max_steps: int = 100_000,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.weighting = weighting
-        self.tol = tol
-        self.max_steps = max_steps
-        self.random_state = random_state
+    n_clusters: int = 8
+    _: KW_ONLY
+    weighting: str = "equal"
+    tol: float = 1e-3
+    max_steps: int = 100_000
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> "BottleneckClustering":
         """From counts [n, features], dense or sparse. `y` is ignored."""
@@ -63,9 +57,7 @@ class BottleneckClustering(ClusterMixin, CountsEstimator):
         weighed = self._weighed(self._counts(X, reset=True))
         self._total = weighed.sum()
         if not 0 < self._total < np.inf:
-            raise ValueError(
-                "X is all zero" if self._total == 0 else "X is too large to add up; scale it down"
-            )
+            raise ValueError("X is too large to add up; scale it down" if self._total else "X is all zero")
         joint = weighed / self._total
         rows, columns = np.flatnonzero(joint.sum(1)), np.flatnonzero(joint.sum(0))
         labels = self._cluster(joint[rows][:, columns])

@@ -1,25 +1,23 @@
 """Fitting encoders for prediction: a good start, then a fixed number of steps of the direct rule.
 
-A classifier gains nothing from the last digits of a fixed point, and this compiles in a fraction of the time.
+A classifier gains nothing from the last digits of a fixed point, and these steps, in NumPy, compile nothing.
 """
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array, lax
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.special import softmax, xlogy
 
-from ibjax.bottleneck.model.problem import Problem
-from ibjax.bottleneck.solvers.blahut_arimoto import step
+from ibjax.tables.kernel import softmax_with_norm
 
 MAX_CELLS = 2**28
 """2 GiB in float64, of which a fit holds several."""
-SHORT_TABLE = 128
-"""Up to so many rows, the steps cost less than compiling them."""
 CANDIDATES = 8
 """Rows tried for each seed: about the 2 + ln(clusters) of scikit-learn's k-means++, at 400 clusters."""
+FLOOR = 1e-18
+"""The least mass in a logarithm. A cluster with no more is empty, and stays so."""
 BLUR = 1e-3
 """A cluster that lacks a label could never take a row that has it, so the start is a little soft."""
 
@@ -55,7 +53,7 @@ class Tally(NamedTuple):
 
 def by_side(values: np.ndarray, side: np.ndarray, reduction: np.ufunc = np.add) -> np.ndarray:
     """[..., Z] from [..., K]: the sum, or another reduction, over the columns of each z."""
-    return reduction.reduceat(values, np.flatnonzero(np.diff(side, prepend=-1)), axis=-1)
+    return reduction.reduceat(values, side.searchsorted(np.arange(side[-1] + 1)), axis=-1)
 
 
 def one_hot(codes: np.ndarray) -> Any:
@@ -94,49 +92,68 @@ def seed_clusters(tally: Tally, n_clusters: int, seed: int) -> np.ndarray:
 
 
 def refine(tally: Tally, cluster: np.ndarray, n_clusters: int, lams: np.ndarray, n_steps: int) -> np.ndarray:
-    """[L, X, U]: the encoder at each λ [L], from hard clusters [X]. An empty row gets the prior q(u)."""
-    table, n_rows = (tally.table() / tally.counts.sum()).astype(np.float32), len(cluster)
-    check_size(n_rows, len(lams) * n_clusters)
-    least = 16, 4, 4 if n_rows <= SHORT_TABLE else 1
-    table = np.pad(table, [(0, _padding(*axis)) for axis in zip(table.shape, least, strict=True)])
-    start = np.zeros((len(table), n_clusters + _padding(n_clusters, 16)), np.float32)
-    start[np.arange(len(table)), np.pad(cluster, (0, len(table) - n_rows))] = 1
-    return np.asarray(_refine(table, start, lams.astype(np.float32), n_steps))[:, :n_rows, :n_clusters]
+    """[L, X, U]: the encoder at each λ [L], by `ibjax.step`'s direct rule from hard clusters [X]."""
+    check_size(len(cluster), len(lams) * n_clusters)
+    counts, prior = (tally.counts / tally.counts.sum()).astype(np.float32), tally.prior().clip(FLOOR)
+    rows, lams, is_hard = counts.T / counts.sum(1).clip(FLOOR), lams[:, None, None], lams == 1
+    start = cluster == (clusters := np.arange(n_clusters)[:, None])
+    encoder: Any = np.float32(start + BLUR * (lams < 1) * (start.mean(1, keepdims=True) - start))
+    for _ in range(n_steps):
+        joint = (encoder @ counts).astype(float).clip(FLOOR)
+        mass = by_side(joint, tally.side)[..., tally.side]
+        # Dividing by p(y|z) changes no encoder, and keeps the logits small enough for float32.
+        logits = np.float32(np.log(mass) + lams / (1 - lams).clip(1e-9) * np.log(joint / mass / prior)) @ rows
+        logits[joint.max(2) <= FLOOR] = -np.inf
+        encoder = softmax_with_norm(logits)[0]
+        encoder[is_hard] = logits[is_hard].argmax(1, keepdims=True) == clusters
+    return np.where(lams > 0.5, encoder, clusters == 0).mT
 
 
-def _padding(size: int, least: int) -> int:
-    """So that like shapes share compiled code. A short axis grows to a power of two, a long one by less."""
-    return -size % max(least, 2 ** ((size - 1).bit_length() - (0 if size <= 16 * least else 3)))
-
-
-@jax.jit
-def _refine(table: Array, start: Array, lams: Array, n_steps: Array) -> Array:
-    problem = Problem.from_joint(table)
-
-    def at(lam: Array) -> Array:
-        blur = BLUR * (lam < 1).astype(start.dtype)
-        first = (1 - blur) * start + blur * start.mean(0, keepdims=True)
-        return lax.fori_loop(0, n_steps, lambda _, encoder: step(problem, encoder, lam), first)
-
-    return jax.vmap(at)(lams)
-
-
-def direct_exponents(counts: np.ndarray, lam: float) -> np.ndarray:
-    """[X, K]: β·p(y,z|x), the weight of each log d(y|u,z) in the direct rule."""
-    return lam / max(1 - lam, 1e-9) * counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
-
-
-def reencode(
-    tally: Tally, encoder: np.ndarray, exponents: np.ndarray, prior: np.ndarray, pseudo: float = 1e-3
-) -> np.ndarray:
+def reencode(tally: Tally, encoder: np.ndarray, lam: float, prior: np.ndarray) -> np.ndarray:
     """[X, U]: one step from `encoder` on another tally, so that its clusters keep their places.
 
-    `exponents` [X, K] weigh each log d(y|u,z), which gets `pseudo` samples of p(y|z) to keep it finite. A row
-    that the tally lacks gets `prior`.
+    A row that the tally lacks gets `prior`. A trace of p(y|z) in each decoder keeps its logarithm finite.
     """
-    decoder = tally.decoder(encoder.T @ tally.counts + pseudo * tally.prior() + 1e-30)
+    rows = tally.counts / np.maximum(tally.counts.sum(1, keepdims=True), 1e-300)
+    decoder = tally.decoder(encoder.T @ tally.counts + 1e-3 * tally.prior() + 1e-30)
     with np.errstate(divide="ignore"):
-        return softmax(exponents @ np.log(decoder).T + np.log(prior), axis=1)
+        return softmax(lam / max(1 - lam, 1e-9) * rows @ np.log(decoder).T + np.log(prior), axis=1)
+
+
+class Compression:
+    """An encoder of a column's evidence [X, K], and that evidence as it is read back from P(u|x).
+
+    The clusters are few and hard where that leaves a mean squared error within `tolerance`. Otherwise there
+    are `limit` of them, with half the values' variance, and log P(u|x) is linear in the evidence. It then
+    loses nothing once the clusters outnumber the classes.
+    """
+
+    def __init__(self, evidence: np.ndarray, tally: Tally, limit: int, tolerance: float) -> None:
+        mass = tally.counts.sum(1) / tally.counts.sum()
+        points, root = evidence - mass @ evidence, np.sqrt(mass)[:, None]
+        self.centres, distance = 0 * points[:1], (points**2).sum(1)
+        # k-means, grown from the value that is served worst.
+        for _ in range(limit - 1):
+            if mass @ distance > tolerance:
+                centres = np.vstack([self.centres, points[np.argmax(mass * distance)]])
+                members = one_hot(cdist(points, centres).argmin(1)).T * mass
+                self.centres = (members @ points)[(total := members.sum(1)) > 0] / total[total > 0, None]
+                distance = cdist(points, self.centres, "sqeuclidean").min(1)
+        is_soft = mass @ distance > tolerance
+        self.width = (mass @ points**2).sum() / 2 if is_soft else 1e-12
+        self.centres = self.centres[np.argsort(-mass @ self._soft_nearest(points), kind="stable")]
+        self.prior = mass @ self._soft_nearest(points)
+        self.encoder = self.encode(evidence, tally)
+        read = np.hstack([self.encoder, is_soft * points @ (self.centres - self.centres[0]).T])
+        self.evidence = (root > 0) * read @ np.linalg.lstsq(root * read, root * evidence, 1e-9)[0]
+
+    def encode(self, evidence: np.ndarray, tally: Tally) -> np.ndarray:
+        """[X, U], of the column's evidence on any samples. A value that they lack gets the prior q(u)."""
+        points = evidence - np.average(evidence, 0, mass := tally.counts.sum(1))
+        return np.where(mass[:, None] > 0, self._soft_nearest(points), self.prior)
+
+    def _soft_nearest(self, points: np.ndarray) -> np.ndarray:
+        return softmax(-cdist(points, self.centres, "sqeuclidean") / self.width, axis=1)
 
 
 def by_falling_mass(encoder: np.ndarray, row_mass: np.ndarray) -> np.ndarray:

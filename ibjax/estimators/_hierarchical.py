@@ -1,5 +1,6 @@
 """The paper's two encoders for classes that come in families."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ibjax.estimators._inputs import CountsEstimator, as_classes, as_labels, as_
 from ibjax.estimators._scoring import true_classes
 
 
+@dataclass(eq=False, repr=False)
 class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     """Classifies counts into a parent class and a child class, through two sets of feature clusters.
 
@@ -33,19 +35,13 @@ class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     [['farm', 'calf']]
     """
 
-    def __init__(
-        self,
-        n_clusters: Any = (25, 25),
-        *,
-        lam: float | str = "auto",
-        smoothing: float | str = "auto",
-        weighting: str = "damped",
-        n_steps: int = 30,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.random_state = random_state
-        self.lam, self.smoothing, self.weighting, self.n_steps = lam, smoothing, weighting, n_steps
+    n_clusters: Any = (25, 25)
+    _: KW_ONLY
+    lam: float | str = "auto"
+    smoothing: float | str = "auto"
+    weighting: str = "damped"
+    n_steps: int = 30
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "HierarchicalClassifier":
         """From counts [n, features], dense or sparse, and labels [n, 2] as (parent, child).
@@ -56,9 +52,7 @@ class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
         if len(sizes) != 2:
             raise ValueError(f"n_clusters must be a pair, for (parent, child), not {self.n_clusters!r}")
         counts = self._counts(X, reset=True)
-        columns = as_labels("y", y, counts.shape[0])
-        if len(columns) != 2:
-            raise ValueError(f"y must have two columns, (parent, child), but it has {len(columns)}")
+        columns = as_labels("y", y, counts.shape[0], pair=True)
         weights = as_weights(sample_weight, counts.shape[0])
         kept = (as_classes(np.take(labels, codes[weights > 0])) for codes, labels in columns)
         (parent, parents), (child, children) = kept
@@ -95,7 +89,7 @@ class HierarchicalClassifier(ClassifierMixin, CountsEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of samples whose parent and child are both right."""
         best = self._pair_probabilities(X).argmax(1)
-        as_labels("y", y, len(best))  # refuses a missing label
+        as_labels("y", y, len(best), pair=True)  # refuses a missing label
         truth, weights = true_classes(self, y, len(best), sample_weight)
         return float(np.average((self._pairs[best] == truth.T).all(1), weights=weights[0]))
 

@@ -4,7 +4,9 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
+import ibjax
 from ibjax.estimators import FeatureClusterer
+from ibjax.estimators._encoders import BLUR, Tally, refine
 from tests.oracles import rate_and_relevance
 
 WORD = np.arange(120)
@@ -50,9 +52,9 @@ def test_every_storage_gives_the_same_and_is_left_alone(corpus):
     # The same counts, stored as halves and zeros.
     data = np.repeat(counts.data, 3) * np.tile([0.5, 0.5, 0], counts.nnz)
     untidy = sparse.csr_array((data.copy(), np.repeat(counts.indices, 3), counts.indptr * 3), counts.shape)
-    expected = FeatureClusterer(8, random_state=0).fit_transform(counts, y)
+    expected = FeatureClusterer(8, smoothing=1, random_state=0).fit_transform(counts, y)
     for stored in sparse.csr_matrix(counts), counts.tocoo(), counts.toarray(), untidy:
-        found = FeatureClusterer(8, random_state=0).fit_transform(stored, y)
+        found = FeatureClusterer(8, smoothing=1, random_state=0).fit_transform(stored, y)
         assert type(found) is np.ndarray
         np.testing.assert_allclose(found, expected, atol=1e-3)
     np.testing.assert_array_equal(untidy.data, data)
@@ -103,3 +105,14 @@ def test_spare_clusters_stay_empty_and_lam_one_is_hard():
 def test_bad_input(settings, data, message):
     with pytest.raises(ValueError, match=message):
         FeatureClusterer(**settings).fit(**{"X": [[1, 0], [0, 2]], "y": [0, 1]} | data)
+
+
+@pytest.mark.parametrize("lam", [0.4, 0.9, 1.0])
+def test_the_estimators_steps_are_the_solvers(lam):
+    rng = np.random.default_rng(0)
+    tally, cluster = Tally(rng.gamma(0.4, size=(20, 5)), np.array([0, 0, 0, 1, 1])), rng.integers(3, size=20)
+    expected = np.eye(4)[cluster]
+    expected += BLUR * (lam < 1) * (expected.mean(0) - expected)
+    for _ in range(5):
+        expected = ibjax.step(tally.table(), expected, lam)
+    np.testing.assert_allclose(refine(tally, cluster, 4, np.array([lam]), 5)[0], expected, atol=1e-4)
