@@ -1,0 +1,11 @@
+"""Pictures of solutions. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+They need matplotlib: pip install 'ibjax[plot]'.
+"""
+
+from ibjax.plot.clusters import encoder
+from ibjax.plot.curves import curve, efficiency, estimate, held_out
+from ibjax.plot.solvers import comparison, convergence
+from ibjax.plot.trees import splitting
+
+__all__ = ["comparison", "convergence", "curve", "efficiency", "encoder", "estimate", "held_out", "splitting"]
