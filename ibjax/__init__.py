@@ -1,5 +1,7 @@
 """The information bottleneck with side information, in JAX."""
 
+from importlib import import_module as _import_module
+
 from ibjax import _interrupt  # noqa: F401  # It must come before JAX.
 from ibjax.bottleneck.analysis.certificate.certify import Certificate, certify
 from ibjax.bottleneck.analysis.efficiency import Efficiency, efficiency
@@ -79,3 +81,10 @@ __all__ = [
     "train_encoder",
     "transitions",
 ]
+
+
+def __getattr__(name: str):  # type: ignore[no-untyped-def]
+    """`ibjax.plot` and `ibjax.estimators` load on first use, since they need extras."""
+    if name in ("plot", "estimators"):
+        return _import_module(f"ibjax.{name}")
+    raise AttributeError(f"module 'ibjax' has no attribute {name!r}")

@@ -49,6 +49,7 @@ before = dict(jax.config.values)
 import ibjax
 assert {name: jax.config.values[name] for name in before} == before
 assert not {"optax", "pandas", "rich", "sklearn", "matplotlib"} & set(sys.modules)
+assert ibjax.plot.curve and ibjax.estimators.FeatureClusterer and not hasattr(ibjax, "plots")
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=PACKAGE.parent)
 

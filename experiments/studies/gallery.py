@@ -11,7 +11,7 @@ def main() -> None:
     options = parser(__doc__).parse_args()
     jax.config.update("jax_enable_x64", True)
     table, labels = examples.binary() if options.quick else examples.dice()
-    problem = ibjax.Problem.from_joint(table).with_labels(ibjax.Labels(**labels))
+    problem = ibjax.Problem.from_joint(table).with_labels(labels)
     curve = ibjax.sweep(problem)
     middle = curve[len(curve) // 2]
     figure, axes = new_figure(2, 2)

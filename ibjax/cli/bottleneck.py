@@ -89,7 +89,7 @@ def run_curve(arguments: Namespace) -> None:
             found = with_progress("estimating", correct)
             columns |= {"estimate": found.relevance, "low": found.low, "high": found.high}
             panels.append(partial(plot.estimate, found))
-        output.write_files(arguments, *panels, saved=Saved(curve, counts.row_mass(), risk))
+        output.write_files(arguments, *panels, saved=Saved(curve, risk))
         if arguments.certify:
             with progress_bar("proving") as report:
                 proof = ibjax.certify(problem, curve, budget=arguments.budget, progress=report)
@@ -245,7 +245,7 @@ def run_quantize(arguments: Namespace) -> None:
         inputs = source.label_texts(counts, "x")
         names, rows = ["x", "cluster"], zip(inputs, found.encoder.argmax(1).tolist(), strict=True)
     try:
-        output.write_files(arguments, partial(plot.encoder, found), saved=Saved(found, counts.row_mass()))
+        output.write_files(arguments, partial(plot.encoder, found), saved=Saved(found))
     finally:
         output.write_rows(names, rows, arguments.format)
 

@@ -5,15 +5,16 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from itertools import chain, count, groupby, islice, product
+from itertools import chain, count, groupby, islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ibjax import Labels, Solution, plot
 from ibjax.bottleneck.analysis.held_out import best_point
+from ibjax.bottleneck.model.clusters import LEAST_SHOWN, NamedClusters
 from ibjax.cli import options, output, source
 from ibjax.cli.options import COUNT, INDEX, Option, number
 from ibjax.cli.output import note
@@ -27,8 +28,6 @@ from ibjax.io.typed import cell_text
 from ibjax.labelled.bins import binned
 from ibjax.labelled.text import BIN, BLANK, as_text, clean, fold, plural, printable, quoted, to_number
 
-_LEAST_SHOWN = 0.005
-"""A smaller chance would be printed as 0%."""
 _TOP = "the most members and predictions to list (default: 12 in a table, all in CSV and JSON)"
 
 POINT = {
@@ -58,27 +57,13 @@ ENCODE = {
 }
 
 
-class SavedPoint(NamedTuple):
-    """One solution in NumPy arrays, with a label for every index. `decoder` is [U, Z, Y]."""
-
-    solution: Solution
-    decoder: np.ndarray
-    row_mass: np.ndarray | None
-    x: tuple[Hashable, ...]
-    y: tuple[Hashable, ...]
-    tasks: tuple[Hashable, ...]
-    """The names of several tasks, or () for one. Z is task by side, with the task varying slowest."""
-    sides: tuple[Hashable, ...]
-    """The labels of the side information, or () for none."""
-
-
 def run_show(arguments: Namespace) -> None:
     """List the members and the predictions of each cluster of a saved encoder, by name."""
-    point = _load_point(arguments)
-    output.write_files(arguments, partial(plot.encoder, point.solution))
+    point = NamedClusters.of(solution := _load_point(arguments))
+    output.write_files(arguments, partial(plot.encoder, solution))
     clusters = _clusters(point, None if arguments.format == "table" else arguments.top)
     if arguments.format == "table":
-        _print_clusters(clusters, point.solution.labels, arguments.top or 12)
+        _print_clusters(clusters, point.labels, arguments.top or 12)
     elif arguments.format == "json":
         output.write_rows(("cluster", "mass", "members", "predictions"), clusters, "json")
     else:
@@ -92,29 +77,19 @@ def run_show(arguments: Namespace) -> None:
         output.write_rows(names, rows, "csv")
 
 
-def _load_point(arguments: Namespace) -> SavedPoint:
+def _load_point(arguments: Namespace) -> Solution:
     saved = read_saved(arguments.saved)
     sweep = saved.solution if saved.solution.lam.ndim else saved.solution[None]
     if sweep.lam.ndim > 1 or not len(sweep):
         raise ValueError(f"{arguments.saved} holds solutions of shape {sweep.lam.shape}, not one sweep")
     index = _choose(sweep, saved.held_out_risk, arguments)
-    solution, labels = sweep[index], sweep.labels
-    if not np.isfinite(solution.encoder).all():
-        raise ValueError(f"point {index} has no encoder, since its solve failed")
+    solution = sweep[index]
     note(
         f"using point {index} of {len(sweep)}: lam {solution.lam:.6g}, rate {solution.rate:.4f} bits, "
         f"relevance {solution.relevance:.4f} bits, {plural(int(solution.n_active), 'cluster')}"
         + ("" if solution.converged else "; it did not converge")
     )
-    decoder = np.asarray(solution.decoder)
-    has_side, decoder = decoder.ndim == 3, decoder.reshape(len(decoder), -1, decoder.shape[-1])
-    sides = labels.z or tuple(range(decoder.shape[1]) if has_side else ())
-    tasks = labels.y_names if len(labels.y_names) > 1 and len(sides) % len(labels.y_names) == 0 else ()
-    if tasks:
-        first = sides[: len(sides) // len(tasks)]
-        sides = tuple(pair[1] for pair in first if isinstance(pair, tuple))
-    x, y = labels.x or range(len(solution.encoder)), labels.y or range(decoder.shape[-1])
-    return SavedPoint(solution, decoder, saved.row_mass, tuple(x), tuple(y), tasks, sides)
+    return solution
 
 
 def _choose(sweep: Solution, held_out_risk: np.ndarray | None, arguments: Namespace) -> int:
@@ -138,26 +113,19 @@ def _choose(sweep: Solution, held_out_risk: np.ndarray | None, arguments: Namesp
     return best_point(-relevance if held_out_risk is None else held_out_risk, rate)
 
 
-def _clusters(point: SavedPoint, top: int | None) -> Iterator[tuple]:
-    """A row is a member of its likeliest cluster, and of any other that it has a fair chance to be in."""
-    encoder, masses = np.asarray(point.solution.encoder), np.asarray(point.solution.cluster_mass)
-    row_mass = np.ones(len(encoder)) if point.row_mass is None else point.row_mass
-    no_label: list = [None]
-    likeliest = encoder.argmax(axis=1)
-    for cluster in np.flatnonzero(masses > 0).tolist():
-        chances = encoder[:, cluster]
-        rows = np.flatnonzero(((chances >= _LEAST_SHOWN) | (likeliest == cluster)) & (row_mass > 0))
-        # First those that are surest to be here; among equals, the commonest.
-        rows = rows[np.lexsort((-row_mass[rows], -chances[rows].round(2)))][:top]
-        members = [{"label": as_text(point.x[row]), "probability": float(chances[row])} for row in rows]
-        contexts = product(*([*map(as_text, labels)] or no_label for labels in (point.tasks, point.sides)))
+def _clusters(point: NamedClusters, top: int | None) -> Iterator[tuple]:
+    for cluster in point.live:
+        members = [
+            {"label": as_text(point.x[row]), "probability": float(point.encoder[row, cluster])}
+            for row in np.concatenate(point.members(cluster))[:top]
+        ]
         predictions = [
             {"task": task, "side": side, "label": as_text(point.y[y]), "probability": float(decoder[y])}
-            for (task, side), decoder in zip(contexts, point.decoder[cluster], strict=True)
+            for (task, side), decoder in zip(point.contexts(), point.decoder[cluster], strict=True)
             for y in np.argsort(-decoder, kind="stable")[:top]
             if decoder[y] > 0
         ]
-        yield cluster, float(masses[cluster]), members, predictions
+        yield cluster, float(point.mass[cluster]), members, predictions
 
 
 def _print_clusters(clusters: Iterator[tuple], labels: Labels, top: int) -> None:
@@ -171,15 +139,15 @@ def _print_clusters(clusters: Iterator[tuple], labels: Labels, top: int) -> None
         for (task, side), (*entries,) in groupby(predictions, itemgetter("task", "side")):
             target = printable(labels.y_names if task is None else task) or "y"
             given = "" if side is None else f" where {printable(labels.z_names) or 'z'} is {printable(side)}"
-            likely = [entry for entry in entries if entry["probability"] >= _LEAST_SHOWN] or entries
+            likely = [entry for entry in entries if entry["probability"] >= LEAST_SHOWN] or entries
             print(f"  predicts {target}{given}: {listed(likely)}")
         print()
 
 
 def run_encode(arguments: Namespace) -> None:
     """Apply a saved encoder to a file, and print each row with its likeliest cluster and prediction."""
-    point, request = _load_point(arguments), source.request(arguments, note)
-    x_names = arguments.x or point.solution.labels.x_names
+    point, request = NamedClusters.of(_load_point(arguments)), source.request(arguments, note)
+    x_names = arguments.x or point.labels.x_names
     if not x_names:
         raise ValueError("the saved file has no column names; name the input columns with --x")
     with naming(arguments.file), open_rows(arguments.file, replace(request, x=tuple(x_names), z=())) as rows:
@@ -203,12 +171,12 @@ def run_encode(arguments: Namespace) -> None:
         sides.note_unseen("empty or unseen side information", "no prediction")
 
 
-def _side_columns(point: SavedPoint, rows: Records, asked: list[str]) -> Sequence[str]:
+def _side_columns(point: NamedClusters, rows: Records, asked: list[str]) -> Sequence[str]:
     if asked and not point.sides:
         raise ValueError("--z does not apply, since the encoder was found with no side information")
     if asked or not point.sides:
         return asked
-    names = point.solution.labels.z_names
+    names = point.labels.z_names
     if names and all(name.casefold() in map(str.casefold, rows.names) for name in names):
         return names
     note(f"no predictions are made without the side information {' '.join(names)}; name its columns with --z")
@@ -221,7 +189,7 @@ class Lookup:
     def __init__(self, labels: Sequence, rows: Records, names: Sequence[str], mass: Any = None) -> None:
         # A label with no `mass` has a row in the encoder, but nothing was learnt of it.
         self._index = {
-            label if isinstance(label, tuple) else (label,): at if mass is None or mass[at] else UNSEEN
+            label if isinstance(label, tuple) else (label,): at if mass is None or mass[at] != 0 else UNSEEN
             for at, label in enumerate(labels)
         }
         self._positions, parts = [rows.position(name) for name in names], [*zip(*self._index, strict=True)]
@@ -280,14 +248,16 @@ def _reader(known: Sequence, rows: Records, at: int) -> Callable[[pd.DataFrame],
     return read
 
 
-def _encoded(point: SavedPoint, rows: Records, inputs: Lookup, sides: Lookup | None, soft: bool) -> Iterator:
+def _encoded(
+    point: NamedClusters, rows: Records, inputs: Lookup, sides: Lookup | None, soft: bool
+) -> Iterator:
     """The names of the added columns, and then each row with them."""
-    live, predicts = np.flatnonzero(np.asarray(point.solution.cluster_mass) > 0), sides or not point.sides
+    live, predicts = point.live, sides or not point.sides
     tasks = [f"prediction_{as_text(task)}" for task in point.tasks] or ["prediction"]
     names = [name + end for name in ["cluster", *(tasks if predicts else ())] for end in ("", "_probability")]
     yield names + [f"cluster_{cluster}" for cluster in live if soft]
     # The last row, which UNSEEN indexes, is the prior: nothing is known of such an input.
-    encoder = np.vstack([point.solution.encoder, point.solution.cluster_mass])[:, live]
+    encoder = np.vstack([point.encoder, point.mass])[:, live]
     decoder = point.decoder[live].reshape(len(live), len(point.tasks) or 1, -1, len(point.y))
     for frame in rows.chunks(range(len(rows.names))):
         x = inputs.indices(frame)
@@ -296,7 +266,7 @@ def _encoded(point: SavedPoint, rows: Records, inputs: Lookup, sides: Lookup | N
         results = []
         for row, side in pairs.tolist():
             chances = encoder[row]
-            result: list = [int(live[chances.argmax()]), float(chances.max())]
+            result: list = [live[chances.argmax()], float(chances.max())]
             for mixture in np.tensordot(chances, decoder[:, :, side], 1) if predicts else ():
                 best = mixture.argmax()
                 result += [None, None] if side == UNSEEN else [as_text(point.y[best]), float(mixture[best])]

@@ -16,6 +16,7 @@ import numpy as np
 
 from ibjax.io.saved import FileKind, Saved, replacing, write_saved
 from ibjax.labelled.text import plural, printable
+from ibjax.plot.style import RESIZABLE
 
 LEAST_LISTED = 1e-9
 """Smaller probabilities are below the solvers' tolerance, and are left out of a listing."""
@@ -55,6 +56,7 @@ def write_files(arguments: Namespace, *panels: Callable, saved: Saved | None = N
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6.4 * len(panels), 4.8), dpi=150, layout="constrained")
+        figure.set_gid(RESIZABLE)
         for ax, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             panel(ax=ax)
         suffix = path.suffix.lower()

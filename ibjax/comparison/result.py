@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ibjax.labelled.notebook import html_tables
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
@@ -62,6 +64,9 @@ class Comparison:
         }
         shape = self.learning_rate.shape
         return pd.DataFrame({name: np.broadcast_to(part, shape).T.ravel() for name, part in columns.items()})
+
+    def _repr_html_(self) -> str:
+        return html_tables(repr(self), self.to_frame())
 
     def __repr__(self) -> str:
         _, n_points, n_starts, n_steps = self.objective.shape

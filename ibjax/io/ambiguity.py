@@ -1,4 +1,4 @@
-"""Where a file may not mean what it literally says: the right labels, or a refusal that names the remedies.
+"""Where a file may not mean what it literally says: the right labels, or a refusal that says what to do.
 
 A column of labels is a series of strings under the column's name, in which "" is a missing value.
 """
@@ -35,7 +35,7 @@ _FEW_COLUMNS = 20
 """A table of counts is narrow, so in a wider one only their name can show them."""
 
 
-def remedies(labels: Sequence[str], *names: str) -> str:
+def advice(labels: Sequence[str], *names: str) -> str:
     """How to leave these labels of the named columns out, and how to keep them."""
     leave = f"--missing {shlex.join(labels)}"
     # argparse would take a value such as "--" for an option.
@@ -112,7 +112,7 @@ def _without_markers(column: pd.Series, tells: Callable, request: Request) -> pd
             unsure += tokens
     if unsure:
         raise ValueError(
-            f"{listing(unsure)} in {quoted(name)} may mark a missing value. {remedies(unsure, name)}"
+            f"{listing(unsure)} in {quoted(name)} may mark a missing value. {advice(unsure, name)}"
         )
     if sure:
         request.note(f"took {listing(sure)} in {quoted(name)} as missing")

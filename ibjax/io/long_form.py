@@ -225,7 +225,7 @@ def _totals(cells: pd.DataFrame, name: str, others: set[str], rows: Records) -> 
     try:
         named = [labels[code] for code in found or crosstab.total_rows(table, labels, step)]
     except crosstab.AmbiguousLabels as error:
-        raise ValueError(f"in {quoted(name)}, {error}. {ambiguity.remedies(error.labels, name)}") from None
+        raise ValueError(f"in {quoted(name)}, {error}. {ambiguity.advice(error.labels, name)}") from None
     if named:
         rows.note(f"left out {listing(named)} in {quoted(name)} as the total of the rest")
     return named
@@ -244,7 +244,7 @@ def _refuse_odd_rows(cells: pd.DataFrame, names: list[str], unit: str) -> None:
         if odd:
             raise ValueError(
                 f"{unit} {cells.at[at, FIRST]} looks like {suspect}: no other row has "
-                f"{listing([own[name] for name in odd])}. {ambiguity.remedies([own[odd[0]]], *odd)}"
+                f"{listing([own[name] for name in odd])}. {ambiguity.advice([own[odd[0]]], *odd)}"
             )
 
 

@@ -115,9 +115,9 @@ def _are_words(cells: pd.Series) -> bool:
 def _refuse_more_labels(rows: Records, cells: pd.DataFrame, first: int) -> None:
     if _are_words(cells.iloc[:, 0]) and not set(cells.iloc[:, 0]) & set(rows.request.missing):
         names = shlex.join(filter(None, rows.names[: first + 1]))
-        remedy = f"name them all with --x {names}" if rows.names[first] else "give each a name"
+        advice = f"name them all with --x {names}" if rows.names[first] else "give each a name"
         raise ValueError(
-            f"column {first + 1} holds labels too. If several columns label the rows, {remedy}; if each row "
+            f"column {first + 1} holds labels too. If several columns label the rows, {advice}; if each row "
             "is one cell or one sample, use --x and --y without --matrix"
         )
     if _are_words(cells.iloc[0]):
@@ -168,7 +168,7 @@ def _without_margins(frame: pd.DataFrame, axes: list[int], rows: Records) -> pd.
             keys = shlex.join([*filter(None, rows.names[:1]), error.labels[0]])
             cause = f"{error}. If it is, add --x {keys}; to count it, add --as-labels column"
         except crosstab.AmbiguousLabels as error:
-            cause = f"{error}. {ambiguity.remedies(error.labels, LINES[error.axis])}"
+            cause = f"{error}. {ambiguity.advice(error.labels, LINES[error.axis])}"
         else:
             for message in notes:
                 rows.note(message)

@@ -119,10 +119,9 @@ def replacing(path: str | os.PathLike, kind: FileKind) -> Iterator[BinaryIO]:
 
 
 class Saved(NamedTuple):
-    """A file's content. The command line adds p(x) [X], and the held-out risk of each point."""
+    """A file's content. The command line adds the held-out risk of each point."""
 
     solution: Solution
-    row_mass: np.ndarray | None = None
     held_out_risk: np.ndarray | None = None
 
 
@@ -169,13 +168,14 @@ def write_saved(path: str | os.PathLike, saved: Saved) -> None:
     solution = saved.solution
     labels = {field.name: _to_json(getattr(solution.labels, field.name)) for field in fields(Labels)}
     found = {name: getattr(solution, name, None) for name in ARRAYS if name not in PER_CLUSTER}
-    found |= {"row_mass": saved.row_mass, "held_out_risk": saved.held_out_risk}
+    found["held_out_risk"] = saved.held_out_risk
     arrays = {name: np.asarray(array) for name, array in found.items() if array is not None}
     # A sweep's encoders and decoders are made on demand, and all together they may not fit in memory.
     points = arrays["lam"].shape
     shapes = (*points, solution._n_rows, solution.cluster_mass.shape[-1]), solution._decoder.shape
     check_saved(sum(map(math.prod, shapes)) + sum(array.size for array in arrays.values()))
     on_host = jax.device_get(solution)
+    arrays |= _shared_row_mass(np.asarray(solution._masses_of_rows()))
     with (
         replacing(path, SOLUTION_FILE) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -187,6 +187,13 @@ def write_saved(path: str | os.PathLike, saved: Saved) -> None:
         for name, shape in zip(PER_CLUSTER, shapes, strict=True):
             parts = (getattr(on_host[index] if points else on_host, name) for index in np.ndindex(points))
             _write_array(archive, name, shape, arrays["rate"].dtype, parts)
+
+
+def _shared_row_mass(row_mass: np.ndarray) -> dict[str, np.ndarray]:
+    """The p(x) of all the points. The format holds just one, so a batch of different tables gets none."""
+    rows = row_mass.reshape(-1, row_mass.shape[-1])
+    rows = rows[np.isfinite(rows).all(1)]
+    return {"row_mass": rows[0]} if len(rows) and np.allclose(rows, rows[0], atol=0) else {}
 
 
 def _write_array(archive: zipfile.ZipFile, name: str, shape: tuple, dtype: np.dtype, parts: Iterable) -> None:
@@ -210,8 +217,12 @@ def read_saved(path: str | os.PathLike) -> Saved:
         labels = Labels(**{name: _from_json(value) for name, value in header["labels"].items()})  # type: ignore[arg-type]
         _check_shapes(stand_ins, labels)
         arrays: Any = {"_" * (name in PER_CLUSTER) + name: read_member(archive, name) for name in stand_ins}
-        extras = arrays.pop("row_mass", None), arrays.pop("held_out_risk", None)
-        return Saved(Solution(history=arrays.pop("history", None), **arrays, labels=labels), *extras)
+        risk, history, row_mass = (
+            arrays.pop(name, None) for name in ("held_out_risk", "history", "row_mass")
+        )
+        if row_mass is not None:
+            row_mass = np.broadcast_to(row_mass.astype(arrays["rate"].dtype), arrays["_encoder"].shape[:-1])
+        return Saved(Solution(**arrays, history=history, labels=labels, _row_mass=row_mass), risk)
 
 
 def _check_version(version: Any) -> None:

@@ -22,15 +22,15 @@ def seldom_repeat(n_labels: int, n_samples: float) -> bool:
     return n_labels > FEW_VALUES and n_samples < SAMPLES_A_LABEL * n_labels
 
 
-def refuse_measurements(name: str, labels: Sequence[Hashable], n_samples: float, remedy: str = "") -> None:
+def refuse_measurements(name: str, labels: Sequence[Hashable], n_samples: float, advice: str = "") -> None:
     """Each such label would be a class of its own, and seem to tell all about the other variable."""
     if seldom_repeat(len(labels), n_samples):
         floats = [label for label in labels if isinstance(label, float) and math.isfinite(label)]
         if len(floats) >= 0.9 * len(labels) and any(label % 1 for label in floats):
-            remedy = remedy or "Group them with pandas.qcut, or keep each as a label with .astype(str)"
+            advice = advice or "Group them with pandas.qcut, or keep each as a label with .astype(str)"
             raise ValueError(
                 f"{name} looks like measurements: it has {len(labels):,} different numbers in "
-                f"{n_samples:,.0f} samples. {remedy}"
+                f"{n_samples:,.0f} samples. {advice}"
             )
 
 

@@ -342,10 +342,10 @@ def count_table(name: str, table: Any, *ranks: int) -> tuple[Any, Any, Any]:
     try:
         frame = without_margins(type(frame)(values, *frame.axes))
     except AmbiguousLabels as error:
-        remedy = f"Leave it out with .drop({('index', 'columns')[error.axis]}={error.labels!r})"
+        advice = f"Leave it out with .drop({('index', 'columns')[error.axis]}={error.labels!r})"
         if isinstance(error, LabelsAsCounts):
-            remedy = f"Make it the index with .set_index({error.labels[0]!r})"
-        raise ValueError(f"{name}: {error}. {remedy}, or pass .to_numpy() to count it") from None
+            advice = f"Make it the index with .set_index({error.labels[0]!r})"
+        raise ValueError(f"{name}: {error}. {advice}, or pass .to_numpy() to count it") from None
     counts = frame.to_numpy(values.dtype if values.dtype.kind == "f" else None)
     if rounding_step(counts) == 1 and min(counts.shape) > 1:
         refuse_measurements(f"the index of {name}", frame.index, counts.sum())

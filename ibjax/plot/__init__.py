@@ -6,6 +6,16 @@ They need matplotlib: pip install 'ibjax[plot]'.
 from ibjax.plot.clusters import encoder
 from ibjax.plot.curves import curve, efficiency, estimate, held_out
 from ibjax.plot.solvers import comparison, convergence
-from ibjax.plot.trees import splitting
+from ibjax.plot.trees import merge_tree, splitting
 
-__all__ = ["comparison", "convergence", "curve", "efficiency", "encoder", "estimate", "held_out", "splitting"]
+__all__ = [
+    "comparison",
+    "convergence",
+    "curve",
+    "efficiency",
+    "encoder",
+    "estimate",
+    "held_out",
+    "merge_tree",
+    "splitting",
+]

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _MARKED_POINTS, _NAMED_POINTS = 60, 20
 """More markers would run together, and more names would overlap."""
+_MARKERS = "o^sDv"
+"""They tell groups of encoders apart in grey print."""
 _NOTE = {"xytext": (6, -9), "textcoords": "offset points", "size": "small", **PLAIN}
 
 
@@ -29,7 +31,7 @@ def curve(
     again with the same `ax` and another `label`. Sweeps under `vmap` get a line each, and a ceiling each
     from a stack of tables.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> table = [[45, 5], [5, 45]]
     >>> ibjax.plot.curve(ibjax.sweep(table, beta=[1, 2, 5]), table).get_xlabel()
     'rate I(X;U), bits'
@@ -63,7 +65,7 @@ def curve(
         for at in changes:
             ax.annotate(str(sweep.n_active[at]), (sweep.rate[at], sweep.relevance[at]), color=colour, **_NOTE)
     if (failed := ~sweep.converged[order]).any():
-        ax.plot(rate[failed], relevance[failed], "x", color="red", label=once("not converged"))
+        ax.plot(rate[failed], relevance[failed], "x", color="black", ms=9, label=once("not converged"))
     ax.autoscale_view()
     return finish(ax, f"rate I(X;U{side}), bits", f"relevance I(Y;U{side}), bits", loc="lower right")
 
@@ -73,7 +75,7 @@ def held_out(solutions: Solution, risk: Any, *, ax: Axes | None = None) -> Axes:
 
     `risk` [L] is the held-out risk of each point of the sweep, or the result of `ibjax.held_out_risk`.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> curve = ibjax.sweep([[45, 5], [5, 45]], beta=[1, 2, 5])
     >>> ibjax.plot.held_out(curve, [1.0, 0.8, 0.9]).get_ylabel()
     'risk, bits'
@@ -95,12 +97,12 @@ def held_out(solutions: Solution, risk: Any, *, ax: Axes | None = None) -> Axes:
 def estimate(found: Estimate, *, ax: Axes | None = None, label: str = "corrected") -> Axes:
     """The corrected curve in its interval, beside the fitted curve and that of chance, in bits.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> ibjax.plot.estimate(ibjax.estimate([[45, 5], [5, 45]], [0.5, 1])).get_ylabel()
     'relevance, bits'
     """
     figures, ax = expect(found, Estimate, "estimate").to_frame().sort_values("rate"), axes_or_new(ax)
-    (line,) = ax.plot(figures.rate, figures.relevance, marker=".", label=label)
+    (line,) = ax.plot(figures.rate, figures.relevance, ".-", label=label)
     colour, interval = line.get_color(), f"{100 * found.level:g}% interval"
     ax.fill_between(figures.rate, figures.low, figures.high, color=colour, alpha=0.2, label=interval)
     ax.plot(figures.rate, figures.fitted, color=colour, linestyle="--", label="fitted")
@@ -116,7 +118,7 @@ def efficiency(
     Up to 20 encoders are named. To add a group in another colour, call it again with the same `ax`, another
     `label` and no curve. On empty axes with no curve, the line joins the encoders' own optima.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> table = [[45, 5], [5, 45]]
     >>> curve = ibjax.sweep(table, beta=[1, 1.6, 1.7, 2, 5])
     >>> found = ibjax.efficiency(table, {"lopsided": [[1, 0], [0.5, 0.5]]}, curve=curve)
@@ -131,9 +133,10 @@ def efficiency(
         optima = sorted((float(optimum.rate), float(optimum.relevance)) for optimum in found._optima)
         ax.plot(*np.transpose([(0, 0), *optima]), marker=".", label="their optima")
     rate, relevance = np.atleast_1d(found.rate, found.relevance)
-    ax.plot(rate, relevance, "o", markersize=4, alpha=0.8, markeredgewidth=0, label=label)
+    marker = _MARKERS[sum(line.get_linestyle() == "None" for line in ax.lines) % len(_MARKERS)]
+    ax.plot(rate, relevance, marker, markersize=5, alpha=0.8, markeredgewidth=0, label=label)
     for at, name in enumerate(found.names if found.names and len(found.names) <= _NAMED_POINTS else ()):
-        ax.annotate(short(name), (rate[at], relevance[at]), **_NOTE)
+        ax.annotate(short(name, 32), (rate[at], relevance[at]), **_NOTE)
     side = _given_side(found._optima[0])
     return finish(ax, f"rate I(X;U{side}), bits", f"relevance I(Y;U{side}), bits", loc="lower right")
 

@@ -21,7 +21,7 @@ def convergence(
     It needs `solve(..., history=n)`; a sweep gives one line for each λ. `optimum` is by default the
     solution's own objective. To compare solvers, give them all the same one.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> plain = ibjax.BlahutArimoto(accelerate=False)
     >>> found = ibjax.solve([[45, 5], [5, 45]], beta=2, solver=plain, history=50)
     >>> ibjax.plot.convergence(found).get_yscale()
@@ -37,7 +37,7 @@ def convergence(
         name = label if len(order) == 1 else f"{label or ''} λ = {sweep.lam[point]:.4g}".strip()
         # What rounding hides is drawn at the level of rounding.
         shortfall = np.maximum(shortfall, np.finfo(history.dtype).eps)
-        ax.plot(1 + np.arange(len(history)), shortfall, "." if len(history) == 1 else "-", label=name)
+        ax.plot(1 + np.arange(len(history)), shortfall, marker="." if len(history) == 1 else "", label=name)
     ax.set(xscale="log", yscale="log")
     target = "its last value" if optimum is None else "the optimum"
     return finish(ax, "step", f"objective below {target}, bits")
@@ -48,7 +48,7 @@ def comparison(result: Comparison, point: int = 0, *, against: str = "steps", ax
 
     It shows the λ at index `point`. A line is the median over the starts, and its band is their range.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> result = ibjax.compare([[45, 5], [5, 45]], beta=2, solvers=["search"], starts=2, max_steps=200)
     >>> ibjax.plot.comparison(result, against="seconds").get_xlabel()
     'seconds'
@@ -63,8 +63,8 @@ def comparison(result: Comparison, point: int = 0, *, against: str = "steps", ax
         end = max(result.steps[place, point].max(), 1)
         seconds = np.median(result.seconds[place, point], 0)[:end]
         spent = np.arange(1, end + 1) if against == "steps" else seconds
-        median, colour = np.median(distance, 0)[:end], f"C{place}"
-        ax.plot(spent, median, color=colour, label=short(name), marker=".", markevery=[-1])
+        median = np.median(distance, 0)[:end]
+        colour = ax.plot(spent, median, label=short(name, 32), marker=".", markevery=[-1])[0].get_color()
         ax.fill_between(spent, distance.min(0)[:end], distance.max(0)[:end], color=colour, alpha=0.12, lw=0)
     ax.axhline(result.target, linestyle=":", **GUIDE)
     ax.set(xscale="log", yscale="log", title=f"λ = {result.lam[point]:.4g}")

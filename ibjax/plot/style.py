@@ -19,17 +19,33 @@ if TYPE_CHECKING:
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.9, "zorder": 1}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a label such as "$5 to $10" is not read as mathematics."""
-_NAMED_ROWS = 40
-"""About as many as a figure of the usual size has lines of text."""
+COLOURS = ("#0072B2", "#E69F00", "#000000", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
+"""Okabe and Ito's, which colour-blind readers can tell apart; dark and light by turns."""
+DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (7, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 3)))
+"""They tell lines apart in grey print."""
+RESIZABLE = "ibjax"
+"""The `gid` of a figure that ibjax made, and so may resize."""
+MOST_ROWS = 200
+"""Their names fill three printed pages."""
+_ROW_POINTS, _LINE_SPACING, _FONT_POINTS = 12, 1.2, (5, 10)
+"""A row's height in a figure that grows; and the least and the greatest type of its name."""
+_MARGIN_INCHES, _PICTURE_INCHES = 1.6, 3.6
+"""The height of what stands above and below the rows, and the width left between their names and notes."""
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
+    """Axes that are empty get the colours and dashes above, unless the user has set a style."""
     require("plot", "drawing")
-    import matplotlib.pyplot as plt
+    from matplotlib import rcParams, rcParamsDefault
 
-    return plt.subplots(layout="constrained")[1]
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(layout="constrained")[1]
+        ax.figure.set_gid(RESIZABLE)
+    if not ax.has_data() and rcParams["axes.prop_cycle"] == rcParamsDefault["axes.prop_cycle"]:
+        ax.set_prop_cycle(color=COLOURS, linestyle=DASHES)
+    return ax
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str, **options: Any) -> Axes:
@@ -44,16 +60,43 @@ def finish(ax: Axes, xlabel: str, ylabel: str, **options: Any) -> Axes:
     return ax
 
 
-def name_rows(ax: Axes, solution: Solution, rows: np.ndarray) -> None:
-    labels, named = solution.labels, evenly(len(rows), _NAMED_ROWS)
-    texts = [short(row if labels.x is None else labels.x[row]) for row in rows[named]]
-    ax.set_yticks(named, texts, fontsize="medium" if len(named) <= 20 else "x-small", **PLAIN)
-    ax.set_ylabel(short(labels.x_names, 60) or "x", **PLAIN)
+def name_rows(ax: Axes, names: list[str], title: str, notes: dict[float, str] | None = None) -> None:
+    """Name the rows 0, 1, … down the y axis, and write `notes` at their heights on the right.
+
+    A figure of our own grows to hold them. On any other the type shrinks, and then some are left out.
+    """
+    from matplotlib.textpath import TextToPath
+
+    figure: Any = ax.figure
+    notes, inches = notes or {}, ax.bbox.height / figure.dpi
+    if is_ours := figure.get_gid() == RESIZABLE:
+        inches = max(min(len(names), MOST_ROWS) * _ROW_POINTS / 72, 2.4)
+    pitch = 72 * inches / len(names)
+    size = float(np.clip(pitch / _LINE_SPACING - 2, *_FONT_POINTS))
+    stride = int(np.ceil(size * _LINE_SPACING / pitch))
+    ax.set_yticks(range(0, len(names), stride), names[::stride], fontsize=size, **PLAIN)
+    ax.set_ylabel(title, **PLAIN)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    last, beside = -np.inf, {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+    for height, note in notes.items():
+        if height - last >= stride:
+            ax.annotate(note, (1, last := height), (5, 0), va="center", size=size, **beside, **PLAIN)  # type: ignore[arg-type]
+    if is_ours:
+        font, measure = (
+            ax.get_yticklabels()[0].get_fontproperties(),
+            TextToPath().get_text_width_height_descent,
+        )
+        points = sum(
+            max(measure(text, font, False)[0] for text in ("x", *own))
+            for own in (names[::stride], notes.values())
+        )
+        figure.set_size_inches(max(_PICTURE_INCHES + points / 72, 6.4), inches + _MARGIN_INCHES)
 
 
-def short(label: Hashable, width: int = 32) -> str:
+def short(label: Hashable, width: int = 80) -> str:
+    """A label on one line. A long one loses its middle, since labels often differ at their ends."""
     text = printable(label)
-    return text if len(text) <= width else text[: width - 1] + "…"
+    return text if len(text) <= width else text[: width // 2] + "…" + text[1 - width // 2 :]
 
 
 def evenly(count: int, most: int) -> np.ndarray:

@@ -7,14 +7,48 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ibjax import Solution
-from ibjax.plot.style import axes_or_new, evenly, name_rows, points_of
+from ibjax import MergeTree, Solution
+from ibjax.plot.style import COLOURS, MOST_ROWS, axes_or_new, evenly, expect, name_rows, points_of, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DRAWN_ROWS, _DRAWN_POINTS = 2000, 100
 """About as many as a figure has pixels, and room for branches."""
+
+
+def merge_tree(tree: MergeTree, *, ax: Axes | None = None) -> Axes:
+    """The result of `ibjax.merge_tree`, with its labels. Each merge stands at the relevance lost so far.
+
+    Most merges lose little, so the axis is in square roots. Past 200 rows, a leaf is a cluster of them.
+
+    >>> import ibjax
+    >>> ibjax.plot.merge_tree(ibjax.merge_tree([[9, 1], [2, 8], [7, 3]])).get_xlabel()
+    'relevance lost, bits'
+    """
+    from scipy.cluster.hierarchy import dendrogram
+
+    linkage, n_rows = expect(tree, MergeTree, "merge_tree").linkage, len(tree.relevance)
+    if n_rows < 2:
+        raise ValueError("the tree has one row, so there is no merge to draw")
+
+    def name(node: int) -> str:
+        row, more = node, f" and {linkage[node - n_rows, 3] - 1:,.0f} more" if node >= n_rows else ""
+        while row >= n_rows:
+            row = int(linkage[row - n_rows, 0])
+        return short(tree.labels[row] if tree.labels else row) + more
+
+    ax, layout = axes_or_new(ax), dendrogram(linkage, MOST_ROWS, "lastp", no_plot=True)
+    # SciPy puts the leaves at 5, 15, 25, …
+    ax.plot(
+        np.transpose(layout["dcoord"]), np.transpose(layout["icoord"]) / 10 - 0.5, "-", c=COLOURS[0], lw=1
+    )
+    ax.set_xscale("function", functions=(lambda x: np.sign(x) * abs(x) ** 0.5, lambda x: x * abs(x)))
+    ticks = [float(f"{linkage[-1, 2] * share:.1g}") for share in (0, 0.04, 0.2, 0.5, 1)]
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set(xlabel="relevance lost, bits", xlim=(0, 1.05 * linkage[-1, 2] or 1))
+    name_rows(ax, [name(leaf) for leaf in layout["leaves"]], "")
+    return ax
 
 
 def splitting(solutions: Solution, *, ax: Axes | None = None) -> Axes:
@@ -24,7 +58,7 @@ def splitting(solutions: Solution, *, ax: Axes | None = None) -> Axes:
     members, with a width that shows its mass, and is joined to the cluster most like it at the next λ.
     The points are spaced evenly, since most splits crowd next to λ = 1.
 
-    >>> import ibjax.plot
+    >>> import ibjax
     >>> ibjax.plot.splitting(ibjax.sweep([[45, 5], [5, 45]], beta=[1, 2, 5])).get_xlabel()
     'λ'
     """
@@ -51,13 +85,15 @@ def splitting(solutions: Solution, *, ax: Axes | None = None) -> Axes:
         for parent, child in sorted({*parents, *enumerate(overlap.argmax(axis=1))}):
             segments.append([(left, heights[left][parent]), (right, heights[right][child])])
             widths.append(0.5 + 6 * min(masses[left][parent], masses[right][child]))
-    ax.add_collection(LineCollection(segments, linewidths=widths, color="C0", capstyle="round"))
+    ax.add_collection(LineCollection(segments, linewidths=widths, color=COLOURS[0], capstyle="round"))
     ax.autoscale_view()
-    name_rows(ax, solutions, rows[ranked])
+    labels = solutions.labels
+    names = [short(labels.x[row] if labels.x else row) for row in rows[ranked]]
+    name_rows(ax, names, short(labels.x_names) or "x")
     ax.yaxis.set(ticks_position="right", label_position="right")
     ticks = evenly(len(order), 5)
     ax.set_xticks(ticks, [f"{lam:.4g}" for lam in solutions.lam[order[ticks]]])
-    ax.set(xlabel="λ", ylim=(len(rows) - 0.5, -0.5))
+    ax.set_xlabel("λ")
     return ax
 
 

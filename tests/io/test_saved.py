@@ -34,7 +34,7 @@ def path(tmp_path):
 def assert_same(loaded, solution):
     assert loaded.labels == solution.labels
     for field in dataclasses.fields(solution):
-        name = field.name.lstrip("_")
+        name = field.name.lstrip("_") if field.name.endswith("coder") else field.name
         if name != "labels":
             np.testing.assert_array_equal(getattr(loaded, name), getattr(solution, name), name, strict=True)
 

@@ -16,6 +16,7 @@ from ibjax.bottleneck.drivers.options import as_options
 from ibjax.bottleneck.model.evaluation import evaluate, joint_and_row_mass
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.labelled.notebook import html_tables
 from ibjax.numerics.safe import epsilon
 from ibjax.runtime.points import stacked
 
@@ -63,6 +64,9 @@ class Efficiency:
         columns = {name: np.atleast_1d(getattr(self, name)) for name in _COLUMNS}
         converged = [bool(optimum.converged) for optimum in self._optima]
         return pd.DataFrame(columns | {"converged": converged}, self.names and pd.Index(self.names))
+
+    def _repr_html_(self) -> str:
+        return html_tables("Efficiency, in bits", self.to_frame())
 
 
 def efficiency(
@@ -250,7 +254,7 @@ def _stacked(solutions: Sequence[Solution]) -> Solution:
     width = max(len(solution.cluster_mass) for solution in solutions)
 
     def alike(solution: Any) -> Solution:
-        solution = jax.device_get(replace(solution, _encoder=solution.encoder, history=None))
+        solution = jax.device_get(replace(solution._holding(solution.encoder), history=None))
         extra = (0, width - len(solution.cluster_mass))
         rest = [(0, 0)] * (solution.decoder.ndim - 1)
         return replace(

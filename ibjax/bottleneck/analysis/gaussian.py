@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.tradeoff import Tradeoff, as_tradeoff
+from ibjax.labelled.notebook import html_tables
 from ibjax.numerics import flow, xp
 from ibjax.numerics.checks import as_numbers, float_dtype, is_traced, require
 from ibjax.numerics.safe import LN2, epsilon
@@ -44,6 +45,17 @@ class GaussianSolution(NamedTuple):
     """A, [len(x), len(x)], where U = A·X + standard noise. A direction not in use has a zero row."""
     critical_beta: Array
     """[len(x)], rising: the β above which each row of `projection` is in use; +inf if it never is."""
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with a row for each trade-off. `n_active` counts the directions in use."""
+        import pandas as pd
+
+        names = ("lam", "beta", "rate", "relevance", "objective")
+        frame = pd.DataFrame({name: np.ravel(np.asarray(getattr(self, name))) for name in names})
+        return frame.assign(n_active=np.ravel((np.asarray(self.projection) != 0).any(-1).sum(-1)))
+
+    def _repr_html_(self) -> str:
+        return html_tables("Gaussian bottleneck, in bits", self.to_frame())
 
 
 def gaussian(
@@ -225,7 +237,7 @@ def _canonical(covariance: Array, precision: float, x: Indices, y: Indices, z: I
     # To first order, rounding moves a share by about this, and the relevance by that over 1 − share.
     error = precision * xp.sum(share[None, :] * inputs**2 + xp.matmul(labels, cross) ** 2, 0)
     is_precise = (error <= 2 * LN2 * MOST_ERROR * xp.where(is_determined, MOST_ERROR, 1 - share)).all()
-    # Each library picks its own signs. The ramp settles entries of equal size.
+    # Each library picks its own signs. The ramp breaks ties between entries of equal size.
     largest = xp.argmax(abs(rows) * np.linspace(1.001, 1, len(x), dtype=rows.dtype)[None, :], 1)
     sign = xp.where(rows[np.arange(len(x)), largest] < 0, -1, 1).astype(rows.dtype)
     return _Canonical(

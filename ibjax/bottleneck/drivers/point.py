@@ -44,6 +44,8 @@ def solve_point(
     outcome = flow.branch(known.applies, lambda: known.outcome, lambda: run(setting, known, warm))
     figures, noise = report(setting.rule, setting.tradeoff, outcome)
     figures["history"] = options.history and _filled(outcome.progress.history)
+    if not isinstance(figures["_encoder"], EncoderWeights):
+        figures["_row_mass"] = setting.rule.source.rows.unpad(setting.rule.source.row_mass())
     figures["gap"], status, limit_binds = diagnose(setting, known, outcome, figures, noise)
     solution = Solution(
         **flow.branch(setting.valid, lambda: figures, lambda: jax.tree.map(_blanked, figures)),

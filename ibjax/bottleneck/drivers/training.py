@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.bottleneck.drivers.options import as_seed
-from ibjax.bottleneck.model.counts import Counts, count_samples
+from ibjax.bottleneck.model.counts import Counts, code_variable, count_samples
 from ibjax.bottleneck.model.evaluation import Evaluation, evaluate, joint_and_row_mass
-from ibjax.bottleneck.model.labels import Labels, aligned
+from ibjax.bottleneck.model.labels import Labels, aligned, matched
 from ibjax.bottleneck.model.new_samples import held_out_relevance
 from ibjax.bottleneck.model.problem import Problem, as_problem, problem_of
 from ibjax.bottleneck.model.tradeoff import as_tradeoff, largest_beta
@@ -21,6 +21,7 @@ from ibjax.bottleneck.solvers import descent as gradient
 from ibjax.labelled.bins import bin_edges, binned, refuse_measurements
 from ibjax.labelled.coding import as_frame, factor
 from ibjax.numerics.checks import as_count, as_masses, as_numbers, float_dtype, is_traced
+from ibjax.numerics.frames import as_pandas
 from ibjax.runtime.progress import Report, reporting
 
 Encode = Callable[[Any, Any], Array]
@@ -29,6 +30,8 @@ CHUNK_STEPS = 256
 """Steps in one compiled call. Between calls the host draws minibatches, and hears Ctrl-C."""
 LEAST_CHECKS = 25
 """With samples to validate on, the parameters are checked at least this often, to catch their best."""
+LEARNING_RATE = 0.02
+"""The default's peak. Lower, a table of logits does not arrive in 2,000 steps; at 0.1 a network collapses."""
 SYMMETRY_NOISE = 0.05
 """On the decoder's first logits, since equal decoders would keep a uniform encoder uniform for ever."""
 
@@ -52,6 +55,44 @@ class TrainedEncoder(Evaluation):
     """What the training samples' decoder gains over their p(y|z) on `validation`. It can be negative."""
     _encode: Any = field(default=None, metadata={"static": True})
     """From the parameters and inputs to P(u|x)."""
+    _columns: tuple | None = field(default=None, metadata={"static": True})
+    """Those of x, if it was a data frame."""
+    _n_tasks: int = field(default=0, metadata={"static": True})
+    """0 if y was one column."""
+
+    def encode(self, x: Any) -> np.ndarray:
+        """P(u|x), [n, U], for new inputs in the form of the training ones."""
+        if self._encode is None:
+            raise ValueError("a pickle does not hold `encode`; use the result of train_encoder itself")
+        return self._encode(self.parameters, _as_inputs(_in_order(x, self._columns))[0])
+
+    def predict_proba(self, x: Any, z: Any = None) -> np.ndarray:
+        """Σᵤ P(u|x)·q(y|u,z) over `labels.y`, as [n, Y] or [n, tasks, Y]. Give `z` if training had it."""
+        x, z = aligned(x=x, z=z)
+        encoder, n_tasks, sides = self.encode(x), self._n_tasks or 1, self.labels.z or ()
+        if self._n_tasks:
+            sides = tuple(pair[1] for pair in sides[: len(sides) // n_tasks] if isinstance(pair, tuple))
+        if bool(sides) != (z is not None):
+            raise ValueError(f"the encoder was trained {'with z, so give it' if sides else 'without z'}")
+        side = np.zeros(len(encoder), int)
+        if sides:
+            frame = as_frame("z", _in_order(z, self.labels.z_names or None, "z"))
+            if len(side := code_variable("z", frame, np.inf).codes_in(sides)) != len(encoder):
+                raise ValueError(f"lengths differ: z has {len(side)}, x has {len(encoder)}")
+            if (side < 0).any():
+                raise ValueError(f"z[{side.argmin()}] was not seen in training")
+        decoder = np.asarray(self.decoder).reshape(encoder.shape[1], n_tasks, len(sides) or 1, -1)
+        found = np.empty((len(encoder), n_tasks, decoder.shape[-1]), decoder.dtype)
+        for code in np.unique(side):
+            found[side == code] = np.tensordot(encoder[side == code], decoder[:, :, code], 1)
+        return found if self._n_tasks else found[:, 0]
+
+    def predict(self, x: Any, z: Any = None) -> np.ndarray:
+        """The likeliest label under `predict_proba`, as [n] or [n, tasks]."""
+        import pandas as pd
+
+        labels = pd.Index(self.labels.y, tupleize_cols=False).to_numpy()
+        return labels[self.predict_proba(x, z).argmax(-1)]
 
     def __getstate__(self) -> dict[str, Any]:
         """The user's function may be one that no pickle can hold."""
@@ -71,7 +112,7 @@ def train_encoder(
     *,
     lam: Any = None,
     beta: Any = None,
-    optimizer: Any,
+    optimizer: Any = None,
     steps: int = 2000,
     batch_size: int = 256,
     sample_weight: Any = None,
@@ -92,6 +133,7 @@ def train_encoder(
         y, z, sample_weight: as in `Problem.from_samples`: labels of any kind, and `y` [n, tasks] for tasks.
         lam, beta: the trade-off; give one.
         optimizer: an optax transformation. It is given the tuple (parameters, d's logits, r's logits).
+            By default Adam, with a step that rises to 0.02 and falls to 0. A deep network may need less.
         steps, batch_size: how many minibatches to draw, with replacement, and how many labels in each.
         validation: other samples, as (x, y) or (x, y, z). The parameters that do best on them are kept, and
             `held_out_relevance` is measured on them. `relevance`, of the training samples, is too high.
@@ -99,21 +141,19 @@ def train_encoder(
         key: a JAX key or an integer, for the draws.
         progress: as in `sweep`, counting steps.
 
-    >>> import optax
     >>> x = np.linspace(-1, 1, 200)[:, None]
-    >>> trained = train_encoder(
-    ...     lambda slopes, x: x @ slopes, np.zeros((1, 2)), x, x[:, 0] > 0, lam=0.9, optimizer=optax.adam(0.5)
-    ... )
-    >>> bool(trained.relevance > 0.9)
-    True
+    >>> trained = train_encoder(lambda slopes, x: x @ slopes, np.zeros((1, 2)), x, x[:, 0] > 0, lam=0.9)
+    >>> trained.predict([[-0.5], [0.5]]).tolist()
+    [False, True]
     """
-    gradient.check_optimizer(optimizer)
     steps, batch_size = as_count("steps", steps), as_count("batch_size", batch_size)
+    gradient.check_optimizer(optimizer := _default_optimizer(steps) if optimizer is None else optimizer)
     if is_traced(parameters, x, lam, beta, sample_weight, key):
         raise ValueError("train_encoder draws its batches on the host; call it outside jit, vmap and grad")
     x, y, z, sample_weight = aligned(x=x, y=y, z=z, sample_weight=sample_weight)
     edges = None if y_bins is None else _y_edges(y, as_count("y_bins", y_bins, 2), sample_weight)
-    x, counts = _as_rows(edges, x, y, z, sample_weight)
+    columns = tuple(getattr(as_pandas(x), "columns", ())) or None
+    x, counts = _as_rows(edges, columns, x, y, z, sample_weight)
     parameters = jax.tree.map(jnp.asarray, parameters)
     dtype = _logit_dtype(encode, parameters, x, batch_size)
     tradeoff = as_tradeoff(lam, beta, dtype, rank=0).astype(dtype)
@@ -122,7 +162,7 @@ def train_encoder(
     if validation is not None:
         if not isinstance(validation, tuple | list) or len(validation) != 2 + (z is not None):
             raise ValueError(f"validation must be {'(x, y)' if z is None else '(x, y, z), since z is given'}")
-        new_x, new_counts = _as_rows(edges, *validation)
+        new_x, new_counts = _as_rows(edges, columns, *validation)
         new = problem_of(new_counts)
 
     def checked(parameters: Any) -> tuple:
@@ -164,35 +204,51 @@ def train_encoder(
         held_out_rate=rate,
         held_out_relevance=relevance,
         _encode=encoder_of,
+        _columns=columns,
+        _n_tasks=counts.y.shape[1] if np.ndim(y) == 2 else 0,
     )
+
+
+@lru_cache
+def _default_optimizer(steps: int) -> Any:
+    """Kept, since each new object would compile the training again."""
+    import optax
+
+    return optax.adam(optax.warmup_cosine_decay_schedule(0, LEARNING_RATE, steps // 20, steps))
+
+
+def _in_order(value: Any, columns: tuple | None, name: str = "x") -> Any:
+    """A data frame with its columns in the order of training; any other value as it is."""
+    is_frame = hasattr(value := as_pandas(value), "columns")
+    return matched(name, value, columns if is_frame else None, f"the training {name}", axis=1)
 
 
 def as_measured(trained: TrainedEncoder, samples: Any) -> tuple[Problem, np.ndarray, float | None]:
     """The problem of samples, or of a table whose labels of x are the inputs; its q(y,z,u); and its size."""
-    if trained._encode is None:
-        raise ValueError("a pickle does not hold `encode`; use the result of train_encoder itself")
     if isinstance(samples, tuple):
         if len(samples) not in (2, 3):
             raise ValueError("the samples must be (x, y) or (x, y, z)")
-        x, counts = _as_rows(trained.y_edges, *samples)
+        x, counts = _as_rows(trained.y_edges, trained._columns, *samples)
         problem, n_labels = problem_of(counts), counts.n_labels
     else:
         problem, n_labels = as_problem(samples), None
-        x, _ = _as_inputs(np.array(problem.labels.x or range(problem.shape[0])))
-    return problem, joint_and_row_mass(problem.table, trained._encode(trained.parameters, x))[0], n_labels
+        x = np.array(problem.labels.x or range(problem.shape[0]))
+    return problem, joint_and_row_mass(problem.table, trained.encode(x))[0], n_labels
 
 
-def _as_rows(tops: Any, x: Any, y: Any, z: Any = None, sample_weight: Any = None) -> tuple[Any, Counts]:
+def _as_rows(
+    tops: Any, columns: tuple | None, x: Any, y: Any, z: Any = None, sample_weight: Any = None
+) -> tuple[Any, Counts]:
     """The inputs, and counts in which each sample is a value of x of its own: that keeps I(X;U|Z)."""
     x, y, z = aligned(x=x, y=y, z=z)
-    x, n_samples = _as_inputs(x)
+    x, n_samples = _as_inputs(_in_order(x, columns))
     if tops is not None:
         values = as_numbers("y", y, tops.ndim).astype(float)
         tasks = zip(np.atleast_2d(values.T), np.atleast_2d(np.nextafter(tops, np.inf).T), strict=True)
         y = np.ma.masked_less(np.transpose([binned(*task).codes for task in tasks]), 0).reshape(values.shape)
     for _, column in as_frame("y", y).select_dtypes(exclude="category").items():
-        remedy = "Give y_bins, such as y_bins=16, to cut it at its quantiles"
-        refuse_measurements("y", factor(column).labels, len(column), remedy)
+        advice = "Give y_bins, such as y_bins=16, to cut it at its quantiles"
+        refuse_measurements("y", factor(column).labels, len(column), advice)
     return x, count_samples(np.arange(n_samples), y, z, sample_weight)
 
 

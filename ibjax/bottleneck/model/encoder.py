@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
+from ibjax.bottleneck.model.rule import Source
 from ibjax.numerics import flow, xp
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
@@ -55,6 +56,15 @@ class LazyEncoder(NamedTuple):
 
     def indexed(self, index: Callable[[Any], Any]) -> "LazyEncoder":
         return index(self) if self.table_axes.ndim else self._replace(own=index(self.own))
+
+    def row_mass(self) -> Array:
+        """p(x), with the axes of the points."""
+        if self.table_axes.ndim:
+            return flow.each(LazyEncoder.row_mass, self)
+        source = Source.of(self.table)
+        return xp.broadcast_to(
+            source.rows.unpad(source.row_mass()), (*self.own.hard.shape, source.rows.n_rows)
+        )
 
     def compute(self) -> Array:
         if self.table_axes.ndim:

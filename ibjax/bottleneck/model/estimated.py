@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ibjax.labelled.notebook import html_tables
+
 FIGURES = ("rate", "relevance", "low", "high", "fitted", "held_out", "chance")
 
 
@@ -31,3 +33,6 @@ class Estimate:
         import pandas as pd
 
         return pd.DataFrame({name: np.ravel(getattr(self, name)) for name in FIGURES})
+
+    def _repr_html_(self) -> str:
+        return html_tables(f"Estimate, in bits, with a {100 * self.level:g}% interval", self.to_frame())

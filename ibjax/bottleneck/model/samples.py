@@ -108,10 +108,10 @@ jax.tree_util.register_pytree_node(
 )
 
 
-def counts_of(name: str, given: Any, remedy: str = "") -> Counts:
-    """Of `Samples` or of a user's table, if they tell their number of samples. `remedy` ends a refusal."""
+def counts_of(name: str, given: Any, advice: str = "") -> Counts:
+    """Of `Samples` or of a user's table, if they tell their number of samples. `advice` ends a refusal."""
     if isinstance(given, Problem):
-        raise ValueError(f"a Problem has forgotten its number of samples; give Samples, or counts{remedy}")
+        raise ValueError(f"a Problem has forgotten its number of samples; give Samples, or counts{advice}")
     counts = given._counts if isinstance(given, Samples) else given
     if is_sparse(given):
         cells_of(name, given, 2, 3)  # It checks them.
@@ -123,7 +123,7 @@ def counts_of(name: str, given: Any, remedy: str = "") -> Counts:
     if counts.weight_kind == "law":
         raise ValueError(
             "the weights are not whole counts: they have fractions. Give whole-number counts of samples or, "
-            f'if each row is one sample, weight_kind="survey" (on the command line, --weight-kind){remedy}'
+            f'if each row is one sample, weight_kind="survey" (on the command line, --weight-kind){advice}'
         )
     return counts
 

@@ -8,10 +8,12 @@ import jax
 import numpy as np
 from jax import Array
 
+from ibjax.bottleneck.model.clusters import NamedClusters
 from ibjax.bottleneck.model.encoder import LazyEncoder
 from ibjax.bottleneck.model.evaluation import Evaluation
 from ibjax.bottleneck.model.labels import Labels
-from ibjax.numerics.checks import is_traced
+from ibjax.labelled.notebook import html_tables
+from ibjax.numerics.checks import as_count, is_traced
 from ibjax.numerics.status import Status
 from ibjax.runtime import engine
 from ibjax.runtime.packed import Packed, unpacked
@@ -21,6 +23,8 @@ _COLUMNS = (
     *("lam", "beta", "rate", "relevance", "risk", "objective", "gap"),
     *("n_active", "limit_binds", "converged", "status", "steps"),
 )
+_MOST_SHOWN_CELLS = 2**22
+"""A notebook does not compute a larger encoder unasked."""
 
 
 @jax.tree_util.register_dataclass
@@ -56,6 +60,8 @@ class Solution(Evaluation, Points):
     """With `history=n`, [n]: the objective after each of the first n steps; the last value repeats."""
     _encoder: Array | Packed | LazyEncoder
     labels: Labels = field(default=Labels(), metadata={"static": True})
+    _row_mass: Array | None = None
+    """p(x), beside a stored encoder. A lazy one has the table."""
 
     @property
     def encoder(self) -> Array:
@@ -70,7 +76,18 @@ class Solution(Evaluation, Points):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the encoder itself, as a saved file does, and never the table behind it."""
-        return {**vars(self), "_encoder": self.encoder, "_decoder": self.decoder}
+        return {**vars(self._holding(self.encoder)), "_decoder": self.decoder}
+
+    def _holding(self, encoder: Any) -> Self:
+        """With this encoder stored, and no table."""
+        return replace(self, _encoder=encoder, _row_mass=self._masses_of_rows())
+
+    def _masses_of_rows(self) -> Any:
+        if isinstance(self._encoder, LazyEncoder):
+            return engine.run(LazyEncoder.row_mass, unpacked(self._encoder), work=engine.Work(self._n_rows))
+        if self._row_mass is None:
+            return np.full((*self.lam.shape, self._n_rows), np.nan, self.lam.dtype)
+        return self._row_mass
 
     @property
     def _n_rows(self) -> int:
@@ -81,6 +98,36 @@ class Solution(Evaluation, Points):
         stored = self._encoder
         stored = stored.indexed(index) if isinstance(stored, LazyEncoder) else index(stored)
         return replace(index(replace(self, _encoder=None)), _encoder=stored)  # type: ignore[arg-type]
+
+    def members(self) -> Any:
+        """A pandas data frame of each x's `mass` p(x), its likeliest `cluster`, and the `probability` of it.
+
+        It is indexed by the labels of X. `mass` is NaN if the solution comes from a file that lacks it.
+
+        >>> import ibjax
+        >>> ibjax.quantize([[9, 1], [2, 8], [14, 6]], 2).members()
+           mass  cluster  probability
+        0  0.25        0          1.0
+        1  0.25        1          1.0
+        2  0.50        0          1.0
+        """
+        return NamedClusters.of(self).frame_of_members()
+
+    def clusters(self, top: int | None = 5) -> Any:
+        """A pandas data frame with a row for each cluster in use, indexed by its column in `encoder`.
+
+        It has the cluster's `mass`, a list of its `top` heaviest `members` (all with None), its likeliest
+        label, `prediction`, and the `probability` of that. With tasks or side information the last two come
+        once for each z, as in `prediction_weekend`. The members are the inputs whose likeliest cluster it
+        is, or, if there are none, those with a chance of at least 0.5%.
+
+        >>> import ibjax
+        >>> ibjax.quantize([[9, 1], [2, 8], [14, 6]], 2).clusters().round(2).reset_index()
+           cluster  mass members  prediction  probability
+        0        0  0.75  [2, 0]           0         0.77
+        1        1  0.25     [1]           1         0.80
+        """
+        return NamedClusters.of(self).frame_of_clusters(None if top is None else as_count("top", top))
 
     def to_frame(self) -> Any:
         """A pandas data frame with one row for each point, and a column for each scalar field.
@@ -93,6 +140,12 @@ class Solution(Evaluation, Points):
         if self.lam.ndim > 1:
             frame.insert(0, "batch", np.arange(self.lam.size) // self.lam.shape[-1])
         return frame.assign(status=[Status(code).name for code in frame["status"]])
+
+    def _repr_html_(self) -> str:
+        is_small = self._n_rows * self.cluster_mass.size <= _MOST_SHOWN_CELLS
+        has_clusters = not self.lam.ndim and is_small and np.isfinite(self.objective)
+        figures = self.to_frame().drop(columns=["risk", "converged", "steps"])
+        return html_tables(repr(self), figures, *([self.clusters()] if has_clusters else []))
 
     def __repr__(self) -> str:
         shown = (self.lam, self.rate, self.relevance, self.n_active, self.status, self.converged)

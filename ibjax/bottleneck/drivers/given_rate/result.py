@@ -119,7 +119,7 @@ def _with_encoder(problem: Problem, solution: Solution, encoder: np.ndarray, lim
     objective = float(solution.lam) * float(figures.relevance) - float(figures.rate) / (1 + beta)
     gap = max(float(solution.objective) + float(solution.gap) - objective, 0)
     stored = jax.device_put(encoder, device_of(solution))
-    return _replaced(replace(solution, **vars(figures), _encoder=stored), objective=objective, gap=gap)
+    return _replaced(replace(solution._holding(stored), **vars(figures)), objective=objective, gap=gap)
 
 
 def _replaced(solution: Solution, **scalars: Any) -> Solution:

@@ -1,6 +1,5 @@
 """`solve_at_rate` and `solve_at_relevance`."""
 
-from dataclasses import replace
 from typing import Any
 
 from ibjax.bottleneck.drivers.given_rate.bracket import Curve, Goal, require_concrete
@@ -92,7 +91,7 @@ def _solve_at(problem: Any, name: str, values: Any, progress: Any, compiled: Any
 
     def stored(goal: Goal) -> Solution:
         solution = best_solution(curve, goal, n_clusters)
-        return replace(solution, _encoder=solution.encoder)
+        return solution._holding(solution.encoder)
 
     solutions = []
     with reporting("solving", progress) as report:
