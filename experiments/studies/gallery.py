@@ -15,13 +15,11 @@ def main() -> None:
     curve = ibjax.sweep(problem)
     middle = curve[len(curve) // 2]
     figure, axes = new_figure(2, 2)
+    figure.set_size_inches(11, 7.5)
     plot.curve(curve, problem, ax=axes[0])
     plot.splitting(curve, ax=axes[1])
-    plot.encoder(middle, ax=axes[2])
-    solvers = {"paper's rule": ibjax.BlahutArimoto("paper"), "direct, accelerated": ibjax.BlahutArimoto()}
-    for name, solver in list(solvers.items())[: 1 if options.quick else None]:
-        run = ibjax.solve(problem, middle.lam, solver=solver, history=3000)
-        plot.convergence(run, ax=axes[3], label=name, optimum=float(middle.objective))
+    plot.encoder(middle, ax=axes[3])
+    plot.merge_tree(ibjax.merge_tree(problem), ax=axes[2])
     save_figure(figure, options.out, "plots")
 
 

@@ -26,10 +26,10 @@ def curve(
 ) -> Axes:
     """Relevance against rate, in bits, with the bound relevance ≤ rate.
 
-    Given `problem`, it also draws the ceiling I(X;Y|Z). A ring with a number marks each point where the
-    number of clusters changes, and a cross each point that did not converge. To compare curves, call it
-    again with the same `ax` and another `label`. Sweeps under `vmap` get a line each, and a ceiling each
-    from a stack of tables.
+    Given `problem`, it also draws the ceiling I(X;Y|Z). A ring gives the new number of clusters where it
+    changes, unless rings would crowd, and a cross marks a point that did not converge. To compare curves,
+    call it again with the same `ax` and another `label`. Sweeps under `vmap` get a line each, and a ceiling
+    each from a stack of tables.
 
     >>> import ibjax
     >>> table = [[45, 5], [5, 45]]

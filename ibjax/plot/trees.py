@@ -56,7 +56,8 @@ def splitting(solutions: Solution, *, ax: Axes | None = None) -> Axes:
 
     The rows of X run down the side, similar ones together. Each cluster is drawn at the mean height of its
     members, with a width that shows its mass, and is joined to the cluster most like it at the next λ.
-    The points are spaced evenly, since most splits crowd next to λ = 1.
+    The points are spaced evenly, since most splits crowd next to λ = 1. At most 100 points and 2,000 rows
+    are drawn.
 
     >>> import ibjax
     >>> ibjax.plot.splitting(ibjax.sweep([[45, 5], [5, 45]], beta=[1, 2, 5])).get_xlabel()
