@@ -10,7 +10,7 @@ import numpy as np
 
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate
 from ibjax.bottleneck.drivers.options import as_seed
-from ibjax.bottleneck.drivers.sweep import sweep
+from ibjax.bottleneck.drivers.sweep import MOST_WIDENED_ROWS, sweep
 from ibjax.bottleneck.model.counts import Counts
 from ibjax.bottleneck.model.estimated import Estimate
 from ibjax.bottleneck.model.new_samples import held_out_relevance
@@ -22,7 +22,10 @@ from ibjax.numerics.checks import as_numbers, is_traced
 from ibjax.runtime.progress import Report, reporting
 
 TOL, SPARE_POINTS = 1e-5, 2
-"""Of the resampled curves: the tolerance, and how many of the grid's points they take past the last rate."""
+"""Of the resampled curves: the tolerance, and how many points they take past the last rate."""
+MOST_BULGE, MOST_ROUNDS = 0.03, 8
+"""A curve gets more points while it may lie this share of its height above their chords. The error of the
+interpolation is a small part of that, and a resampled curve has nearly the same one, so it cancels."""
 N_PARTS, N_SHUFFLES = 12, 3
 """Each costs a curve. With 12 parts, Student's factor is only an eighth above the normal one."""
 FEW_PARTS, FEW_SHUFFLES, LARGE_TABLE = 5, 1, 2**12
@@ -70,39 +73,41 @@ def estimate(
     """
     if is_traced(rate, samples._counts.weights if isinstance(samples, Samples) else samples):
         raise ValueError("estimate runs on the host: call it outside jit, vmap and grad")
-    counts, asked = as_counts(samples), None
+    problem = problem_of(counts := as_counts(samples))
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     with reporting("estimating", progress) as report:
-        if rate is not None:
-            problem, rate = problem_of(counts), as_numbers("rate", rate, 0, 1).astype(float)
+        if rate is None:
+            asked = _swept(problem, None, n_clusters)
+        else:
+            rate = as_numbers("rate", rate, 0, 1).astype(float)
             asked = solve_at_rate(problem, rate, n_clusters=n_clusters, solver=QuickSearch(), progress=False)
             asked = replace(asked, rate=rate)
         return corrected(counts, asked, level, n_clusters, key, report)
 
 
 def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, report: Report) -> Estimate:
-    """At the rates of the points `asked`; or with None, of the default grid. `limit` is on clusters."""
+    """At the rates of the points `asked`. `limit` is on clusters."""
     from scipy.special import stdtrit
 
-    curve = _swept(problem_of(counts), None, limit)
-    asked = asked or curve
     rate, fitted = np.asarray(asked.rate, float), np.asarray(asked.relevance, float).ravel()
     rng, rates = np.random.default_rng(int(as_seed(key))), rate.ravel()
-    table_of = partial(problem_of, dtype=curve.rate.dtype)
+    table_of = partial(problem_of, dtype=asked.relevance.dtype)
     is_large = np.prod(counts.shape, dtype=float) > LARGE_TABLE
     n_parts, n_shuffles = (FEW_PARTS, FEW_SHUFFLES) if is_large else (N_PARTS, N_SHUFFLES)
-    grid = np.asarray(curve.beta)[: np.count_nonzero(curve.rate <= rates.max()) + SPARE_POINTS]
+    curve = _outline(table_of(counts), rates, limit)
+    first, last = np.searchsorted(curve[1], [rates.min(), rates.max()], "right")
+    grid = np.union1d(1, curve[0, max(first - SPARE_POINTS, 0) : last + SPARE_POINTS])
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
     for rest, part in _folds(counts, n_parts, rng):
         own = _swept(table := table_of(rest), grid, limit)
         shares.append(part.sizes.sum() / counts.sizes.sum())
-        changes.append(_at(own, rates) - whole)
-        held_out.append(_kept(own, table, table_of(part), rest.n_labels, rates))
+        changes.append((heights := _at(_points(own), rates)) - whole)
+        held_out.append(_kept(own, table, table_of(part), rest.n_labels, heights))
         report(len(shares), n_parts + n_shuffles)
     for done in range(n_shuffles):
         shuffled, scale = _shuffled(counts, rng)
-        chances.append(scale * _at(_swept(table_of(shuffled), None, limit), rates))
+        chances.append(scale * _at(_outline(table_of(shuffled), rates, limit), rates))
         report(n_parts + done + 1, n_parts + n_shuffles)
 
     # The jackknife for parts of unequal size.
@@ -153,25 +158,58 @@ def _swept(problem: Problem, beta: np.ndarray | None, n_clusters: int | None) ->
     return jax.device_get(curve)
 
 
-def _at(curve: Any, rates: np.ndarray) -> np.ndarray:
-    """The relevance between a sweep's points: a cubic, kept between their chord and their tangents."""
-    rate, relevance = np.maximum.accumulate(np.asarray([curve.rate, curve.relevance], float), 1)
-    slope = 1 / np.asarray(curve.beta, float)
+def _points(curve: Solution) -> np.ndarray:
+    """[3, L]: β, the rate and the relevance, none of which falls."""
+    return np.maximum.accumulate(np.asarray([curve.beta, curve.rate, curve.relevance], float), 1)
+
+
+def _outline(problem: Problem, rates: np.ndarray, limit: int | None) -> np.ndarray:
+    """The few `_points` that fix the curve at these rates, by the sandwich algorithm.
+
+    It starts from the two ends, and solves at the slope of each chord that is still too low. A tall table's
+    end is out of reach, so it starts from the default grid.
+    """
+    is_tall = problem.shape[0] > MOST_WIDENED_ROWS
+    points = _points(_swept(problem, None if is_tall else np.array([1, np.inf]), limit))
+    for _ in range(MOST_ROUNDS):
+        left, chord, bulge = _segments(points, rates)
+        if not len(left := np.unique(left[bulge > MOST_BULGE * chord.max() + TOL])):
+            break
+        _, width, rise = points[:, left + 1] - points[:, left]
+        points = np.hstack([points, _points(_swept(problem, width / rise, limit))])
+        points = np.maximum.accumulate(points[:, np.argsort(points[0])], 1)
+    return points
+
+
+def _segments(points: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each rate: the point before it, the height of their chord, and the curve's bulge above that.
+
+    The bulge is that of the rational quadratic with the slope 1/β at both points, which stays concave.
+    """
+    beta, rate, relevance = points
     left = np.searchsorted(rate, rates, "right").clip(1, len(rate) - 1) - 1
     width = np.maximum(rate[left + 1] - rate[left], 1e-300)
     along, rise = np.clip(rates - rate[left], 0, width) / width, relevance[left + 1] - relevance[left]
-    first, second = np.maximum(slope[left] * width - rise, 0), np.maximum(rise - slope[left + 1] * width, 0)
-    bulge = along * (1 - along) * ((1 - along) * first + along * second)
-    return relevance[left] + along * rise + np.minimum(bulge, np.minimum(along * first, (1 - along) * second))
+    first, second = np.maximum([width / beta[left] - rise, rise - width / beta[left + 1]], 0)
+    # A β at which the curve has not started says little of its slope, so a parabola stands in.
+    first = np.where(rate[left] < TOL, np.minimum(first, second), first)
+    first, second = along * first, (1 - along) * second
+    return left, relevance[left] + along * rise, first * second / (first + second + 1e-300)
 
 
-def _kept(curve: Any, fitted: Problem, new: Problem, n_labels: float, rates: np.ndarray) -> np.ndarray:
-    """What the decoders gain over p(y|z) on the new samples, interpolated at each rate."""
-    after = np.searchsorted(rate := np.maximum.accumulate(curve.rate), rates)
-    points = np.unique(np.concatenate([after - 1, after]).clip(0, len(rate) - 1))
+def _at(points: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """The relevance at each rate."""
+    _, chord, bulge = _segments(points, rates)
+    return chord + bulge
+
+
+def _kept(curve: Solution, fitted: Problem, new: Problem, n_labels: float, heights: np.ndarray) -> np.ndarray:
+    """What the decoders gain over p(y|z) on the new samples, interpolated at each fitted relevance."""
+    after = np.searchsorted(relevance := _points(curve)[2], heights)
+    points = np.unique(np.concatenate([after - 1, after]).clip(0, len(relevance) - 1))
     encoders = (np.asarray(curve[int(point)].encoder) for point in points)
     gains = [held_out_relevance(fitted, encoder, n_labels, new, encoder) for encoder in encoders]
-    return np.interp(rates, rate[points], gains)
+    return np.interp(heights, relevance[points], gains)
 
 
 def as_counts(given: Any) -> Counts:
