@@ -13,6 +13,7 @@ BENCHMARKS = {
     "steps": (True, False),
     "scaling": (False, False),
     "first_calls": (True, False),
+    "waits": (False, False),
     "long_files": (False, False),
     "runs": (False, False),
     "real_tables": (True, True),

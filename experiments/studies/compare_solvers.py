@@ -80,6 +80,7 @@ def main() -> None:
     options = common.parser(__doc__, data="optional").parse_args()
     jax.config.update("jax_enable_x64", True)
     size = {"starts": 1, "max_steps": 50} if options.quick else {"starts": 3, "max_steps": 1000}
+    size["compiled"] = True
     results = {}
     for source in sources(options.data, options.seed):
         result = ibjax.compare(

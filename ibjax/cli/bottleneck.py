@@ -32,7 +32,7 @@ _NOTABLE_GAP = 1e-4
 _SHOWN = 40, 12, 8
 """The most values of x, y and z in a printed table, which should fit a screen."""
 _FORMATS = {"lam": ".6g", "learning_rate": ".2g", "steps_to_target": ".0f", "seconds_to_target": ".2g"}
-_FORMATS |= {"distance": ".1e", "least_distance": ".1e"}
+_FORMATS |= {"distance": ".1e", "steps": ".0f", "seconds": ".2g"}
 _TARGET = "the distance from the best known objective that counts as arriving (default: 1e-4)"
 _HOLDOUT = "set this share of the samples aside (default: 0.2), and find the rate that predicts them best"
 _ESTIMATE = "correct for sampling, with a 95%% interval (default: where chance explains much)"
@@ -259,6 +259,7 @@ COMPARE = options.TABLE | {
         Option("--max-steps N", "steps for each run (default: 1000)", COUNT, 1000),
         Option("--target BITS", _TARGET, SHARE, 1e-4),
         Option("--seed N", "for the starts", INDEX),
+        Option("--compiled", "compile the fixed-point solvers too, even for a small table"),
     ],
     "output": [options.FORMAT, options.plot("the distance against steps and against time")],
 }
@@ -268,9 +269,10 @@ def run_compare(arguments: Namespace) -> None:
     """Run fixed-point and gradient solvers from the same starts, and see how near the best each one comes."""
     settings = {name: getattr(arguments, name) for name in ("lam", "beta", "starts", "max_steps", "target")}
     settings |= {"n_clusters": arguments.clusters, "solvers": arguments.solver, "key": arguments.seed}
+    settings["compiled"] = arguments.compiled or None
     problem = problem_of(source.read(arguments))
     result = with_progress("comparing", lambda report: ibjax.compare(problem, progress=report, **settings))
-    frame = result.to_frame().drop(columns=["converged", "steps", "seconds"] * (arguments.format == "table"))
+    frame = result.to_frame().drop(columns=["converged", "least_distance"] * (arguments.format == "table"))
     try:
         output.write_files(arguments, *(partial(_draw, result, point) for point in range(len(result.lam))))
     finally:
@@ -281,6 +283,8 @@ def run_compare(arguments: Namespace) -> None:
         f"distance is in bits below the best known objective; {arguments.starts} starts, of which `arrived` "
         f"came within {result.target:g}. Times leave out tuning, and {result.compile_seconds.sum():.0f} s of "
         "compiling"
+        + ". A small table's fixed-point solvers run in NumPy; --compiled speeds their steps"
+        * (not arguments.compiled)
     )
 
 

@@ -1,33 +1,29 @@
-"""Running a comparison: the solvers that can enter, the tuning of a learning rate, and the timed runs."""
+"""Running a comparison: the solvers that can enter, the tuning of a learning rate, and the record."""
 
 import functools
 import math
-import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from ibjax.bottleneck.drivers.options import as_options, as_seed
-from ibjax.bottleneck.drivers.solve import solve
-from ibjax.bottleneck.model.problem import Problem, as_problem
+from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.tradeoff import as_tradeoff
 from ibjax.bottleneck.solvers.blahut_arimoto import BlahutArimoto
 from ibjax.bottleneck.solvers.gradient import GradientDescent
 from ibjax.bottleneck.solvers.protocol import Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.comparison.result import Comparison
+from ibjax.comparison.timing import Entrant, Race, Run
 from ibjax.numerics.checks import as_count, as_numbers, is_traced, require
+from ibjax.runtime.progress import Report, reporting
 
 DEFAULT_LAM = (0.8, 0.9, 0.99)
 MAX_RECORDS = 2**26
 """The most values of the objective that a comparison keeps."""
 MAX_ENCODER_CELLS = 2**25
 """L-BFGS holds some thirty copies of the encoder."""
-Entrant = Solver | Callable[[Any], Any]
-"""A solver, or a function from a learning rate to an optax optimiser."""
 
 NAMES = ("paper", "direct", "accelerated", "search", "adam", "sgd", "lbfgs")
 RUNGS_A_DECADE = 2
@@ -112,7 +108,8 @@ def compare(
     max_steps: int = 1000,
     target: float = 1e-4,
     key: Any = None,
-    progress: Callable[[int, int], None] | None = None,
+    compiled: bool | None = None,
+    progress: Report | bool | None = None,
 ) -> Comparison:
     """Run several solvers from the same random encoders, and record the objective against steps and time.
 
@@ -128,7 +125,9 @@ def compare(
         starts: how many random encoders each solver starts from.
         max_steps: the steps that each run may take.
         target: the distance from the best known objective, in bits, that counts as arriving.
-        progress: called as `progress(done, total)`.
+        compiled: whether the fixed-point solvers are compiled, as optimisers always are. By default a small
+            race runs them in NumPy, as `solve` would, which spares the wait and favours the optimisers.
+        progress: as in `sweep`.
 
     >>> result = compare([[45, 5], [5, 45]], beta=2, solvers=["search"], starts=2, max_steps=200)
     >>> result.to_frame()[["solver", "arrived"]]
@@ -147,31 +146,26 @@ def compare(
     shape = (len(entrants), len(tradeoff.lam), starts, max_steps)
     _check_size(shape, problem.shape[0], n_clusters)
 
-    # The labels would only make new programs compile.
-    race = _Race(Problem(problem.table, problem.has_side), n_clusters, int(as_seed(key)), max_steps)
-    runs: list[_Run] = []
+    seed = int(as_seed(key))
+    races = [Race(problem, at, n_clusters, starts, max_steps, seed, compiled) for at in tradeoff.beta]
+    runs: list[Run] = []
     rates, compile_seconds = np.full(shape[:2], np.nan), []
-    report = progress or (lambda done, total: None)
-    total = (shape[0] * starts + 1) * shape[1]
-    for place, entrant in enumerate(entrants.values()):
-        compile_seconds.append(race.run(entrant, tradeoff.beta[0], 0, 0.1, 1).seconds[-1])
-        for point, at in enumerate(tradeoff.beta):
-            from_all_starts = functools.cache(functools.partial(race.from_all_starts, entrant, at, starts))
-            if not isinstance(entrant, Solver):
-                rates[place, point] = _best_rate(
-                    from_all_starts, rates[place, point - 1] if point else 1.0, target
-                )
-            runs += from_all_starts(float(rates[place, point]))
-            report(len(runs), total)
+    with reporting("comparing", progress) as report:
+        for place, entrant in enumerate(entrants.values()):
+            compile_seconds.append(races[0].run(entrant, 0, 0.1, 1).seconds[-1])
+            for point, race in enumerate(races):
+                from_all_starts = functools.cache(functools.partial(race.runs, entrant))
+                if not isinstance(entrant, Solver):
+                    guess = rates[place, point - 1] if point else 1.0
+                    rates[place, point] = _best_rate(from_all_starts, guess, target)
+                runs += from_all_starts(float(rates[place, point]))
+                report(len(runs), math.prod(shape[:3]))
+        references = [race.reference.objective[-1] for race in races]
 
     objective, seconds, steps, converged = (
         np.reshape(part, shape[:3] + np.shape(part)[1:]) for part in zip(*runs, strict=True)
     )
-    best = objective[..., -1].max((0, 2))
-    for point, at in enumerate(tradeoff.beta):
-        reference = race.run(ClusterSearch(), at, starts, 0.0, ClusterSearch.default_max_steps)
-        best[point] = max(best[point], reference.objective[-1])
-        report(len(runs) + point + 1, total)
+    best = np.maximum(objective[..., -1].max((0, 2)), references)
     records = (objective, seconds, steps, converged, rates, np.array(compile_seconds))
     return Comparison(tuple(entrants), np.asarray(tradeoff.lam), best, target, *records)
 
@@ -189,72 +183,5 @@ def _check_size(shape: tuple[int, int, int, int], n_rows: int, n_clusters: int) 
         )
 
 
-class _Run(NamedTuple):
-    objective: np.ndarray
-    seconds: np.ndarray
-    steps: int
-    converged: bool
-
-
-class _Race(NamedTuple):
-    """What all runs share."""
-
-    problem: Problem
-    n_clusters: int
-    seed: int
-    max_steps: int
-
-    def run(self, entrant: Entrant, beta: Any, start: int, rate: float, budget: int) -> _Run:
-        """One timed solve. Its steps are taken to be equally long."""
-        dtype, random = self.problem.dtype, np.random.default_rng([self.seed, start])
-        init = random.dirichlet(np.ones(self.n_clusters), self.problem.shape[0]).astype(dtype)
-        inputs = jax.block_until_ready(jax.device_put((beta, init, dtype.type(rate), np.int32(budget))))
-        n_recorded = None if isinstance(entrant, ClusterSearch) else self.max_steps
-        began = time.perf_counter()
-        outputs = jax.block_until_ready(_solve(self.problem, *inputs, entrant, n_recorded))
-        seconds = time.perf_counter() - began
-        final, history, steps, converged = jax.device_get(outputs)
-        share = np.minimum(np.arange(1, self.max_steps + 1) / max(int(steps), 1), 1)
-        curve = np.where(share < 1, final if history is None else history, final).astype(float)
-        return _Run(np.where(np.isnan(curve), -np.inf, curve), seconds * share, int(steps), bool(converged))
-
-    def trace(self, entrant: Entrant, beta: Any, start: int, rate: float) -> _Run:
-        if not isinstance(entrant, ClusterSearch):
-            return self.run(entrant, beta, start, rate, self.max_steps)
-        # On its way the search holds more clusters than allowed, so a history would flatter it. It is run
-        # afresh with growing budgets, and credited only with what it returns.
-        objective, seconds = np.empty((2, self.max_steps))
-        budgets = np.geomspace(1, self.max_steps, 2 * self.max_steps.bit_length())
-        for budget in np.unique(budgets.round().astype(int)):
-            run = self.run(entrant, beta, start, rate, budget)
-            since = min(max(run.steps, 1), budget) - 1
-            objective[since:], seconds[since:] = run.objective[-1], run.seconds[-1]
-            if run.steps < budget:
-                break
-        return _Run(objective, seconds, run.steps, run.converged)
-
-    def from_all_starts(self, entrant: Entrant, beta: Any, starts: int, rate: float) -> list[_Run]:
-        return [self.trace(entrant, beta, start, rate) for start in range(starts)]
-
-
-def _best_rate(from_all_starts: Callable[[float], list[_Run]], guess: float, target: float) -> float:
+def _best_rate(from_all_starts: Callable[[float], list[Run]], guess: float, target: float) -> float:
     return tune(lambda rate: np.median([run.objective for run in from_all_starts(rate)], 0), guess, target)
-
-
-@jax.jit(static_argnames=("entrant", "history"))
-def _solve(
-    problem: Problem,
-    beta: Array,
-    init: Array,
-    rate: Array,
-    budget: Any,
-    entrant: Entrant,
-    history: int | None,
-) -> tuple:
-    """One program for all rates, starts and λ. It leaves out `gap`, which is no part of the race."""
-    solver = entrant if isinstance(entrant, Solver) else GradientDescent(entrant(rate))
-    n_clusters = init.shape[1]
-    found = solve(
-        problem, beta=beta, n_clusters=n_clusters, solver=solver, init=init, max_steps=budget, history=history
-    )
-    return found.objective, found.history, found.steps, found.converged

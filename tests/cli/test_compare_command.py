@@ -15,7 +15,7 @@ def test_it_prints_a_row_for_each_point_and_draws(ibjax_command, tmp_path):
 def test_the_table_goes_to_standard_output_alone(ibjax_command):
     result = ibjax_command(RACE)
     header, *rows = result.out.splitlines()
-    assert result.status == 0 and "steps_to_target" in header and len(rows) == 2
+    assert result.status == 0 and {"steps_to_target", "seconds"} < {*header.split()} and len(rows) == 2
     assert "best known" in result.err
 
 

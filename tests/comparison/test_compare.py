@@ -37,6 +37,27 @@ def test_the_direct_rules_record_is_that_of_single_steps_from_the_shared_start(r
         assert recorded == pytest.approx(float(0.65 * figures.relevance - 0.35 * figures.rate), abs=1e-12)
 
 
+def test_an_optimisers_record_is_that_of_its_solver(result):
+    start = np.random.default_rng([0, 1]).dirichlet(np.ones(2), 2)
+    solver = ibjax.GradientDescent(optax.adam(result.learning_rate[2, 2]))
+    found = ibjax.solve(BINARY, 0.65, solver=solver, init=start, max_steps=200, history=200)
+    np.testing.assert_allclose(result.objective[2, 2, 1], found.history, atol=1e-9)
+    assert (result.steps[2, 2, 1], result.converged[2, 2, 1]) == (found.steps, found.converged)
+
+
+def test_a_target_that_is_missed_still_has_a_time_and_progress_reaches_its_end():
+    calls, settings = [], {"solvers": ["direct"], "starts": 2, "max_steps": 200, "target": 1e-12}
+    found = ibjax.compare(BINARY, 0.611, progress=lambda *call: calls.append(call), **settings)
+    (row,) = found.to_frame().itertuples()
+    assert (row.arrived, row.steps, row.seconds_to_target) == (0, 200, np.inf) and 0 < row.seconds < np.inf
+    assert calls == [(2, 2)]
+
+
+def test_compiling_changes_only_the_times(result):
+    found = ibjax.compare(BINARY, 0.65, solvers=["direct"], starts=2, max_steps=200, compiled=True)
+    np.testing.assert_allclose(found.objective[0, 0], result.objective[0, 2], atol=1e-12)
+
+
 def test_the_frame_sums_up_the_records(result):
     frame = result.to_frame()
     assert frame.solver.tolist() == SOLVERS * 3

@@ -23,7 +23,7 @@ from ibjax.fixed_point.linear import conjugate_gradients
 from ibjax.fixed_point.newton import MAX_PRODUCTS, per_component, residual_of
 from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Ended, Limits, Point, Progress
-from ibjax.numerics import flow
+from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import uniform, uniform_rows
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, safe_log
 from ibjax.runtime.engine import Work
@@ -80,7 +80,7 @@ class GradientDescent(Solver):
 
     def _limits(self, options: Options) -> Limits:
         tol, _, is_default = options.limits
-        return options.limits._replace(tol=jnp.where(is_default, jnp.maximum(tol, DEFAULT_TOL), tol))
+        return options.limits._replace(tol=xp.where(is_default, xp.maximum(tol, DEFAULT_TOL), tol))
 
     def _work(self, n_rows: int, n_columns: int, n_clusters: int) -> Work:
         return Work(n_rows * n_clusters, needs_jax="an optax optimiser")
@@ -89,52 +89,14 @@ class GradientDescent(Solver):
         return with_encoder(super()._closed_form(rule, tradeoff, options, warm), rule, options.n_clusters)
 
     def _run(self, rule: DirectRule, options: Options, warm: Any, progress: Progress) -> Outcome:
-        limits, tol, rows = options.limits, options.limits.tol, rule.source.rows
-        optimizer = _default_optimizer() if self.optimizer is None else self.optimizer
+        def advance(carry: tuple[Descent, Any]) -> tuple[Any, None]:
+            run, memory = stretch(rule, options, self.optimizer, *carry)
+            return (review(rule, options, run), memory), None
 
-        def loss(parameters: Parameters) -> Array:
-            return _table_loss(rule, parameters)[0]
-
-        def step(run: _Descent) -> _Descent:
-            here = run.here
-            gradient = _per_mass(rule, here) if self.optimizer is None else here.gradient
-            # On a gradient of rounding errors, L-BFGS leaps along the flat directions until it overflows.
-            parameters, memory = flow.when(
-                sum(jnp.abs(part).sum() for part in gradient) > epsilon(tol.dtype) ** 0.8,
-                lambda: descend(optimizer, loss, here.parameters, run.memory, here.value, gradient),
-                (here.parameters, run.memory),
-            )
-            here = _position(rule, _within_reach(parameters, tol))
-            best = flow.select(here.visited.objective < run.best.objective, run.best, here.visited)
-            return _Descent(here, memory, best, run.progress.recorded(lambda: best.objective))
-
-        def running(run: _Descent, end: Array) -> Array:
-            return (run.progress.steps < jnp.minimum(end, limits.max_steps)) & ~jnp.isnan(run.here.value)
-
-        def stretch(carry: tuple[_Descent, Array, Array, Array]) -> tuple[Any, None]:
-            run, logits, end, _ = carry
-            run = run._replace(here=_position(rule, (logits, run.here.parameters[1])))
-            run = flow.while_loop(lambda run: running(run, end), step, run)
-            steps, now = run.progress.steps, run.here.visited
-            verdict = judge(rule, now.state, run.here.noise, limits, options.seed, steps)
-            # An optimiser need not descend at each step, so it may have left a better place behind.
-            is_best = now.objective > run.best.objective - jnp.maximum(tol, 64 * epsilon(tol.dtype))
-            run = run._replace(best=flow.select(verdict.is_optimum & is_best, now, run.best))
-            following = steps + LEAST_STRETCH + steps // STRETCH_SHARE
-            logits = _perturbed(rule, now.logits, verdict, options.seed + steps.astype(jnp.uint32))
-            return (run, logits, following, verdict.is_optimum & is_best), None
-
-        logits = starting_log_encoder(rows, options)
-        parameters = (logits, starting_logits(normalise(rule.source.joint_of(jnp.exp(logits)), 0)))
-        here = _position(rule, parameters)
-        run = _Descent(here, starting_memory(optimizer, loss, parameters), here.visited, progress)
-        (run, _, _, converged), _ = flow.do_while(
-            stretch,
-            lambda carry: running(carry[0], limits.max_steps) & ~carry[3],
-            (run, logits, progress.steps, jnp.bool_(False)),
-        )
-        end = Ended(rule(run.best.state), converged, run.progress)
-        return local_outcome(rule, end, rows.unpad(jax.nn.softmax(run.best.logits)), options)
+        first = begin(rule, options, self.optimizer, progress)
+        (run, _), _ = flow.do_while(advance, lambda carry: carry[0].goes_on, first)
+        end = Ended(rule(run.best.state), run.converged, run.progress)
+        return local_outcome(rule, end, rule.source.rows.unpad(jax.nn.softmax(run.best.logits)), options)
 
 
 class Verdict(NamedTuple):
@@ -164,12 +126,72 @@ class _Position(NamedTuple):
         return _Visited(self.parameters[0], self.state, self.objective)
 
 
-class _Descent(NamedTuple):
+class Descent(NamedTuple):
     here: _Position
-    memory: Any
+    is_measured: Array
+    """Whether more of `here` than its parameters is known. If not, the next turn only measures it."""
     best: _Visited
     """A NaN takes this place too, so that it is reported."""
     progress: Progress
+    end: Array
+    """The step at which the next verdict is due."""
+    converged: Array
+
+    @property
+    def goes_on(self) -> Array:
+        return (self.progress.steps < self.end) & ~xp.isnan(self.here.value) & ~self.converged
+
+
+def begin(rule: DirectRule, options: Options, optimizer: Any, progress: Progress) -> tuple[Descent, Any]:
+    """The start, and the optimiser's memory."""
+    logits, zero = starting_log_encoder(rule.source.rows, options), 0 * rule.beta
+    state = rule.source.joint_of(jnp.exp(logits))
+    parameters = (logits, starting_logits(normalise(state, 0)))
+    here = _Position(parameters, zero, parameters, state, zero, objective=zero - jnp.inf)
+    memory = starting_memory(optimizer or _default_optimizer(), functools.partial(_loss, rule), parameters)
+    return Descent(here, xp.FALSE, here.visited, progress, progress.steps, xp.FALSE), memory
+
+
+def stretch(
+    rule: DirectRule, options: Options, optimizer: Any, run: Descent, memory: Any
+) -> tuple[Descent, Any]:
+    """The optimiser's steps until the next verdict. An `optimizer` of None is the default."""
+    tol, loss = options.limits.tol, functools.partial(_loss, rule)
+    driven = optimizer or _default_optimizer()
+
+    def step(carry: tuple[Descent, Any]) -> tuple[Descent, Any]:
+        run, memory = carry
+        here = run.here
+        gradient = _per_mass(rule, here) if optimizer is None else here.gradient
+        # On a gradient of rounding errors, L-BFGS leaps along the flat directions until it overflows.
+        parameters, memory = flow.when(
+            run.is_measured & (sum(jnp.abs(part).sum() for part in gradient) > epsilon(tol.dtype) ** 0.8),
+            lambda: descend(driven, loss, here.parameters, memory, here.value, gradient),
+            (here.parameters, memory),
+        )
+        here = _position(rule, _within_reach(parameters, tol))
+        best = flow.select(here.objective < run.best.objective, run.best, here.visited)
+        progress = flow.select(run.is_measured, run.progress.recorded(lambda: best.objective), run.progress)
+        return run._replace(here=here, is_measured=xp.TRUE, best=best, progress=progress), memory
+
+    return flow.while_loop(lambda carry: carry[0].goes_on | ~carry[0].is_measured, step, (run, memory))
+
+
+def review(rule: DirectRule, options: Options, run: Descent) -> Descent:
+    """After a stretch: end at a local optimum, or leave a saddle. It also runs in NumPy."""
+    limits, here, steps = options.limits, run.here, run.progress.steps
+    verdict = judge(rule, here.state, here.noise, limits, options.seed, steps)
+    # An optimiser need not descend at each step, so it may have left a better place behind.
+    is_best = here.objective > run.best.objective - xp.maximum(limits.tol, 64 * epsilon(limits.tol.dtype))
+    logits, seed = here.parameters[0], options.seed + steps.astype(jnp.uint32)
+    logits = flow.when(verdict.is_saddle, lambda: _perturbed(rule, logits, verdict.source, seed), logits)
+    return run._replace(
+        here=here._replace(parameters=(logits, here.parameters[1])),
+        is_measured=xp.FALSE,
+        best=flow.select(verdict.is_optimum & is_best, here.visited, run.best),
+        end=xp.minimum(steps + LEAST_STRETCH + steps // STRETCH_SHARE, limits.max_steps),
+        converged=verdict.is_optimum & is_best,
+    )
 
 
 @functools.cache
@@ -199,13 +221,13 @@ def _per_mass(rule: DirectRule, here: _Position) -> Parameters:
     return jax.tree.map(lambda slope, mass: safe_divide(scale * slope, mass), here.gradient, masses)
 
 
-def _perturbed(rule: DirectRule, logits: Array, verdict: Verdict, seed: Array) -> Array:
+def _perturbed(rule: DirectRule, logits: Array, source: Array, seed: Array) -> Array:
     """At a saddle: with noise, and with an empty cluster made a twin of the one that would split."""
     width = logits.shape[1]
     noise = kernel.per_row(
         rule.source.rows, lambda block: uniform_rows(seed, block.index, width, logits.dtype)
     )
-    return jnp.where(verdict.is_saddle, logits[:, verdict.source] + SADDLE_NOISE * noise, logits)
+    return logits[:, source] + SADDLE_NOISE * noise
 
 
 def _within_reach(parameters: Parameters, tol: Array) -> Parameters:
@@ -217,6 +239,10 @@ def _within_reach(parameters: Parameters, tol: Array) -> Parameters:
         )
 
     return raised(parameters[0], 1), raised(parameters[1], 0)
+
+
+def _loss(rule: DirectRule, parameters: Parameters) -> Array:
+    return _table_loss(rule, parameters)[0]
 
 
 def _table_loss(rule: DirectRule, parameters: Parameters) -> tuple[Array, tuple[Array, Array]]:
@@ -242,27 +268,29 @@ def judge(rule: DirectRule, state: Array, noise: Array, limits: Limits, seed: Ar
     """
     tol = limits.tol
     # Rounding in the logits grows with β. It moves the rate, and hardly the relevance.
-    allowed = jnp.where(limits.tol_is_default, jnp.maximum(tol, rule.rounding), tol)
-    is_near = residual_of(rule(state)) <= allowed
-    budget = jnp.where(is_near, LEAST_BUDGET + steps // 2, 0)
-    fine = Limits(jnp.maximum(tol / FINER, epsilon(tol.dtype)), budget, jnp.bool_(True))
-    point, has_converged, *_ = accelerate(rule, state, fine, Progress(jnp.int32(0), jnp.zeros(0, tol.dtype)))
-    weights = point.cache.weights
-    fixed_noise = kernel.total(
-        rule.source.rows, lambda block: (block.mass * entropy(kernel.encode(block, weights), 1)).sum()
-    )
-    rate, relevance = abs(_figures(rule, point.image, fixed_noise) - _figures(rule, state, noise))
-    is_still = is_near & has_converged & (rate <= allowed) & (relevance <= tol)
-    is_unstable, source = _instability(
-        rule, point, tol, seed, jnp.where(is_still, jnp.int32(MAX_PRODUCTS), 0)
-    )
-    return Verdict(is_still & ~is_unstable, is_still & is_unstable, source)
+    allowed = xp.where(limits.tol_is_default, xp.maximum(tol, rule.rounding), tol)
+    fine = Limits(xp.maximum(tol / FINER, epsilon(tol.dtype)), LEAST_BUDGET + steps // 2, xp.TRUE)
+
+    def examine() -> Verdict:
+        end = accelerate(rule, state, fine, Progress(xp.int32(0), xp.zeros_like(tol, shape=0)))
+        weights = end.point.cache.weights
+        fixed_noise = kernel.total(
+            rule.source.rows, lambda block: (block.mass * entropy(kernel.encode(block, weights), 1)).sum()
+        )
+        rate, relevance = abs(_figures(rule, end.point.image, fixed_noise) - _figures(rule, state, noise))
+        is_still = end.converged & (rate <= allowed) & (relevance <= tol)
+        budget = xp.where(is_still, xp.int32(MAX_PRODUCTS), 0)
+        is_unstable, source = _instability(rule, end.point, tol, seed, budget)
+        return Verdict(is_still & ~is_unstable, is_still & is_unstable, source)
+
+    far = Verdict(xp.FALSE, xp.FALSE, xp.arange(state.shape[-1], state))
+    return flow.when(residual_of(rule(state)) <= allowed, examine, far)
 
 
 def _figures(rule: DirectRule, state: Array, noise: Array) -> Array:
     """The rate and the relevance, in bits."""
     log_share, label_gain = rule.log_factors(state)
-    return jnp.stack([-(state * log_share).sum() - noise, (state * label_gain).sum()]) / LN2
+    return xp.stack([-(state * log_share).sum() - noise, (state * label_gain).sum()]) / LN2
 
 
 def _instability(
@@ -273,9 +301,9 @@ def _instability(
     Conjugate gradients from a random start meet negative curvature if so. Where a cluster is empty, any other
     may split into it, so each is then tested alone.
     """
-    mass, slots = per_component(point.image), jnp.arange(point.image.shape[-1])
-    is_empty = mass < jnp.minimum(tol, EMPTY)
-    scale = jnp.where(is_empty, 0, point.image)
+    mass, slots = per_component(point.image), xp.arange(point.image.shape[-1], tol)
+    is_empty = mass < xp.minimum(tol, EMPTY)
+    scale = xp.where(is_empty, 0, point.image)
     inverse, metric = safe_divide(1, scale), rule.metric(scale)
 
     def respond(push: Array) -> Array:
@@ -283,7 +311,7 @@ def _instability(
             rule.source.rows, point.cache.weights, point.cache.encoder, push, ~is_empty.any()
         )
 
-    drawn = (uniform(seed, jnp.arange(scale.size), scale.dtype).reshape(scale.shape) - 0.5) * jnp.sqrt(
+    drawn = (uniform(seed, xp.arange(scale.size, scale), scale.dtype).reshape(scale.shape) - 0.5) * xp.sqrt(
         inverse
     )
     run = conjugate_gradients(
@@ -295,5 +323,5 @@ def _instability(
         budget,
         NO_RADIUS,
     )
-    splitting = per_component(scale * run.direction * run.pushed_direction).argmax()
-    return run.stopped, jnp.where(is_empty.any() & (slots == mass.argmin()), splitting, slots)
+    splitting = xp.argmax(per_component(scale * run.direction * run.pushed_direction).ravel())
+    return run.stopped, xp.where(is_empty.any() & (slots == mass.argmin()), splitting, slots)

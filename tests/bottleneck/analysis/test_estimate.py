@@ -1,5 +1,6 @@
 import warnings
 from collections import Counter
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -59,6 +60,20 @@ def test_the_interval_is_that_of_the_delta_method_on_a_large_sample(tmp_path):
     assert ibjax.load(tmp_path / "e.npz").to_frame().equals(found.to_frame())
     np.testing.assert_allclose(again.to_frame(), found.to_frame(), atol=1e-6)
     assert ibjax.plot.curve(found, ax=Figure().subplots()).collections
+
+
+def test_the_few_points_that_are_resampled_give_what_every_point_would(few_resamples, monkeypatch):
+    table, rates = np.random.default_rng(0).poisson(np.arange(1, 17).reshape(8, 2) % 7 * 4), [0.1, 0.6, 1.5]
+    found = ibjax.estimate(table, rates)
+    monkeypatch.setattr("ibjax.bottleneck.analysis.estimate.MOST_BULGE", 1e-3)
+    exact = ibjax.estimate(table, rates)
+    np.testing.assert_allclose(found.to_frame(), exact.to_frame(), atol=0.02 * found.fitted.max())
+
+
+def test_a_rate_past_the_end_takes_no_search(monkeypatch):
+    monkeypatch.setattr("ibjax.bottleneck.analysis.estimate.sweep", sweep := Mock(wraps=ibjax.sweep))
+    ibjax.estimate([[30, 10], [12, 25], [20, 20]], 6.0)
+    assert all(call.kwargs["beta"].tolist() == [1, np.inf] for call in sweep.call_args_list) and sweep.called
 
 
 def test_copies_in_one_group_count_as_one_sample(few_resamples):
