@@ -95,8 +95,8 @@ class Race:
         if isinstance(solver, GradientDescent):
             return self._record(*_descend(setting, entrant, work._replace(passes=1)))
         way = engine.choose(_iterate, (setting,), work, self.compiled)
-        ended, seconds = _timed(way, way.take(setting))
-        return self._record(*ended, seconds)
+        (final, history, steps, converged), seconds = _timed(way, way.take(setting))
+        return self._record(final, history, steps, converged, seconds)
 
     def _start(self, start: int) -> np.ndarray:
         random = np.random.default_rng([self.seed, start])
