@@ -35,6 +35,7 @@ nav:
       - derivatives.md
       - comparison.md
       - certificates.md
+      - columns.md
       - multi-task.md
       - estimators.md
       - continuous.md

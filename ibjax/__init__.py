@@ -10,6 +10,8 @@ from ibjax.bottleneck.analysis.gaussian import GaussianSolution, gaussian
 from ibjax.bottleneck.analysis.gnid import gnid
 from ibjax.bottleneck.analysis.held_out import HeldOutRisk, held_out_risk
 from ibjax.bottleneck.analysis.merge_tree import MergeTree, merge_tree
+from ibjax.bottleneck.distributed.path import distributed_bottleneck
+from ibjax.bottleneck.distributed.result import DistributedSolution
 from ibjax.bottleneck.drivers.given_rate.solve_at import solve_at_rate, solve_at_relevance
 from ibjax.bottleneck.drivers.local_encoder import local_encoder
 from ibjax.bottleneck.drivers.quantize import quantize
@@ -42,6 +44,7 @@ __all__ = [
     "Certificate",
     "ClusterSearch",
     "Comparison",
+    "DistributedSolution",
     "Efficiency",
     "Estimate",
     "Evaluation",
@@ -61,6 +64,7 @@ __all__ = [
     "certify",
     "compare",
     "critical_lambda",
+    "distributed_bottleneck",
     "efficiency",
     "estimate",
     "evaluate",

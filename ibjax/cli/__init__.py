@@ -25,6 +25,7 @@ from ibjax.cli.output import note, tell
 
 COMMANDS = {
     "curve": ("bottleneck", "find the best trade-off between rate and relevance for a table"),
+    "columns": ("columns", "find which columns matter, for how many bits, and which levels can be joined"),
     "inspect": ("bottleneck", "print a table as it was read, and solve nothing"),
     "show": ("encoders", "list the members and predictions of a saved encoder's clusters"),
     "encode": ("encoders", "apply a saved encoder to new rows"),

@@ -69,6 +69,8 @@ def run_curve(arguments: Namespace) -> None:
     if arguments.alpha < 1 and any(map(vars(arguments).get, ("certify", "estimate", "rate", "relevance"))):
         raise ValueError("--certify, --estimate, --rate and --relevance need --alpha 1")
     counts, aside, risk = source.read(arguments), None, None
+    if len(arguments.x or ()) > 1 and np.mean(np.bincount(counts.x, counts.sizes) == 1) > 0.5:
+        note("most combinations of these columns are seen once; `ibjax columns` finds which of them matter")
     _check_memory(counts.shape, arguments)
     if min(counts.shape[:2]) == 1:
         note(f"the {'input' if counts.shape[0] == 1 else 'target'} takes one value only, so relevance is 0")

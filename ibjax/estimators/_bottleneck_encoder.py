@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
 
-from ibjax.estimators._categorical import CategoricalEstimator, numbers_of, row_groups, shuffled_splits
+from ibjax.estimators._categorical import CategoricalEstimator, row_groups, shuffled_splits
 from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._inputs import as_classes, as_seed
 from ibjax.estimators._naive_bayes import MIXTURE_GRID, TaskRows, fit_mixtures, folds_of
-from ibjax.labelled.bins import FEW_VALUES, bin_edges, binned
+from ibjax.labelled.bins import FEW_VALUES, bin_edges, binned, numbers_of
 from ibjax.labelled.coding import Factor
 
 LEVELS = ndtr(np.linspace(-2.25, 2.25, 10))

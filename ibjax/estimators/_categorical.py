@@ -15,7 +15,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, v
 from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._inputs import as_columns, as_weights
 from ibjax.estimators._naive_bayes import MIXTURE_GRID, SHARP_LOSS, TaskRows, fit_mixtures, folds_of
-from ibjax.labelled.bins import FEW_VALUES, bin_edges, binned
+from ibjax.labelled.bins import FEW_VALUES, bin_edges, in_bins, numbers_of
 from ibjax.labelled.coding import Factor, factor, joined
 from ibjax.numerics.checks import as_count, as_masses
 
@@ -184,23 +184,6 @@ def _matched(name: str, column: Any, given: Factor, fitted: Any) -> Factor:
     if dtype == narrow and len(rounded) < len(numbers):
         raise ValueError(f"{name} comes as {dtype}, in which some of its fitted values are equal; widen it")
     return Factor(given.codes, tuple(near.get(own, own) for own in given.labels))
-
-
-def numbers_of(column: Any) -> Any:
-    """[n] floats, with times in seconds and NaN where missing; or None for any other kind of column."""
-    kind = pd.api.types.infer_dtype(column)
-    if kind.startswith("date"):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if kind.startswith(("date", "timedelta")):
-        return pd.to_timedelta(column).dt.total_seconds().to_numpy()
-    is_numeric = kind in ("integer", "floating", "mixed-integer-float", "decimal") or column.isna().all()
-    return column.astype(object).fillna(np.nan).to_numpy(float) if is_numeric else None
-
-
-def in_bins(values: np.ndarray, edges: np.ndarray) -> Factor:
-    """A missing value is the last label, None."""
-    codes, labels = binned(values, edges)
-    return Factor(codes % (len(labels) + 1), labels + (None,) * bool(codes.min() < 0))
 
 
 def are_measured(values: np.ndarray, column: Factor, samples: TaskRows, splits: np.ndarray) -> bool:

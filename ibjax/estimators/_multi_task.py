@@ -11,13 +11,13 @@ from sklearn.base import ClassifierMixin
 from ibjax.bottleneck.model import merging
 from ibjax.bottleneck.model.evaluation import evaluate
 from ibjax.estimators import _naive_bayes as bayes
-from ibjax.estimators._categorical import CategoricalEstimator, are_measured, in_bins, numbers_of
+from ibjax.estimators._categorical import CategoricalEstimator, are_measured
 from ibjax.estimators._encoders import Compression, by_falling_mass, by_side, one_hot, reencode
 from ibjax.estimators._inputs import as_classes, as_seed, is_auto, named
 from ibjax.estimators._naive_bayes import Fold, TaskRows
 from ibjax.estimators._scoring import by_task, mean_over_tasks, true_classes
 from ibjax.estimators._stacking import stack
-from ibjax.labelled.bins import FEW_VALUES, bin_edges
+from ibjax.labelled.bins import FEW_VALUES, bin_edges, in_bins, numbers_of
 from ibjax.labelled.coding import combinations
 from ibjax.numerics.checks import as_numbers, require
 from ibjax.numerics.frames import as_pandas

@@ -6,6 +6,7 @@ Edges are a plain array, so those fitted on some rows can be kept and applied to
 import math
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -82,3 +83,22 @@ def binned(values: np.ndarray, edges: np.ndarray) -> Factor:
     """
     labels = tuple(f"[{low!r}, {high!r})" for low, high in pairwise([-math.inf, *edges.tolist(), math.inf]))
     return Factor(np.where(np.isnan(values), -1, np.searchsorted(edges, values, side="right")), labels)
+
+
+def numbers_of(column: Any) -> Any:
+    """[n] floats, with times in seconds and NaN where missing; or None for any other kind of column."""
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(column)
+    if kind.startswith("date"):
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if kind.startswith(("date", "timedelta")):
+        return pd.to_timedelta(column).dt.total_seconds().to_numpy()
+    is_numeric = kind in ("integer", "floating", "mixed-integer-float", "decimal") or column.isna().all()
+    return column.astype(object).fillna(np.nan).to_numpy(float) if is_numeric else None
+
+
+def in_bins(values: np.ndarray, edges: np.ndarray) -> Factor:
+    """A missing value is the last label, None."""
+    codes, labels = binned(values, edges)
+    return Factor(codes % (len(labels) + 1), labels + (None,) * bool(codes.min() < 0))

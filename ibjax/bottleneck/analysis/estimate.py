@@ -99,7 +99,7 @@ def corrected(counts: Counts, asked: Any, level: float, limit: Any, key: Any, re
     first, last = np.searchsorted(curve[1], [rates.min(), rates.max()], "right")
     grid = np.union1d(1, curve[0, max(first - SPARE_POINTS, 0) : last + SPARE_POINTS])
     whole, shares, changes, held_out, chances = _at(curve, rates), [], [], [], []
-    for rest, part in _folds(counts, n_parts, rng):
+    for rest, part in folds(counts, n_parts, rng):
         own = _swept(table := table_of(rest), grid, limit)
         shares.append(part.sizes.sum() / counts.sizes.sum())
         changes.append((heights := _at(_points(own), rates)) - whole)
@@ -232,7 +232,7 @@ def hold_out(counts: Counts, share: float, seed: int) -> tuple[Counts, Counts]:
     return counts.split(aside)
 
 
-def _folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tuple[Counts, Counts]]:
+def folds(counts: Counts, n_parts: int, rng: np.random.Generator) -> Iterator[tuple[Counts, Counts]]:
     """The rest and the part, for each of at most so many parts. One that has no label is passed over."""
     left, groups = counts.sizes, counts.groups
     if counts.is_sequence and groups is not None and groups.max() + 1 < ENOUGH_TRIALS:

@@ -1,0 +1,1 @@
+"""The distributed bottleneck: an encoder for each column, and one decoder."""
