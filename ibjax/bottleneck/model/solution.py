@@ -119,7 +119,8 @@ class Solution(Evaluation, Points):
         It has the cluster's `mass`, a list of its `top` heaviest `members` (all with None), its likeliest
         label, `prediction`, and the `probability` of that. With tasks or side information the last two come
         once for each z, as in `prediction_weekend`. The members are the inputs whose likeliest cluster it
-        is, or, if there are none, those with a chance of at least 0.5%.
+        is, or, if there are none, those with a chance of at least 0.5%. The duplicates that a local solver
+        can leave are listed apart.
 
         >>> import ibjax
         >>> ibjax.quantize([[9, 1], [2, 8], [14, 6]], 2).clusters().round(2).reset_index()
