@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from ibjax.bottleneck.analysis.certificate.dual import find_prices
-from ibjax.bottleneck.analysis.certificate.label_space import LabelSpace
-from ibjax.bottleneck.analysis.certificate.row_space import RowSpace
-from ibjax.bottleneck.analysis.certificate.search import Space, search
+from ibjax.bottleneck.analysis.certificate.search import search
+from ibjax.bottleneck.analysis.certificate.spaces import LabelSpace, RowSpace, Space
 from ibjax.bottleneck.analysis.certificate.table import MERGE_ALLOWANCE, Budget, ReducedTable, objective
 from ibjax.bottleneck.model.problem import Problem, as_problem
 from ibjax.bottleneck.model.solution import Solution

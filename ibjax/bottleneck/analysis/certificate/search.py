@@ -1,13 +1,14 @@
 """Branch and bound on the gain of a cluster."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from ibjax.bottleneck.analysis.certificate import polynomial
 from ibjax.bottleneck.analysis.certificate.dual import Dual, ascended
+from ibjax.bottleneck.analysis.certificate.spaces import Space
 from ibjax.bottleneck.analysis.certificate.table import Budget, ReducedTable
-from ibjax.bottleneck.analysis.certificate.tree import Chords, Tree, midpoint
+from ibjax.bottleneck.analysis.certificate.tree import Chords, midpoint
 
 _BLOCK, _MIN_ROUND = 2**20, 256
 """The work that is done at once, and the fewest cells in a round: with less, Python's own cost would show."""
@@ -17,40 +18,6 @@ _CELLS_TO_CLOSE = 16
 """An open cell takes at least about this many more to close."""
 _SMALL = 0.1
 """The chord error, in nats, of a cell about as small as the features of the gain."""
-
-
-class Space(Protocol):
-    """Coordinates for the clusters, with bounds on the gain over boxes. Ends are [nodes, cells] logits."""
-
-    tree: Tree
-    low: np.ndarray  # [nodes], the box that holds every cluster
-    high: np.ndarray
-    axes: np.ndarray  # the nodes along which that box has any width
-    weight: np.ndarray  # [nodes, 1], the factor on each node's entropy
-    bound_work: int
-
-    def clusters(self, logits: np.ndarray) -> np.ndarray:
-        """s as [cells, K]."""
-
-    def bound(self, prices: np.ndarray, chords: Chords) -> np.ndarray:
-        """A cheap bound on the gain in each box, off by the square of its width."""
-
-    def interpolation_error(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """The most that `point_above` loses along each node."""
-
-    def interpolation_cut(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """Where to split each node to lower that loss."""
-
-    def point_above(
-        self,
-        prices: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        limit: float,
-        margin: float,
-        budget: Budget,
-    ) -> np.ndarray | None:
-        """None if the gain interpolated on one box stays under `limit`; else the logits of a high point."""
 
 
 class Boxes(NamedTuple):

@@ -6,9 +6,8 @@ from scipy.special import entr, logsumexp
 
 from ibjax.bottleneck.analysis.certificate import polynomial
 from ibjax.bottleneck.analysis.certificate.dual import Dual
-from ibjax.bottleneck.analysis.certificate.label_space import LabelSpace
-from ibjax.bottleneck.analysis.certificate.row_space import RowSpace
 from ibjax.bottleneck.analysis.certificate.search import search
+from ibjax.bottleneck.analysis.certificate.spaces import LabelSpace, RowSpace
 from ibjax.bottleneck.analysis.certificate.table import Budget, ReducedTable
 from ibjax.bottleneck.analysis.certificate.tree import EDGE, Chords, Tree
 
@@ -99,8 +98,8 @@ def test_a_search_never_accepts_a_goal_just_under_the_maximum(kind, seed, monkey
         logits = table.scores(members @ table.rows, beta) @ table.rows.T + prices
         members = np.exp(logits - logsumexp(logits, axis=1, keepdims=True))
     top = gain(table, beta, prices, members).max()
-    # Without the climb, only the bounds stand between the search and a false proof.
-    monkeypatch.setitem(search.__globals__, "climb", lambda *_: (None, np.array([-np.inf])))
+    # Without the ascent, only the bounds stand between the search and a false proof.
+    monkeypatch.setattr(f"{search.__module__}.ascended", lambda *_: (None, np.array([-np.inf])))
 
     def bound(goal):
         dual = Dual(prices, goal - 1e-6, table.rows)
