@@ -176,15 +176,8 @@ class ChannelRule(NamedTuple):
         return self._replace(onto_budget=binds.astype(self.channel.dtype))
 
     def respond(self, tilted: Tilted, push: Array) -> Array:
-        law = tilted.encoder
-
-        def centred(change: Array) -> Array:
-            along_cost = tilted.slope_change(xp.dot_rows(law * tilted.deviation, change)[:, None])
-            return change - xp.dot_rows(law, change)[:, None] - along_cost * tilted.deviation
-
-        change = centred(push)
-        output_change = safe_divide(xp.matmul(law * change, self.channel), xp.matmul(law, self.channel))
-        return law * centred(change - xp.matmul(output_change, self.channel.T))
+        own, factor = self.response(tilted)
+        return own[None, :] * push - xp.matmul(xp.matmul(push, factor), factor.T)
 
     def response(self, tilted: Tilted) -> Response:
         law, along_cost = tilted.encoder.T, tilted.deviation.T * xp.sqrt(tilted.slope_change(1))

@@ -26,7 +26,6 @@ class Boxes(NamedTuple):
     box: np.ndarray  # [low or high, nodes, cells]; float32 halves the memory, and boxes still tile exactly
     bound: np.ndarray
     axis: np.ndarray  # the node to split next
-    cut: np.ndarray  # the logit to split it at
 
     def take(self, which: np.ndarray | slice) -> "Boxes":
         return Boxes(*(field[..., which] for field in self))
@@ -38,7 +37,9 @@ class Boxes(NamedTuple):
     def halves(self) -> "Boxes":
         index = np.arange(len(self.bound))
         lower, upper = self.box.copy(), self.box.copy()
-        lower[1, self.axis, index] = upper[0, self.axis, index] = self.cut
+        lower[1, self.axis, index] = upper[0, self.axis, index] = midpoint(
+            *self.box[:, self.axis, index].astype(float)
+        )
         return Boxes.join([self._replace(box=lower), self._replace(box=upper)])
 
 
@@ -54,7 +55,7 @@ def search(
     margin = min(goal - dual.gain, 0.1) / 4
     outward = np.array([[-np.inf], [np.inf]], np.float32)
     root = np.nextafter(np.array([space.low, space.high], np.float32), outward)
-    cells = Boxes(root[..., None], np.array([np.inf]), np.zeros(1, np.int8), np.zeros(1, np.float32))
+    cells = Boxes(root[..., None], np.array([np.inf]), np.zeros(1, np.int8))
     cells, overlooked = _examine(space, dual.prices, cells, goal, margin, budget)
     size = max(64, _BLOCK // int(_cell_work(space)))
     # Stopping once the open cells are more than the budget could close also keeps their memory in proportion.
@@ -97,9 +98,7 @@ def _examine(
     is_open = cells.bound > goal
     cells, low, high = cells.take(is_open), low[:, is_open], high[:, is_open]
     chord_error = space.weight * space.tree.node_mass(low, high) * chords.gap[:, is_open]
-    index = np.arange(len(cells.bound))
     cells.axis[:] = chord_error.argmax(axis=0)
-    cells.cut[:] = midpoint(low[cells.axis, index], high[cells.axis, index])
     if len(space.axes) > polynomial.MAX_AXES or not is_open.any():
         return cells, []
 
@@ -109,7 +108,6 @@ def _examine(
     # Small cells are split to suit the polynomial.
     small = chord_error.max(axis=0) < _SMALL
     cells.axis[small] = errors[:, small].argmax(axis=0)
-    cells.cut[small] = space.interpolation_cut(low, high)[cells.axis, index][small]
     is_open = np.ones(len(total), bool)
     overlooked = []
     for cell in np.flatnonzero(total <= margin):

@@ -1,12 +1,10 @@
 """Two kinds of coordinates for the clusters, each with the same bounds on the gain over boxes.
 
-A box's ends are [nodes, cells] logits. `low` and `high` [nodes] are those of the box that holds every cluster,
-`axes` are the nodes along which it has any width, and `weight` [nodes, 1] is the factor on each node's entropy.
-
-- `clusters` gives s as [cells, K].
-- `bound` is a cheap bound in each box, off by the square of its width.
-- `point_above` is None if the gain interpolated on one box stays under `limit`, or else a high point's logits.
-- `interpolation_error` is the most that this loses along each node, and `interpolation_cut` where to split it.
+A box's ends are [nodes, cells] logits. `low` and `high` [nodes] are those of the box that holds all clusters,
+`axes` are the nodes along which it has any width, and `weight` [nodes, 1] multiplies each node's entropy.
+`clusters` gives s as [cells, K]. `bound` is cheap, and off by the square of the box's width. `point_above` is
+None if the gain interpolated on one box stays under `limit`, and otherwise the logits of a high point.
+`interpolation_error` is the most that it loses along each node.
 """
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from ibjax.bottleneck.analysis.certificate import polynomial
 from ibjax.bottleneck.analysis.certificate.dual import exponentiate
 from ibjax.bottleneck.analysis.certificate.table import BLOCK, TINY, Budget, ReducedTable, floored_log
-from ibjax.bottleneck.analysis.certificate.tree import EDGE, Chords, Tree, log_shares, midpoint
+from ibjax.bottleneck.analysis.certificate.tree import EDGE, Chords, Tree, log_shares
 
 _ELLIPSES = np.array([2.0, 3, 4, 5.5, 7.5, 10, 14, 20, 40])[:, None, None]
 
@@ -51,9 +49,6 @@ class LabelSpace:
 
     def interpolation_error(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.minimum(*self._axis_errors(low, high))
-
-    def interpolation_cut(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return (low + high) / 2
 
     def _axis_errors(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each node, the relative error of interpolating c along it and that of holding it fixed.
@@ -157,9 +152,6 @@ class RowSpace:
         per_term = chords.width * np.minimum(smooth, rough).sum(axis=0)
         # The convex terms and the concave ones each weigh β in all.
         return 2 * self._beta * self.tree.node_mass(low, high) * per_term
-
-    def interpolation_cut(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return midpoint(low, high)
 
     def point_above(
         self,

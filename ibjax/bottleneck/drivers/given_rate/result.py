@@ -76,19 +76,12 @@ def _between(curve: Curve, found: Bracket, goal: Goal, margin: float, limit: int
         if len(mixture) <= limit:
             allowed.append(mixture)
 
-    starts = [*(own.encoder for own in allowed), _filled(low, high, limit), _filled(high, low, limit)]
+    starts = [own.encoder for own in allowed]
     best, steps, has_ended = best_within_limit(curve, goal, starts, limit, min(found.support.beta, 1e10))
     curve.steps += steps
     best = min([best, *allowed], key=shortfall)
     solution = _solution(curve, found.support, best, limit, converged and has_ended)
     return _replaced(solution, limit_binds=solution.limit_binds or shortfall(best) > curve.tol)
-
-
-def _filled(host: Clusters, guest: Clusters, limit: int) -> np.ndarray:
-    """The host's encoder, with the guest's clusters that it lacks most in its free slots."""
-    lacking = np.argsort(-guest.mass * guest.distances(host).min(1))[: limit - len(host)]
-    encoder = np.hstack([host.encoder, guest.encoder[:, lacking] / 2])
-    return encoder / encoder.sum(1, keepdims=True)
 
 
 def _widened(curve: Curve, point: CurvePoint, limit: int) -> Solution:
