@@ -15,8 +15,7 @@ from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, is_trac
 from ibjax.numerics.devices import keeps_device
 from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, safe_log, with_value
 from ibjax.numerics.status import status_of
-from ibjax.shannon.direct import Response, system_size
-from ibjax.shannon.path import default_max_steps, optimum, work_of
+from ibjax.shannon.path import Response, default_max_steps, optimum, system_size, work_of
 from ibjax.shannon.results import (
     MAX_CELLS,
     ShannonResult,

@@ -7,7 +7,7 @@ from jax import Array
 
 from ibjax.numerics import xp
 from ibjax.numerics.safe import epsilon
-from ibjax.shannon.direct import Response
+from ibjax.shannon.path import Response
 from ibjax.shannon.tilting import CostGoal, Tilted
 from ibjax.tables import kernel
 from ibjax.tables.base import Block, Rows

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from ibjax.fixed_point.implicit import implicit_state
-from ibjax.fixed_point.newton import newton_step, residual_of
+from ibjax.fixed_point.newton import LEAST_KEPT, NewtonStep, newton_step, residual_of
 from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Operator, Point, Progress
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import LN2, epsilon, floor, normalise, safe_divide
 from ibjax.runtime.engine import Work
-from ibjax.shannon import direct
 from ibjax.shannon.tilting import AT_RATE, CostGoal, Tilted
 
 FIRST_WEIGHT = 0.03
@@ -27,6 +27,17 @@ RATE_ROOM = 3
 USUAL_DIRECT_STEPS, USUAL_PRODUCTS = 100, 5000
 SPARE_STAGES = 2
 """Spent on the state once the gap is closed. Where the optimum is not unique it never converges."""
+MAX_SIZE = 2048
+"""A larger linear system gets conjugate gradients."""
+
+
+class Response(NamedTuple):
+    """A symmetric n×n matrix, as `own` − `factor` `factor`ᵀ."""
+
+    own: Array
+    """[n, n], or [n] for a diagonal."""
+    factor: Array
+    """[n, rank]."""
 
 
 class Rule(Protocol):
@@ -44,7 +55,7 @@ class Rule(Protocol):
     def respond(self, tilted: Tilted, push: Array) -> Array:
         """The change of the next state, given a relative change of the present one."""
 
-    def response(self, tilted: Tilted) -> direct.Response:
+    def response(self, tilted: Tilted) -> Response:
         """`respond` as a matrix, [ZU, ZU]."""
 
     @property
@@ -57,12 +68,12 @@ class Rule(Protocol):
 
 def default_max_steps(system_size: int) -> int:
     """A direct Newton step counts as one; conjugate gradients count each product."""
-    return 2000 if system_size <= direct.MAX_SIZE else 200_000
+    return 2000 if system_size <= MAX_SIZE else 200_000
 
 
 def work_of(cells: int, system_size: int) -> Work:
     """Of one target, where a pass makes `cells` entries."""
-    if system_size <= direct.MAX_SIZE:
+    if system_size <= MAX_SIZE:
         return Work(cells, USUAL_DIRECT_STEPS, system_size**2)
     return Work(cells, USUAL_PRODUCTS)
 
@@ -92,9 +103,9 @@ class Barrier(NamedTuple):
     def respond(self, point: Point, push: Array) -> Array:
         return self.rule.respond(point.cache[0], push) / (1 + self.weight)
 
-    def response(self, point: Point) -> direct.Response:
+    def response(self, point: Point) -> Response:
         own, factor = self.rule.response(point.cache[0])
-        return direct.Response(own / (1 + self.weight), factor / xp.sqrt(1 + self.weight))
+        return Response(own / (1 + self.weight), factor / xp.sqrt(1 + self.weight))
 
     def error(self, point: Point, remaining: Array) -> Array:
         return xp.maximum(abs(remaining).sum() + residual_of(point), point.cache[1] - self.weight / LN2)
@@ -129,7 +140,7 @@ def _last_weight(goal: CostGoal, limits: Limits) -> Array:
 
 def _follow(rule: Rule, limits: Limits) -> _Stage:
     last, width = _last_weight(rule.goal, limits), rule.goal.excess.shape[1]
-    newton = direct.direct_step if rule.system_size <= direct.MAX_SIZE else newton_step
+    newton = direct_step if rule.system_size <= MAX_SIZE else newton_step
 
     def advance(stage: _Stage) -> _Stage:
         value = xp.maximum(rule.goal.value, xp.where(rule.goal.kind == AT_RATE, RATE_ROOM * stage.weight, 0))
@@ -184,3 +195,57 @@ def optimum(rule: Rule, limits: Limits) -> Optimum:
     point = Barrier(rule, 0 * limits.tol)(state)
     tilted, gap = point.cache
     return Optimum(point.image, tilted, xp.stop_gradient(gap), end.progress.steps)
+
+
+def system_size(size: int, rank: int) -> int:
+    """Of the dense system that stands for a diagonal of `size` and a factor of `rank`."""
+    return min(size, 2 * rank)
+
+
+def solve_shifted(shift: float, response: Response, right_side: Array) -> Array:
+    """(shift − response)⁻¹ right_side. With a diagonal and a narrow factor, its time is linear in n."""
+    own, factor = response
+    size, rank = factor.shape
+    if own.ndim == 2 or system_size(size, rank) == size:
+        unit = xp.eye(size, factor)
+        own = own if own.ndim == 2 else unit * own[None, :]
+        return xp.solve(shift * unit - own + xp.matmul(factor, factor.T), right_side)
+    # Woodbury's identity would divide by the smallest of the diagonal, which are near rounding. So those
+    # unknowns stay in the system, beside factorᵀ·solution.
+    diagonal, unit = shift - own, xp.eye(rank, factor)
+    kept = xp.argsort(diagonal)[:rank]
+    inverse = xp.set_at(1 / diagonal, kept, 0)
+    scaled = factor.T * inverse[None, :]
+    upper = xp.concatenate([unit * diagonal[kept][None, :], factor[kept]], 1)
+    lower = xp.concatenate([-factor[kept].T, unit + xp.matmul(scaled, factor)], 1)
+    both = xp.solve(
+        xp.concatenate([upper, lower]), xp.concatenate([right_side[kept], xp.matmul(scaled, right_side)])
+    )
+    return xp.set_at((right_side - xp.matmul(factor, both[rank:])) * inverse, kept, both[:rank])
+
+
+def direct_step(update: Any, point: Point, radius: ArrayLike, *_: Any) -> NewtonStep:
+    """As `newton_step`, from the whole Jacobian, for an update with a `response` and no metric.
+
+    A smooth source or channel on a fine grid has curvatures from one down to rounding, which conjugate
+    gradients take tens of thousands of products to resolve.
+    """
+    scale = xp.maximum(point.state, point.image)
+    root = xp.sqrt(scale)
+    inverse_root = safe_divide(root, scale).ravel()
+    own, factor = update.response(point)
+    own = own * (inverse_root**2 if own.ndim == 1 else inverse_root[:, None] * inverse_root[None, :])
+    residual = point.image - point.state
+    coordinates = solve_shifted(
+        1 + epsilon(scale.dtype) ** 0.8,
+        Response(own, factor * inverse_root[:, None]),
+        residual.ravel() * inverse_root,
+    ).reshape(scale.shape)
+    remaining = xp.where(xp.isfinite(coordinates).all(), root * coordinates - residual, 0)
+
+    # Clipping single entries would spoil a step whose large terms nearly cancel, so all of it is shortened.
+    length = xp.sqrt(xp.vdot(coordinates, coordinates))
+    fall = safe_divide(-remaining, point.image).max()
+    part = 1 / xp.maximum(xp.fmax(length / radius, fall / (1 - LEAST_KEPT)), 1)
+    proposal = point.image + part * remaining
+    return NewtonStep(proposal, part * length, update.error(point, remaining), xp.int32(0))

@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 
 import ibjax
 from ibjax import Status, rate_distortion
-from ibjax.shannon import direct
+from ibjax.shannon import path
 from ibjax.shannon.coding import CodingRule
 from ibjax.shannon.tilting import AT_COST, CostGoal
 from ibjax.tables.dense import DenseTable
@@ -152,7 +152,7 @@ def test_a_gaussian_on_a_fine_grid():
 
 
 def test_a_large_state_gets_the_same_answer_by_conjugate_gradients(monkeypatch):
-    monkeypatch.setattr(direct, "MAX_SIZE", 0)
+    monkeypatch.setattr(path, "MAX_SIZE", 0)
     found = rate_distortion(np.ones(5), 1 - np.eye(5), distortion=0.2)
     assert found.converged and found.rate == pytest.approx(np.log2(5) - h(0.2) - 0.4, abs=1e-9)
     p = np.array([0.4, 0.3, 0.2, 0.06, 0.04])
