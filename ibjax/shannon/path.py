@@ -6,7 +6,6 @@ entry that a Newton step removed too early, so a shrinking barrier keeps every e
 
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -25,8 +24,6 @@ STAGE_ITERATIONS = 12
 RATE_ROOM = 3
 """A given rate is held at this many times the weight or more: under the weight, steps are very short."""
 USUAL_DIRECT_STEPS, USUAL_PRODUCTS = 100, 5000
-SPARE_STAGES = 2
-"""Spent on the state once the gap is closed. Where the optimum is not unique it never converges."""
 MAX_SIZE = 2048
 """A larger linear system gets conjugate gradients."""
 
@@ -123,7 +120,6 @@ class _Stage(NamedTuple):
     guess: Array
     binds: Array
     weight: Array
-    spare: Array
     done: Array
     progress: Progress
 
@@ -152,14 +148,12 @@ def _follow(rule: Rule, limits: Limits) -> _Stage:
         closed = (stage.weight <= last) & (gap <= limits.tol)
         # Once the barrier is under the tolerance, only the small entries have far to go.
         shrunk = stage.weight * xp.where(stage.weight < limits.tol, SHRINK**3, SHRINK)
-        done = closed & (end.converged | (stage.spare == 0))
         return _Stage(
             end.point.state,
             tilted.slope,
             tilted.binds,
             xp.where(on_path, xp.maximum(shrunk, last), stage.weight),
-            stage.spare - closed.astype(np.int32),
-            done | xp.isnan(gap),
+            closed | xp.isnan(gap),
             end.progress,
         )
 
@@ -168,7 +162,6 @@ def _follow(rule: Rule, limits: Limits) -> _Stage:
         rule.goal.guess,
         xp.FALSE,
         xp.maximum(last, FIRST_WEIGHT),
-        xp.int32(SPARE_STAGES),
         xp.FALSE,
         Progress(xp.int32(0), xp.zeros_like(last, shape=0)),
     )
