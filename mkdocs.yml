@@ -33,6 +33,7 @@ nav:
       - samples.md
       - rates-and-efficiency.md
       - derivatives.md
+      - layer.md
       - comparison.md
       - certificates.md
       - columns.md

@@ -9,6 +9,10 @@ from experiments.common import parser
 BENCHMARKS = {
     "sweeps": (True, False),
     "batches": (False, False),
+    "layer": (False, False),
+    "loops": (False, False),
+    "deterministic": (False, False),
+    "accelerator": (False, False),
     "growth": (False, False),
     "steps": (True, False),
     "scaling": (False, False),

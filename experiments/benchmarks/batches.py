@@ -1,4 +1,4 @@
-"""`jit(vmap(...))` beside a Python loop of jitted calls: 32 λ on one 64×8 table, and sweeps of 32 tables."""
+"""`jit(vmap(...))` beside a Python loop of jitted calls, over λ and over tables."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,12 +31,17 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
     count, seconds = (2, 0) if given.quick else (32, 1)
     tables = np.random.default_rng(given.seed).dirichlet(np.full(64 * 8, 0.5), count).reshape(-1, 64, 8)
+    small = np.random.default_rng(given.seed).gamma(0.5, size=(count // 2, 48, 6))
     lams = np.linspace(0.5, 0.99, count)
     print_table(
         ("Work", "Loop, s", "vmap, s", "Ratio", "Largest difference in objective"),
         [
             (f"`solve` at {count} λ", *race(lambda lam: ibjax.solve(tables[0], lam), lams, seconds)),
             (f"`sweep` of {count} tables", *race(lambda one: ibjax.sweep(one, beta=BETAS), tables, seconds)),
+            (
+                f"`solve` of {len(small)} tables of 48×6, with 16 clusters",
+                *race(lambda one: ibjax.solve(one, 0.9, n_clusters=16), small, seconds),
+            ),
         ],
     )
 

@@ -17,12 +17,14 @@ from experiments.benchmarks.memory import peak_resident_bytes
 
 WARMING_SECONDS = 30.0
 """ibjax is warm when it has solved a shape for this long. The peers are warm at once."""
-TIMED_SECONDS, LEAST_TIMED = 5.0, 3
-"""A warm sweep is repeated for this long and so many times, and the median counts."""
+REPEATS = 3
+LEAST_GAINS = {"NumPy": numpy_loop.LEAST_GAIN} | {
+    f"NumPy to 1e-{power}": 10.0**-power for power in range(10, 17)
+}
 
 
-def objective(table: np.ndarray, encoder: np.ndarray, beta: float) -> float:
-    """The one outside score of an encoder [X, U] on a table [X, Y, Z], in bits."""
+def figures(table: np.ndarray, encoder: np.ndarray) -> tuple[float, float]:
+    """The one outside measure of rate and relevance, for an encoder [X, U] on a table [X, Y, Z]."""
 
     def information(joint: np.ndarray) -> float:
         """Between the first and the last axis, given the middle one."""
@@ -30,14 +32,15 @@ def objective(table: np.ndarray, encoder: np.ndarray, beta: float) -> float:
         first, second, both, given = (-(p[p > 0] * np.log2(p[p > 0])).sum() for p in margins)
         return first + second - both - given
 
-    relevance = information(np.tensordot(table, encoder, (0, 0)))
-    return (beta * relevance - information(table.sum(1)[..., None] * encoder[:, None])) / (1 + beta)
+    return information(table.sum(1)[..., None] * encoder[:, None]), information(
+        np.tensordot(table, encoder, (0, 0))
+    )
 
 
 def sweeper(name: str, table: np.ndarray, betas: np.ndarray) -> Callable[[], Any]:
     """A call that gives the encoders; for embo, which returns none, rate and relevance."""
-    if name == "NumPy":
-        return lambda: numpy_loop.anneal(table, betas)
+    if name in LEAST_GAINS:
+        return lambda: numpy_loop.anneal(table, betas, LEAST_GAINS[name])
     if name == "embo":
         from embo import InformationBottleneck
 
@@ -69,26 +72,27 @@ def timed(work: Callable[[], Any], seconds: float, least: int) -> tuple[list[flo
     return times, found
 
 
-def race(name: str, table: np.ndarray, betas: np.ndarray, repeats: bool) -> dict[str, Any]:
-    sweep = sweeper(name, table, betas)
-    (first,), found = timed(sweep, 0, 1)
-    result: dict[str, Any] = {"first": first, "peak": peak_resident_bytes()}
-    if repeats:
-        timed(sweep, WARMING_SECONDS - first if name == "ibjax" else 0, 0)
-        result["warm"] = np.median(timed(sweep, TIMED_SECONDS, LEAST_TIMED)[0])
-    if name == "embo":
-        rate, relevance = np.array(found)[:, :2].T
-        return result | {"objective": list((betas * relevance - rate) / (1 + betas))}
-    encoders = found
+def first_call(name: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any]:
+    (seconds,), found = timed(sweeper(name, table, betas), 0, 1)
+    result: dict[str, Any] = {"first": seconds, "peak": peak_resident_bytes()}
     if name == "ibjax":
-        result |= {key: np.asarray(getattr(found, key)).tolist() for key in _REPORTED}
+        result |= {
+            key: np.asarray(getattr(found, key)).tolist() for key in ("beta", "converged", "gap", "steps")
+        }
         betas = np.asarray(found.beta)[np.isfinite(found.beta)]
-        encoders = (np.asarray(found[point].encoder) for point in range(len(betas)))
-    return result | {"objective": [objective(table, *point) for point in zip(encoders, betas, strict=True)]}
+        found = (np.asarray(point.encoder) for point in found[: len(betas)])
+    rate, relevance = np.array([own[:2] if name == "embo" else figures(table, own) for own in found]).T
+    objective = (betas * relevance - rate) / (1 + betas)
+    return result | {"rate": list(rate), "relevance": list(relevance), "objective": list(objective)}
 
 
-_REPORTED = ("beta", "rate", "relevance", "converged", "gap", "steps")
+def warm_calls(name: str, tables: np.ndarray, betas: np.ndarray) -> list[float]:
+    """The best time for each table."""
+    timed(sweeper(name, tables[0], betas), WARMING_SECONDS if name == "ibjax" else 0, 0)
+    return [min(timed(sweeper(name, table, betas), 0, REPEATS)[0]) for table in tables]
+
 
 if __name__ == "__main__":
     with np.load(sys.argv[2]) as work:
-        print(json.dumps(race(sys.argv[1], work["table"], work["betas"], bool(work["repeats"]))))
+        measure = first_call if work["tables"].ndim == 3 else warm_calls
+        print(json.dumps(measure(sys.argv[1], work["tables"], work["betas"])))

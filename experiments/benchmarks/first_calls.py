@@ -33,6 +33,7 @@ TITLES = {
     "capacity": "`capacity` on 8×8",
     "grad": "`grad` of the rate on 20×5",
     "jit": "`jit(solve)` on 40×6",
+    "deterministic": "The deterministic bottleneck, ten β on 240×30",
     "sweeps": "300 sweeps, 50 β on 32×8",
     "solves": "300 solves, 40×6 with 3 clusters",
     "many shapes": "200 solves, each of a new shape of 5 to 600 rows",

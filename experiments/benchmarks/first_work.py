@@ -45,6 +45,7 @@ WORK: dict[str, Callable[[], Any]] = {
     "sweep": lambda: ibjax.sweep(table(128, 16), beta=BETAS),
     "new shapes": new_shapes,
     "jit": lambda: jax.jit(ibjax.solve)(table(40, 6), 0.9),
+    "deterministic": lambda: ibjax.sweep(table(240, 30), beta=np.geomspace(1.5, 30, 10), alpha=0),
     "sweeps": lambda: each(ibjax.sweep(table(32, 8), beta=BETAS) for _ in range(300)),
     "solves": lambda: each(ibjax.solve(table(40, 6), 0.9, n_clusters=3) for _ in range(300)),
     "tiny": lambda: ibjax.solve(table(4, 3, 2), 0.9),

@@ -8,10 +8,13 @@ import numpy as np
 
 LEAST_GAIN = 1e-9
 MAX_STEPS = 5000
+KEPT_BYTES = 30 * 2**20
 
 
-def anneal(table: np.ndarray, betas: np.ndarray) -> list[np.ndarray]:
+def anneal(table: np.ndarray, betas: np.ndarray, least_gain: float = LEAST_GAIN) -> list[np.ndarray]:
     """An encoder for each of the rising `betas`. `table` is p(x,y,z) with no empty row."""
+    # The hint that ibjax gives glibc, which then keeps the temporary arrays.
+    np.empty(KEPT_BYTES, np.uint8)
     cells = table.reshape(len(table), -1)
     row_mass = cells.sum(1)
     rows = cells / row_mass[:, None]
@@ -33,7 +36,7 @@ def anneal(table: np.ndarray, betas: np.ndarray) -> list[np.ndarray]:
         for _ in range(MAX_STEPS):
             before = merit
             encoder, merit = step(encoder, beta)
-            if merit - before < LEAST_GAIN:
+            if merit - before < least_gain:
                 break
         found.append(encoder)
     return found[:0:-1]
