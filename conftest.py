@@ -25,15 +25,17 @@ def pytest_configure(config):
     if config.getoption("--jax-defaults"):
         config.option.markexpr = "jax_defaults"
         return
+    config.option.markexpr = config.option.markexpr or "not jax_defaults"
     jax.config.update("jax_num_cpu_devices", 4)
     # Float32 tests pass float32 tables: the core follows its input.
     jax.config.update("jax_enable_x64", True)
     # The tests' tables are too small to repay an optimising compiler.
     jax.config.update("jax_disable_most_optimizations", True)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_parallel_codegen_split_count=1"
     if jax.__version_info__ < (0, 11):
         # The older code generator, which later versions drop, takes a third of the time.
-        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
+        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
     # Most of the tests' time is compilation, which the workers can share.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(config.rootpath / ".pytest_cache" / "jax"))

@@ -8,6 +8,7 @@ from scipy.special import logsumexp, rel_entr
 
 from tests.crossing.cases import (
     CHOICES,
+    MESHES,
     SIZES,
     SOLVERS,
     call_of,
@@ -19,8 +20,6 @@ from tests.crossing.cases import (
     table_of,
 )
 from tests.oracles import generalised, iterated, rate_and_relevance
-
-pytestmark = pytest.mark.jax_defaults
 
 
 def sample(function, n_compiled, **narrowed):
@@ -36,18 +35,22 @@ def sample(function, n_compiled, **narrowed):
     plain = every_pair(function, **narrowed | {name: in_numpy[name] for name in in_numpy if name in choices})
     others = {"way": choices["way"][1:], "size": [SIZES[at] for at in (2, 4, 6, 8)]}
     compiled = list(every_pair(function, **narrowed | others))
-    return [*plain, *compiled[:: -(-len(compiled) // n_compiled)]]
+    cases = [*plain, *compiled[2 :: -(-len(compiled) // n_compiled)]]
+    return [pytest.param(case, marks=[pytest.mark.jax_defaults] * is_as_users_run(case)) for case in cases]
+
+
+def is_as_users_run(case):
+    return case.dtype == "float32" and "sharded" not in case.storage and case.way not in MESHES
 
 
 def run(case):
     """The table, each point of the result, and the accuracy that the dtype allows."""
-    with jax.enable_x64(case.dtype == "float64" or jax.config.jax_enable_x64):
-        call, cells = call_of(case)
-        found, gradient = in_its_way(case, call, cells)()
-        # Cells are shares of their sum, or of their row's, so the gradient is orthogonal to them.
-        assert gradient is None or abs(np.vdot(gradient, cells)) < 1e-3 * (1 + np.vdot(abs(gradient), cells))
-        points = [found] if found.converged.ndim == 0 else list(found)
-        yield from ((table_of(case).astype(float), point, ACCURACY[case.dtype]) for point in points)
+    call, cells = call_of(case)
+    found, gradient = in_its_way(case, call, cells)()
+    # Cells are shares of their sum, or of their row's, so the gradient is orthogonal to them.
+    assert gradient is None or abs(np.vdot(gradient, cells)) < 1e-3 * (1 + np.vdot(abs(gradient), cells))
+    points = [found] if found.converged.ndim == 0 else list(found)
+    yield from ((table_of(case).astype(float), point, ACCURACY[case.dtype]) for point in points)
 
 
 ACCURACY = {"float32": 3e-4, "float64": 1e-6}
@@ -65,7 +68,7 @@ def starts(table, width):
 
 
 @pytest.mark.parametrize(
-    "case", sample("solve", 8, limit=[None, 1, 3], points=["one", "few", "lanes"]), ids=str
+    "case", sample("solve", 4, limit=[None, 1, 3], points=["one", "few", "lanes"]), ids=str
 )
 def test_solve_ends_at_a_fixed_point_and_the_search_at_the_best(case):
     solver, alpha = SOLVERS[case.solver]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import ibjax
+from experiments.benchmarks import deterministic
 from tests.bottleneck.solvers.hard.brute_force import best_hard_objective
 from tests.oracles import binary_entropy, generalised, iterated, padded, seeded
 
@@ -60,3 +61,9 @@ def test_a_bad_alpha_is_refused(alpha):
     for call in (ibjax.solve, ibjax.sweep):
         with pytest.raises(ValueError, match="alpha"):
             call(np.eye(2), 0.8, alpha=alpha)
+
+
+def test_on_a_large_table_the_deterministic_bottleneck_is_over_the_best_cut_of_the_merge_tree():
+    table = np.random.default_rng(0).dirichlet(np.full(32, 0.3), 256) / 256
+    curve = ibjax.sweep(table, beta=deterministic.BETAS[::3], alpha=0, compiled=False)
+    assert curve.converged.all() and np.all(curve.objective >= deterministic.best_cuts(table)[::3] - 1e-12)

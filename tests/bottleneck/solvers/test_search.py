@@ -7,6 +7,7 @@ import pytest
 
 import ibjax
 from experiments.data import datasets
+from experiments.studies import light_clusters
 from ibjax.bottleneck.solvers.search import solver
 from tests.bottleneck.test_known_answers import SEEDED, SEEDED_LAMBDAS
 from tests.oracles import objective, padded, seeded
@@ -105,3 +106,12 @@ def test_one_rare_row_among_many_gets_the_cluster_that_it_is_worth():
     table = np.vstack([np.tile([[9.0, 1, 0], [1, 9, 0]], (1500, 1)), [0, 0, 1]])
     found = ibjax.solve(table, beta=5, n_clusters=8, compiled=False)
     assert found.n_active == 3 and found.encoder[-1, 2] > 0.99
+
+
+def test_a_sweep_finds_the_light_cluster_that_no_single_row_leads_to():
+    table = light_clusters.faint_table(2)
+    found = ibjax.sweep(table, beta=light_clusters.BETAS[30:], compiled=False)[2]
+    # Without that cluster the objective is 4.6e-6 lower.
+    assert objective(table, np.asarray(found.encoder), float(found.lam)) == pytest.approx(
+        0.869022343, abs=1e-8
+    )
