@@ -32,10 +32,13 @@ def pytest_configure(config):
     # The tests' tables are too small to repay an optimising compiler.
     jax.config.update("jax_disable_most_optimizations", True)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_parallel_codegen_split_count=1"
+    passes = "while-loop-invariant-code-motion,simplify-while-loops,while-loop-constant-sinking"
+    flags = [os.environ.get("XLA_FLAGS", ""), f"--xla_disable_hlo_passes={passes},constant_folding"]
     if jax.__version_info__ < (0, 11):
         # The older code generator, which later versions drop, takes a third of the time.
-        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+        flags += ["--xla_cpu_use_fusion_emitters=false", "--xla_cpu_parallel_codegen_split_count=1"]
+        flags += ["--xla_cpu_enable_concurrency_optimized_scheduler=false"]
+    os.environ["XLA_FLAGS"] = " ".join(flags)
     # Most of the tests' time is compilation, which the workers can share.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(config.rootpath / ".pytest_cache" / "jax"))

@@ -54,9 +54,14 @@ def replicated(array: Any) -> Any:
     return jax.reshard(array, sharding.update(spec=jax.P())) if any(sharding.spec) else array
 
 
+def is_manual() -> bool:
+    """Whether the call is inside a `shard_map`."""
+    return bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+
 def varying(tree: Tree, *others: Any) -> Tree:
     """Under a caller's `shard_map`: `tree`, typed as varying over every axis that it or the others do."""
-    if not jax.sharding.get_abstract_mesh().manual_axes:
+    if not is_manual():
         return tree
 
     def axes_of(leaf: Any) -> frozenset:
@@ -64,6 +69,15 @@ def varying(tree: Tree, *others: Any) -> Tree:
 
     axes = frozenset().union(*map(axes_of, jax.tree.leaves((tree, others))))
     return jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(axes - axes_of(leaf)), to="varying"), tree)
+
+
+def with_varying_carry(body: Function, carry: Tree, *item: Any) -> tuple[Function, Tree]:
+    """A loop's body and first carry. A constant carry must be typed as varying where the body makes it so."""
+    if not is_manual():
+        return body, carry
+    # Jitted, the body is traced again only if the carry's type changes.
+    jitted, carry = jax.jit(body, inline=True), varying(carry, item)
+    return cast(Function, jitted), varying(carry, jax.eval_shape(jitted, carry, *item))
 
 
 def on_callers_mesh(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from ibjax.numerics import xp
-from ibjax.numerics.devices import varying
+from ibjax.numerics.devices import is_manual, varying, with_varying_carry
 from ibjax.numerics.safe import safe_divide
 
 Carry = TypeVar("Carry")
@@ -56,7 +56,8 @@ def when(is_wanted: Array, function: Callable[[], Result], otherwise: Result) ->
 
 def while_loop(running: Callable[[Carry], Any], advance: Callable[[Carry], Carry], carry: Carry) -> Carry:
     if is_compiled(carry):
-        return lax.while_loop(running, lambda carry: varying(advance(carry), carry), varying(carry))
+        advance, carry = with_varying_carry(advance, carry)
+        return lax.while_loop(running, lambda carry: varying(advance(carry), carry), carry)
     while running(carry):
         carry = advance(carry)
     return carry
@@ -99,7 +100,8 @@ def scan(advance: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, items
             moved, result = advance(carry, item)
             return varying(moved, carry), result
 
-        return lax.scan(turn, varying(carry, items), items)
+        first = jax.tree.map(lambda leaf: leaf[0], items) if is_manual() else None
+        return lax.scan(*with_varying_carry(turn, carry, first), items)
     results = []
     for index in range(len(jax.tree.leaves(items)[0])):
         carry, result = advance(carry, jax.tree.map(lambda leaf: leaf[index], items))  # noqa: B023

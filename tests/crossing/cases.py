@@ -14,7 +14,7 @@ from scipy.sparse import coo_array
 import ibjax
 from ibjax import BlahutArimoto, GradientDescent
 
-SIZES = [(1, 3), (7, 3), (16, 4), (40, 6), (60, 2), (70, 600), (300, 8), (700, 5), (4200, 3), (40000, 4)]
+SIZES = [(1, 3), (7, 3), (40, 6), (60, 2), (70, 600), (700, 5), (4200, 3), (40000, 4)]
 """Rows and labels. A test checks that they lie on both sides of each threshold in the source."""
 SOLVERS = {
     "search": (None, 1.0),
@@ -50,7 +50,7 @@ CHOICES = {
         "limit": [1, 3, 81],
         **START,
         **TABLE,
-        "size": [(1, 3), (7, 3), (16, 4), (60, 2), (300, 8), (4200, 3)],
+        "size": [(1, 3), (7, 3), (16, 4), (60, 2), (4200, 3)],
         "way": WAYS,
     },
     "solve_at": {

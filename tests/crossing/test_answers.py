@@ -27,13 +27,13 @@ def sample(function, n_compiled, **narrowed):
     choices = CHOICES[function] | narrowed
     in_numpy = {
         "way": ["plain"],
-        "size": SIZES[:5],
+        "size": [*SIZES[:4], (16, 4)],
         "storage": [kind for kind in choices["storage"] if "sharded" not in kind],
         "solver": [name for name in choices.get("solver", ()) if name != "gradient"],
         "points": [kind for kind in choices.get("points", ()) if kind not in ("lanes", "many", "default")],
     }
     plain = every_pair(function, **narrowed | {name: in_numpy[name] for name in in_numpy if name in choices})
-    others = {"way": choices["way"][1:], "size": [SIZES[at] for at in (2, 4, 6, 8)]}
+    others = {"way": choices["way"][1:], "size": [(16, 4), (60, 2), (300, 8), (4200, 3)]}
     compiled = list(every_pair(function, **narrowed | others))
     cases = [*plain, *compiled[2 :: -(-len(compiled) // n_compiled)]]
     return [pytest.param(case, marks=[pytest.mark.jax_defaults] * is_as_users_run(case)) for case in cases]

@@ -94,7 +94,11 @@ def test_the_cases_lie_on_both_sides_of_each_threshold():
         assert [limit for limit in thresholds if not min(sizes) < limit < max(sizes)] == []
 
 
-@pytest.mark.parametrize("case", list(every_pair("quantize")), ids=str)
+# One cluster needs no loop, and would hide a loop whose first carry is the same on every device.
+ON_MESH = {"way": ["shard_map"], "limit": [3], "size": [(7, 3), (60, 2)], "storage": ["dense"]}
+
+
+@pytest.mark.parametrize("case", [*every_pair("quantize"), *every_pair("quantize", **ON_MESH)], ids=str)
 def test_quantize(case, request):
     assert_solution(case, request, (), case.limit)
 

@@ -115,7 +115,9 @@ def test_the_choice_follows_the_work_unless_it_is_overridden(work, compiled, in_
     assert chosen.in_numpy == in_numpy
 
 
-def test_the_programs_of_old_shapes_are_dropped():
+def test_the_programs_of_old_shapes_are_dropped(monkeypatch):
+    monkeypatch.setattr(engine.heap, "release", lambda: None)
+
     def program(size):
         chosen = engine.choose(double, (np.ones(size),), Work(size), True)
         assert chosen(np.ones(size)).tolist() == [2] * size

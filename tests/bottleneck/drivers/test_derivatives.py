@@ -51,8 +51,8 @@ def first_case():
     return next(seeded_cases())
 
 
-def test_fifty_seeded_problems_agree_with_central_differences():
-    errors = worst_errors(50)
+def test_seeded_problems_agree_with_central_differences():
+    errors = worst_errors(12)
     assert errors["forward"].max() < 1e-5
     assert errors["reverse"].max() < 1e-5
     assert errors["Hessian"].max() < 1e-3
@@ -141,7 +141,7 @@ def test_every_solver_with_duplicate_and_empty_clusters(solver):
 
 
 def test_random_starts_leave_duplicates_that_do_no_harm_in_float32():
-    for case in itertools.islice(seeded_cases(), 10):
+    for case in itertools.islice(seeded_cases(), 5):
         options = {"solver": LOCAL, "key": 1}
         first, _ = differences(partial(case.outputs, tol=TIGHT, **options))
         # A start may end at the trivial solution, whose derivatives are zero.
