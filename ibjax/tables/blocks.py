@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ibjax.numerics import flow, xp
+from ibjax.numerics.devices import is_manual
 
 ACCELERATOR_ROWS = 2**16
 """The height of a block where each loop iteration costs several kernel launches."""
@@ -51,6 +52,8 @@ class BlockRows:
         if n_blocks == 1:
             return visit(jax.tree.map(lambda a: a[0], self.blocks), *per_row)
         per_row = jax.tree.map(lambda a: a.reshape(n_blocks, -1, *a.shape[1:]), per_row)
+        if is_manual():
+            visit = _closed_over_copies(visit, (self.blocks, *per_row))
         total, joined = _scan(jax.checkpoint(visit, prevent_cse=False), (self.blocks, *per_row), scaled)
         return total, jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), joined)
 
@@ -86,6 +89,13 @@ def _interleave(array: Array, stride: int) -> Array:
 def rescaled(terms: Any, exponent: Array, common: Array) -> Any:
     """exp(exponent)·terms, as multiples of exp(common)."""
     return jax.tree.map(lambda term: term * jnp.broadcast_to(jnp.exp(exponent - common), term.shape), terms)
+
+
+def _closed_over_copies(visit: Callable[..., Any], blocks: Any) -> Callable[..., Any]:
+    """JAX cannot transpose a scan in a `shard_map` that closes over values from outside it."""
+    converted, outer = jax.closure_convert(visit, *jax.tree.map(lambda a: a[0], blocks))
+    copies = [value * 1 for value in outer]
+    return lambda *block: converted(*block, *copies)
 
 
 def _scan(visit: Callable[..., tuple[Any, Any]], blocks: Any, scaled: bool) -> tuple[Any, Any]:

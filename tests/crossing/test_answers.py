@@ -1,6 +1,5 @@
 """Calls of every kind, run to their end, against answers in plain NumPy."""
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose

@@ -163,3 +163,15 @@ def test_bad_requests_are_refused(build, message):
 
 def test_sharding_works_under_a_callers_own_mesh(four):
     assert_allclose(four["other meshes"], ibjax.evaluate(COUNTS[:64], ENCODER[:64]).relevance)
+
+
+def test_the_gradient_reaches_shards_of_several_blocks():
+    table = np.random.default_rng(0).gamma(0.5, size=(9000, 3))
+    init = np.eye(2)[(table[:, 0] > table[:, 1]).astype(int)]
+
+    def rate(table, split):
+        return ibjax.solve(split(Problem.from_joint(table)), beta=6, init=init, solver=OPTIONS["solver"]).rate
+
+    change = 1e-4 * table * [1, -1, 0]
+    rise = rate(table + change, lambda whole: whole) - rate(table - change, lambda whole: whole)
+    assert_allclose(2 * np.vdot(jax.grad(rate)(table, Problem.shard), change), rise, rtol=1e-4)

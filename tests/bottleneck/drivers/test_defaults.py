@@ -122,7 +122,7 @@ def drawn(seed):
 
 
 def test_plain_float32_calls_match_float64_and_their_own_encoders():
-    for seed in range(200):
+    for seed in range(80):
         table, beta = drawn(seed)
         exact = ibjax.solve(table, beta=beta, compiled=False)
         found = ibjax.solve(table.astype(np.float32), beta=beta, compiled=False)

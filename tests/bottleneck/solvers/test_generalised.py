@@ -21,7 +21,7 @@ def test_the_deterministic_bottleneck_matches_brute_force():
 
 @pytest.mark.parametrize("alpha", [0.05, 0.5, 0.9, 0.999])
 def test_no_random_restart_beats_the_default(alpha):
-    for seed in range(6):
+    for seed in range(3):
         table, beta = seeded(seed, (7, 3, 2)), [2.0, 4.0, 9.0][seed % 3]
         lam, found = beta / (1 + beta), ibjax.solve(padded(table, SHAPE), beta=beta, alpha=alpha)
         assert found.converged

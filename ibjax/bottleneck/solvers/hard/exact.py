@@ -127,9 +127,8 @@ def is_symmetric(table: Table) -> Array:
     n_rows = cells.shape[-1]
     # Two columns that agree in a random average of their cells are taken to be equal.
     powers = uniform(xp.int32(1).astype(np.uint32), xp.arange(n_rows, cells), cells.dtype) ** 4
-    own, other = (
-        xp.sort(xp.sum(cells * weights[None, None, :], -1), 0) for weights in (powers, powers[::-1])
-    )
+    # Summed in the same order, mirror images round alike however many rows there are.
+    own, other = (xp.sort(xp.sum(rows * powers[None, None, :], -1), 0) for rows in (cells, cells[..., ::-1]))
     return xp.stack([(abs(own - image) <= MISMATCH * own).all() for image in (other, other[:, ::-1])]).any()
 
 

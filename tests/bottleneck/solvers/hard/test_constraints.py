@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import entr
 
 import ibjax
+from ibjax.bottleneck.solvers.hard.exact import is_symmetric
 
 
 def relevances(table, labels, width):
@@ -111,3 +112,9 @@ def test_the_result_is_never_worse_than_init():
     assert ibjax.quantize(table, 16, init=best.encoder, max_steps=5).relevance > best.relevance - 1e-12
     with pytest.raises(ValueError, match="give an init that is contiguous"):
         ibjax.quantize([[9, 1], [1, 9], [9, 1]], 2, contiguous=True, init=np.eye(2)[[0, 1, 0]])
+
+
+def test_a_long_symmetric_table_is_known_as_such_in_float32():
+    half = np.random.default_rng(0).random((4200, 3, 2), np.float32)
+    check = jax.jit(lambda table: is_symmetric(ibjax.Problem.from_joint(table).table))
+    assert check(half + half[::-1, ::-1]) and not check(half + 1.01 * half[::-1, ::-1])
