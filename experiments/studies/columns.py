@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,23 +66,27 @@ def planted(n_rows: int, n_columns: int, seed: int) -> tuple[np.ndarray, np.ndar
     return x, (((x[:, 0] < 3) & (x[:, 1] % 2 == 0)) | (x[:, 2] < 2)) ^ (rng.random(n_rows) < 0.1)
 
 
+def additive(n_rows: int, n_columns: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Measurements that each add a little, so that the decoder grows to its limit."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n_rows, n_columns))
+    return x, x @ 0.8 ** np.arange(n_columns) > rng.logistic(size=n_rows)
+
+
 def time_calls(is_quick: bool, seed: int) -> None:
     program = "import time; began = time.process_time(); import jax; print(time.process_time() - began)"
     unit = np.median([float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(3)])
-    sizes = (
-        [(1000, 5)] if is_quick else [(10_000, 5), (10_000, 50), (100_000, 5), (100_000, 50), (10_000, 500)]
-    )
+    tables = [("`wa_churn`", partial(public_table, "modeldata", "wa_churn"))]
+    tables += [("planted", partial(planted, n, m, seed)) for n in (10_000, 100_000) for m in (5, 50)]
+    tables += [("additive", partial(additive, 100_000, 50, seed))]
     rows = []
-    for size in (None, *sizes):
-        x, y = planted(*size, seed) if size else public_table("modeldata", "wa_churn")
-        began = time.process_time()
+    for name, make in tables[1:2] if is_quick else tables:
+        (x, y), began = make(), time.process_time()
         ibjax.distributed_bottleneck(x, y)
-        seconds, name = time.process_time() - began, "planted" if size else "`wa_churn`"
+        seconds = time.process_time() - began
         figures = f"{seconds:.1f}", f"{seconds / unit:.1f}", f"{peak_resident_bytes() / 1e9:.2f}"
         rows.append((name, f"{len(x):,} × {x.shape[1]}", *figures))
-    print_table(
-        ("Table", "Size", "CPU seconds", "Imports of jax", "Peak GB so far"), rows, "The default call"
-    )
+    print_table(("Table", "Size", "CPU seconds", "Imports of jax", "Peak GB so far"), rows)
 
 
 def main() -> None:

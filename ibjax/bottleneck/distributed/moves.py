@@ -15,8 +15,8 @@ Encoders = dict[int, np.ndarray]
 """P(u|x) [K, X] of the columns that are on, by their position."""
 LEAST_DRAWS, SCREENED_ROWS = 20_000, 4000
 """Draws of (row, u) that judge a split, and rows that judge an interaction. Both only propose."""
-SETS_A_COLUMN, LARGEST_SET = 400, 4
-"""This keeps the time linear, and covers all pairs of 800 columns, triples of 50 and fours of 23."""
+SCREENED_COLUMNS = {2: 300, 3: 50, 4: 20}
+"""By a set's size: among how many columns, the strongest alone, it is sought. This bounds the time."""
 THRESHOLD_FREEDOM = 6
 """The best of a hundred thresholds adds about so much to a χ² by chance."""
 _SLOPES, _OFFSETS = np.array([0.25, 0.5, 1, 2, 4])[:, None, None], np.array([-2, 0, 2])[:, None]
@@ -57,7 +57,7 @@ def _best_split(table: Any, beta: float, chance: float, is_stepped: bool) -> tup
     """
     mass, whole = table.sum((1, 2, 3)), table.sum(0)
     residual: Any = table - table.sum(2, keepdims=True) * normalise(whole, 1)
-    residual = safe_divide(residual, np.sqrt(whole)).reshape(len(mass), -1)
+    residual = (residual / np.sqrt(whole + 1e-300)).reshape(len(mass), -1)
     along: Any
     if is_stepped:
         below = mass.cumsum()[:-1] / mass.sum()
@@ -90,7 +90,9 @@ def splits(rows: CodedRows, encoders: Encoders, beta: float, chance: float, rng:
         for cluster in range(len(encoder)) if n_levels > 1 and len(encoder) <= n_levels else ():
             own = table[..., cluster, :].reshape(*table.shape[:3], -1)
             if own.any():
-                gain, share = _best_split(own[..., own.any((0, 1, 2))], beta, chance, column.is_stepped)
+                gain, share = _best_split(
+                    own.compress(own.any(0).any((0, 1)), -1), beta, chance, column.is_stepped
+                )
                 halves = encoder[cluster] * [share, 1 - share]
                 found.append((gain, encoders | {at: np.vstack([np.delete(encoder, cluster, 0), halves])}))
     return sorted(found, key=lambda split: -split[0])
@@ -164,11 +166,9 @@ def interactions(rows: CodedRows, rng: np.random.Generator) -> list[tuple[float,
 
     known: dict[tuple, tuple] = {(at,): measured((at,)) for at in np.flatnonzero(widths > 1).tolist()}
     ranked = [own[0] for own in sorted(known, key=lambda own: -known[own][0])]
-    for order in range(2, LARGEST_SET + 1):
-        while math.comb(len(ranked), order) > SETS_A_COLUMN * len(widths):
-            ranked.pop()
+    for order, n_columns in SCREENED_COLUMNS.items():
         scores = []
-        for own in combinations(sorted(ranked), order):
+        for own in combinations(sorted(ranked[:n_columns]), order):
             if math.prod(widths[at] for at in own) <= min(len(some), 2**16 // rows.outcomes.size):
                 told, freedom = known[own] = measured(own)
                 apart = max(known[own[:at] + own[at + 1 :]][0] + known[own[at],][0] for at in range(order))

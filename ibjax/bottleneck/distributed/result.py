@@ -150,7 +150,7 @@ class DistributedSolution:
         return frames
 
     def clusters(self) -> dict:
-        """For each column that is on, the levels of each likeliest cluster. Adjacent bins form one range."""
+        """For each column that is on, the levels that favour each cluster. Adjacent bins form one range."""
         found: dict = {}
         for at, encoder in self._model()[0].items():
             (name, levels, edges, _), members = self._columns[at], dict[int, list]()

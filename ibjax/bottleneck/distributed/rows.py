@@ -47,7 +47,14 @@ class Column(NamedTuple):
     def codes(self, values: Any) -> np.ndarray:
         """Each value's level, or −1 if it has none."""
         if self.edges is None:
-            codes = factor(values, keep_missing=True).codes_in(self.levels)
+            given = factor(values, keep_missing=True)
+            old, new = (
+                {isinstance(own, str) for own in {*both} - {None, RARE}}
+                for both in (self.levels, given.labels)
+            )
+            if old and new - old:
+                raise ValueError(f"column {quoted(self.name)} has changed between text and numbers")
+            codes = given.codes_in(self.levels)
             return np.where(codes < 0, self.levels.index(RARE), codes) if RARE in self.levels else codes
         if (numbers := numbers_of(values)) is None:
             raise ValueError(f"column {quoted(self.name)} was fitted as numbers, but now holds labels")
@@ -57,16 +64,17 @@ class Column(NamedTuple):
 
 def column_of(name: Hashable, values: Any, weights: np.ndarray, n_samples: float, is_stepped: bool) -> Column:
     """Measurements get bins. Labels that seldom repeat become one, since each would seem to tell y."""
-    (codes, labels), numbers = factor(values, keep_missing=True), numbers_of(values)
-    is_numbering = numbers is None or np.all(np.diff(np.sort(numbers)) == 1)
-    if FEW_VALUES < len(labels) == len(values) and is_numbering:
+    n_values, numbers = values.nunique(), numbers_of(values)
+    is_numbering = numbers is None or np.array_equal(np.sort(numbers)[1:], np.sort(numbers)[:-1] + 1)
+    if FEW_VALUES < n_values == len(values) and is_numbering:
         warnings.warn(f"left out column {quoted(name)}: it names each row, as an id does", stacklevel=4)
         return Column(name, (RARE,))
-    if numbers is not None and len(labels) - (None in labels) > FEW_VALUES:
+    if numbers is not None and n_values > FEW_VALUES:
         # Without steps each bin's cluster is learnt from its own samples, so it needs many.
-        is_fine = is_stepped or (len(labels) <= FINE_BINS and not seldom_repeat(len(labels), n_samples))
+        is_fine = is_stepped or (n_values <= FINE_BINS and not seldom_repeat(n_values, n_samples))
         edges = bin_edges(numbers, FINE_BINS if is_fine else int(np.clip(n_samples**0.5 / 4, 4, 64)), weights)
         return Column(name, in_bins(numbers, edges).labels, edges, is_stepped)
+    codes, labels = factor(values, keep_missing=True)
     if seldom_repeat(len(labels), n_samples) or len(labels) > MAX_LEVELS:
         mass = np.bincount(codes, weights) / weights.sum()
         common = np.sort(np.argsort(-mass, kind="stable")[: MAX_LEVELS - 1])

@@ -117,7 +117,6 @@ def test_a_near_copy_that_enters_first_gives_way():
 
 
 def test_a_planted_parity_is_found_and_joined_and_a_shuffled_one_is_not(short_grid, monkeypatch):
-    monkeypatch.setattr("ibjax.bottleneck.distributed.moves.LARGEST_SET", 3)
     monkeypatch.setattr(driver, "ENOUGH_HELD_OUT", 1600)
     rng = np.random.default_rng(0)
     x = rng.integers(6, size=(4000, 25))
@@ -156,6 +155,8 @@ def test_tasks_side_information_and_new_levels_in_predictions():
     assert chances[..., 1] == pytest.approx(np.array([[0, 1], [1, 0], [0.5, 0]]), abs=0.02)
     with pytest.raises(ValueError, match="out of 'p', 'q'"):
         found.predict_proba([[1, 1]], ["r"])
+    with pytest.raises(ValueError, match="between text and numbers"):
+        found.predict_proba([["1", 1]], ["p"])
 
 
 def test_a_full_decoder_stops_the_path_and_says_so(short_grid, monkeypatch):
