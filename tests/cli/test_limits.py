@@ -68,7 +68,8 @@ def test_arrays_are_judged_by_their_headers(ibjax_command):
     assert "holds <U" in ibjax_command("curve t.npz").err
     ibjax.save("s.npz", ibjax.solve(np.eye(2), 1.0))
     with zipfile.ZipFile("s.npz") as saved, zipfile.ZipFile("lie.npz", "w") as archive:
-        for name in set(saved.namelist()) - {"encoder.npy"}:
+        for name in set(saved.namelist()) - {"encoder.npy", "row_mass.npy"}:
             archive.writestr(name, saved.read(name))
-        claim(archive, "encoder", (1_950_000_000, 2))
+        claim(archive, "encoder", (1_300_000_000, 2))
+        claim(archive, "row_mass", (1_300_000_000,))
     assert "shorter than its shape" in ibjax_command("show lie.npz").err

@@ -42,9 +42,9 @@ def is_as_users_run(case):
     return case.dtype == "float32" and "sharded" not in case.storage and case.way not in MESHES
 
 
-def run(case):
+def run(case, **options):
     """The table, each point of the result, and the accuracy that the dtype allows."""
-    call, cells = call_of(case)
+    call, cells = call_of(case, **options)
     found, gradient = in_its_way(case, call, cells)()
     # Cells are shares of their sum, or of their row's, so the gradient is orthogonal to them.
     assert gradient is None or abs(np.vdot(gradient, cells)) < 1e-3 * (1 + np.vdot(abs(gradient), cells))
@@ -108,7 +108,9 @@ def test_quantize_is_hard_of_its_kind_and_ahead_of_random_partitions(case):
 
 @pytest.mark.parametrize("case", sample("solve_at", 1, way=["plain", "compiled"]), ids=str)
 def test_solve_at_meets_its_goal_and_the_search_lies_on_the_curve(case):
-    for (table, found, accuracy), goal in zip(run(case), np.ravel(goal_of(case)), strict=True):
+    # The goal must be met even where a slow solver runs out of steps.
+    points = run(case, max_steps=None if case.solver in ("search", "direct") else 200)
+    for (table, found, accuracy), goal in zip(points, np.ravel(goal_of(case)), strict=True):
         checked_encoder(table, found, accuracy)
         assert found.rate <= goal + 1e-7 if case.goal == "rate" else found.relevance >= goal - 1e-7
         if case.solver == "search" and not case.limit and found.lam < 1:

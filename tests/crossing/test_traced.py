@@ -35,7 +35,12 @@ def shapes_of(case, request, *fields):
 
     def read():
         found, gradient = run()
-        return [getattr(found, name) for name in ("converged", "status", *fields)], gradient
+
+        def parts():
+            return [getattr(found, name) for name in ("converged", "status", *fields)]
+
+        # The encoders of a tall table's sweep would take gigabytes.
+        return jax.eval_shape(parts) if case.size[0] > 1000 else parts(), gradient
 
     if case.way in UNTRACED:
         request.getfixturevalue("zeros_for_programs")
