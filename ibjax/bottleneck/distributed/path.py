@@ -68,7 +68,7 @@ def distributed_bottleneck(
     asked = None if lam is None and beta is None else as_tradeoff(lam, beta, np.dtype(float), 1)
     most = MAX_CELLS if n_clusters is None else as_count("n_clusters", n_clusters)
     rows, codes, counts = read_rows(x, y, z, sample_weight, groups, weight_kind, is_stepped=asked is None)
-    search = ColumnSearch(rows, most, seed := int(as_seed(key)), doubts_chance=asked is None)
+    search = ColumnSearch(rows, most, seed := int(as_seed(key)), is_penalised=asked is None)
     with reporting("searching the columns", progress) as report:
         if asked is None:
             found, held_out, best = _cross_validated(search, codes, counts, seed, report)
@@ -150,7 +150,7 @@ def _cross_validated(search: ColumnSearch, codes: Any, counts: Counts, seed: int
     pairs = [[CodedRows(rows.columns, codes, own) for own in pair] for pair in parts]
     if not pairs:
         raise ValueError("too few rows have a label to hold some out; give beta")
-    searches = [ColumnSearch(rest, search.n_clusters, seed, doubts_chance=True) for rest, _ in pairs]
+    searches = [ColumnSearch(rest, search.n_clusters, seed, is_penalised=True) for rest, _ in pairs]
     n_held_out, found, scores = sum(part.n_labels for _, part in pairs), {}, []
     weights = np.concatenate([part.mass * part.n_labels / n_held_out for _, part in pairs])
     if counts.groups is not None:

@@ -41,16 +41,16 @@ class Allocation(NamedTuple):
 
 
 class ColumnSearch:
-    """`point` is the best found at the last β. With `doubts_chance`, a move must gain more than noise."""
+    """`point` is the best found at the last β. With `is_penalised`, a move must gain more than noise."""
 
-    def __init__(self, rows: CodedRows, n_clusters: int, seed: int, doubts_chance: bool) -> None:
+    def __init__(self, rows: CodedRows, n_clusters: int, seed: int, is_penalised: bool) -> None:
         self.rows, self.n_clusters, self.rng = rows, n_clusters, np.random.default_rng(seed)
-        self.chance = doubts_chance * CHANCE / rows.n_labels
+        self.chance = is_penalised * CHANCE / rows.n_labels
         self.most_cells = min(MAX_CELLS, MAX_ENTRIES // rows.outcomes.size)
         self.point, self.is_full = self.solved({}, 1, 0, 0), False
         self.sets = []
         for sureness, own in moves.interactions(rows, self.rng):
-            if sureness > (SURE_INTERACTION if doubts_chance else 0) and self._fits(own):
+            if sureness > (SURE_INTERACTION if is_penalised else 0) and self._fits(own):
                 # Where keeping every level just pays, the levels that tell the same merge.
                 fit = self.solved(own, 1, 0, 0).fit
                 beta = fit.rates.sum() / max(fit.relevance, 1e-9) + 1
