@@ -15,7 +15,7 @@ import numpy as np
 from experiments.benchmarks import numpy_loop
 from experiments.benchmarks.memory import peak_resident_bytes
 
-WARMING_SECONDS = 30.0
+WARMING_SECONDS = 40.0
 """ibjax is warm when it has solved a shape for this long. The peers are warm at once."""
 REPEATS = 3
 LEAST_GAINS = {"NumPy": numpy_loop.LEAST_GAIN} | {

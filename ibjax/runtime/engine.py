@@ -217,7 +217,7 @@ def choose(
         return chosen
     if compiled is not None or _is_forked():
         return replace(chosen, on_host=True, patience=math.inf)
-    if max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * work.program:
+    if max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * min(work.program, 1):
         return chosen
     # One call cannot change its way, so it compiles if it alone would take longer than that.
     if max(shape.spent, work.cost(work.passes)) >= COMPILING:

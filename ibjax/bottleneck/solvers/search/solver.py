@@ -36,6 +36,8 @@ Otherwise merging them takes longer than growing."""
 USUAL_CLUSTERS, NARROW_WORK = 64, 2**22
 """Most optima have no more clusters than this. A pass this large first runs in so many slots; a smaller one
 would not repay the seconds that it takes to compile the rounds twice."""
+TWO_WIDTHS_PROGRAM = 2.5
+"""How many times as long such a program takes to compile."""
 IDLE_CELLS, IDLE_STATE = 2**19, 2**15
 """In a pass or a state this large, the empty slots undo the compiler's gain."""
 HOPPING_WORK, FAILURES_A_CLUSTER, MOST_FAILURES = 3e7, 20, 100
@@ -82,7 +84,9 @@ class ClusterSearch(Solver):
         if n_clusters <= USUAL_CLUSTERS:
             return work
         can_repay = work.cells <= IDLE_CELLS and n_columns * n_clusters <= IDLE_STATE
-        return work._replace(cells=(n_rows + n_columns) * USUAL_CLUSTERS, can_repay=can_repay)
+        program = TWO_WIDTHS_PROGRAM if n_rows * n_columns * n_clusters >= NARROW_WORK else 1
+        cells = (n_rows + n_columns) * USUAL_CLUSTERS
+        return work._replace(cells=cells, can_repay=can_repay, program=program)
 
     def _closed_form(
         self, rule: DirectRule, tradeoff: Tradeoff, options: Options, warm: WarmStart | None
