@@ -92,7 +92,7 @@ def main() -> None:
         )
         columns = ["--x", "Class", "Age", "--y", "Survived", "--z", "Sex", "--weight", "Freq"]
         for source in sources.values():
-            measure(["-c", "import ibjax.cli.bottleneck"], source, folder)
+            measure(["-m", "ibjax", "curve", table.resolve(), *columns], source, folder)
         for work in given.only or (["tiny", "command"] if given.quick else TITLES):
             arguments = [Path(__file__).with_name("first_work.py"), work]
             if work == "command":
