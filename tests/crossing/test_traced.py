@@ -13,7 +13,7 @@ from ibjax.fixed_point import implicit
 from ibjax.numerics import xp
 from ibjax.runtime import engine
 from ibjax.tables import dense, kernel, sparse
-from tests.crossing.cases import LAMBDAS, UNTRACED, call_of, every_pair, in_its_way
+from tests.crossing.cases import CHOICES, LAMBDAS, UNTRACED, call_of, every_pair, in_its_way
 
 
 @pytest.fixture
@@ -21,6 +21,7 @@ def zeros_for_programs(monkeypatch):
     """A plain call that would compile traces its program, and goes on with zeros for the results."""
 
     def compiled(self, *arguments):
+        assert not jax.config.jax_disable_jit, "a program cannot be compiled here"
         if self.work.program == engine.ONE_PASS:
             return self.shape.program
         shapes = jax.eval_shape(self.shape.program, *arguments)
@@ -63,7 +64,16 @@ def assert_solution(case, request, points, width, *more):
     return others
 
 
-@pytest.mark.parametrize("case", list(every_pair("solve")), ids=str)
+# Only a long sweep with no limit hands candidates from point to point, which takes four choices at once.
+HANDING_ON = {name: values[:1] for name, values in CHOICES["solve"].items()} | {
+    "solver": ["search", "deterministic"],
+    "points": ["many"],
+    "size": [(60, 2)],
+    "way": ["jit"],
+}
+
+
+@pytest.mark.parametrize("case", [*every_pair("solve"), *every_pair("solve", **HANDING_ON)], ids=str)
 def test_solve_and_sweep(case, request):
     points = (25,) if case.points == "default" else np.shape(LAMBDAS[case.points])
     width = case.limit or min(case.size[0], 512)
