@@ -59,6 +59,7 @@ nav:
       - studies/region.md
       - studies/excess-risk.md
       - studies/sharing.md
+      - studies/columns.md
       - studies/text.md
       - studies/colour-naming.md
       - studies/decoder.md
