@@ -54,17 +54,28 @@ def batch_count(source: Source, width: int) -> Array:
     )
 
 
+def _pairs(n_rows: int, seed: Array, number: Array, dtype: np.dtype) -> tuple[Array, Array]:
+    """Rows drawn without replacement, so that a short table has every pair tried.
+
+    With side information, a cluster that two rows share can be out of reach from any other start.
+    """
+    half = max(n_rows // 2, 1)
+    first = (number + (n_rows * uniform(seed, -1, dtype)).astype(np.int32)) % n_rows
+    shift = (half * uniform(fold_in(seed, -2), first, dtype)).astype(np.int32)
+    return first, (first + 1 + (number // n_rows + shift) % half) % n_rows
+
+
 def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch: Array, count: int) -> Array:
     """[Y, Z, S], for `count` batches from `batch` on.
 
-    Batch 0 starts from single rows, and later ones from random pairs. Each ends with mixtures of more rows.
+    Batch 0 starts from single rows, and later ones from pairs. Each ends with mixtures of more rows.
     """
     rows, marginal = objective.rule.source.rows, objective.rule.source.marginal
     singles, mixtures = batch_parts(rows.n_rows, width)
     dtype, place = marginal.dtype, np.arange(count * (singles + mixtures), dtype=np.int32)[None, :]
     number = batch * (singles + mixtures) + place
-    first, second = (
-        (rows.n_rows * uniform(fold_in(seed, side), number, dtype)).astype(np.int32) for side in (-1, -2)
+    first, second = _pairs(
+        rows.n_rows, seed, number // (singles + mixtures) * singles + place % (singles + mixtures), dtype
     )
     # Noise of scale s leaves about X / s rows in a mixture.
     sharpness = np.tile(np.pad(np.geomspace(2, max(rows.n_rows, 4), mixtures), (singles, 0)), (1, count))

@@ -77,6 +77,15 @@ def test_a_light_cluster_is_tried_at_full_precision():
     assert found.gap < 1e-8 and found.objective >= objective(table, np.eye(32), 0.999) - 1e-12
 
 
+def test_every_key_finds_a_cluster_that_only_one_pair_of_rows_leads_to():
+    rng = np.random.default_rng(0)
+    rng.dirichlet(np.full(256, 0.5), 25)
+    table = rng.dirichlet(np.full(256, 0.1), 25)[-1].reshape(32, 4, 2)
+    found = [ibjax.solve(table, 0.999, key=key, compiled=False) for key in range(30)]
+    assert min(own.objective for own in found) >= objective(table, np.eye(32), 0.999) + 2e-6
+    assert np.ptp([own.objective for own in found]) < 1e-10
+
+
 def test_transitions_are_where_the_clusters_change():
     curve = ibjax.sweep([[45, 5], [5, 45]], beta=[3, 1.5, 1.6, 1.2])
     assert ibjax.transitions(curve).tolist() == [2]
