@@ -135,8 +135,9 @@ def _merged_spellings(column: pd.Series, rows: np.ndarray, tells: Callable, requ
     unsure = [group for group, verdict in zip(groups, verdicts, strict=True) if renamed and verdict is None]
     if unsure or (is_checked and tells(column, column.map(renamed).fillna(column), _SPELLING_LEVEL)):
         raise ValueError(
-            f"{listing((unsure or words)[0])} in {quoted(name)} differ only in case, which may matter. To "
-            f"join such labels, add --merge-similar; to keep them apart, add --as-labels {shlex.quote(name)}"
+            f"{listing((unsure or words)[0])} in {quoted(name)} differ only in case, punctuation or "
+            "letter forms, which may matter. To join such labels, add --merge-similar; to keep them apart, "
+            f"add --as-labels {shlex.quote(name)}"
         )
     if renamed:
         shown = ", ".join(" = ".join(map(quoted, group[:4])) for group in groups[:3])
