@@ -22,6 +22,8 @@ ONE_ROW, ALONE_FIRST = 20, 30
 
 MOST_PAIRS, PAIRS_A_ROW = 4000, 48
 """What a rugged table gets. A light cluster that single rows miss is reached from about one pair in 400."""
+MOST_PAIRED_ROWS = 160
+"""Up to here it gets every pair, at up to three times the cost: some clusters are reached from just one."""
 BATCH_WORK = 3e7
 """The most multiplications in one step of all the batches together: about 10 ms."""
 FAINT, RUGGED = 0.01, 0.1
@@ -38,8 +40,9 @@ def batch_parts(n_rows: int, width: int) -> tuple[int, int]:
 def batch_count(source: Source, width: int) -> Array:
     """How many batches must find nothing. Cells at or near zero make c rugged."""
     n_rows, marginal = source.rows.n_rows, kernel.flat(source.marginal)
-    size = sum(batch_parts(n_rows, width))
-    wanted = 1 + min(MOST_PAIRS, PAIRS_A_ROW * n_rows) // size
+    singles, mixtures = batch_parts(n_rows, width)
+    size, all_pairs = singles + mixtures, n_rows * (n_rows // 2) * (n_rows <= MOST_PAIRED_ROWS)
+    wanted = 1 + max(min(MOST_PAIRS, PAIRS_A_ROW * n_rows) // size, -(-all_pairs // singles))
     most = max(1, min(wanted, int(BATCH_WORK / (n_rows * len(marginal) * size))))
     # A wide table is taken to be rugged: the check would cost more than the batches.
     if most == 1 or len(marginal) > size:
@@ -55,7 +58,7 @@ def batch_count(source: Source, width: int) -> Array:
 
 
 def _pairs(n_rows: int, seed: Array, number: Array, dtype: np.dtype) -> tuple[Array, Array]:
-    """Rows drawn without replacement, so that a short table has every pair tried.
+    """Two rows for each number, drawn without replacement.
 
     With side information, a cluster that two rows share can be out of reach from any other start.
     """
