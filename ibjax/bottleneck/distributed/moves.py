@@ -90,9 +90,8 @@ def splits(rows: CodedRows, encoders: Encoders, beta: float, chance: float, rng:
         for cluster in range(len(encoder)) if n_levels > 1 and len(encoder) <= n_levels else ():
             own = table[..., cluster, :].reshape(*table.shape[:3], -1)
             if own.any():
-                gain, share = _best_split(
-                    own.compress(own.any(0).any((0, 1)), -1), beta, chance, column.is_stepped
-                )
+                own = own.compress(np.any(own.any(0), (0, 1)), -1)
+                gain, share = _best_split(own, beta, chance, column.is_stepped)
                 halves = encoder[cluster] * [share, 1 - share]
                 found.append((gain, encoders | {at: np.vstack([np.delete(encoder, cluster, 0), halves])}))
     return sorted(found, key=lambda split: -split[0])
