@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from ibjax.labelled.crosstab import count_table
+from ibjax.labelled.frames import count_table
 from ibjax.numerics.checks import as_count, float_dtype, is_traced, namespace
 from ibjax.tables.base import Table
 from ibjax.tables.build import cells_of, distinct_cells, is_sparse

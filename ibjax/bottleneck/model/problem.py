@@ -12,7 +12,8 @@ from jax import Array
 
 from ibjax.bottleneck.model.counts import Counts, count_samples, task_scale
 from ibjax.bottleneck.model.labels import Labels, matched
-from ibjax.labelled.crosstab import count_table, label_text, labelled_rows, may_say_total
+from ibjax.labelled.crosstab import label_text, may_say_total
+from ibjax.labelled.frames import count_table, labelled_rows
 from ibjax.numerics.checks import as_masses, as_stochastic, float_dtype, namespace
 from ibjax.numerics.devices import keeps_device
 from ibjax.numerics.frames import is_pandas

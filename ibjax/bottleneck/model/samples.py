@@ -11,7 +11,7 @@ from ibjax.bottleneck.model.counts import BOTH_KINDS, Counts, code_variable, cou
 from ibjax.bottleneck.model.labels import Labels, aligned
 from ibjax.bottleneck.model.problem import Problem, problem_of
 from ibjax.labelled.coding import Factor, as_frame, factor, joined
-from ibjax.labelled.crosstab import count_table
+from ibjax.labelled.frames import count_table
 from ibjax.numerics.checks import as_count
 from ibjax.numerics.frames import is_pandas
 from ibjax.tables.build import cells_of, is_sparse
