@@ -92,6 +92,7 @@ def test_the_cases_lie_on_both_sides_of_each_threshold():
         *(price.SMALL_BATCH - starts.LEAST_MIXTURES, starts.LEAST_SINGLES, protocol.DEFAULT_CLUSTERS),
         *(
             xp.SHORT_REDUCTION,
+            starts.MOST_PAIRED_ROWS,
             sweep.MOST_WIDENED_ROWS,
             4 * dense.BLOCK_ROWS,
             sparse.BLOCK_ROWS,

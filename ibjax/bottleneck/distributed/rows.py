@@ -65,7 +65,7 @@ class Column(NamedTuple):
 def column_of(name: Hashable, values: Any, weights: np.ndarray, n_samples: float, is_stepped: bool) -> Column:
     """Measurements get bins. Labels that seldom repeat become one, since each would seem to tell y."""
     n_values, numbers = values.nunique(), numbers_of(values)
-    is_numbering = numbers is None or np.array_equal(np.sort(numbers)[1:], np.sort(numbers)[:-1] + 1)
+    is_numbering = numbers is None or np.array_equal((ordered := np.sort(numbers))[1:], ordered[:-1] + 1)
     if FEW_VALUES < n_values == len(values) and is_numbering:
         warnings.warn(f"left out column {quoted(name)}: it names each row, as an id does", stacklevel=4)
         return Column(name, (RARE,))

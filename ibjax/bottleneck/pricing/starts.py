@@ -75,11 +75,10 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     """
     rows, marginal = objective.rule.source.rows, objective.rule.source.marginal
     singles, mixtures = batch_parts(rows.n_rows, width)
-    dtype, place = marginal.dtype, np.arange(count * (singles + mixtures), dtype=np.int32)[None, :]
-    number = batch * (singles + mixtures) + place
-    first, second = _pairs(
-        rows.n_rows, seed, number // (singles + mixtures) * singles + place % (singles + mixtures), dtype
-    )
+    dtype, size = marginal.dtype, singles + mixtures
+    place = np.arange(count * size, dtype=np.int32)[None, :]
+    number = batch * size + place
+    first, second = _pairs(rows.n_rows, seed, number // size * singles + place % size, dtype)
     # Noise of scale s leaves about X / s rows in a mixture.
     sharpness = np.tile(np.pad(np.geomspace(2, max(rows.n_rows, 4), mixtures), (singles, 0)), (1, count))
 
