@@ -44,17 +44,23 @@ def ascend(
     max_steps: ArrayLike,
     is_rising: Callable[[Ascent], Array],
     enough: ArrayLike = np.inf,
+    at_a_time: int | None = None,
 ) -> tuple[Ascent, Array]:
     """Iterate while any start `is_rising`; also returns the steps. One whose value is `enough` stays there.
 
-    `step` gives the next distributions, which are no worse, and the values [S] of the present ones.
+    `step` gives the next distributions, which are no worse, and the values [S] of the present ones. With
+    `at_a_time` it is not given the starts that have ended; see `flow.on_some`.
     """
     leading = (None,) * (starts.ndim - 1)
 
     def advance(run: _Momentum) -> _Momentum:
         before, streak = run.ascent, run.streak
-        image, value = step(run.trial)
-        rose = (value > before.value) & (before.value < enough)
+        is_open = (before.value < enough) & (before.gain > 0)
+        if at_a_time is None:
+            image, value = step(run.trial)
+        else:
+            image, value = flow.on_some(step, run.trial, is_open, (before.image, before.value), at_a_time)
+        rose = (value > before.value) & is_open
         after = Ascent(
             best=xp.where(rose[leading], run.trial, before.best),
             value=xp.where(rose, value, before.value),

@@ -4,6 +4,7 @@ In Python an array may change its shape from one turn of a loop to the next, whi
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -111,6 +112,30 @@ def scan(advance: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, items
 
 def _stacked(*leaves: Any) -> np.ndarray:
     return np.asarray(leaves[0])[None] if len(leaves) == 1 else np.stack(leaves)
+
+
+def on_some(
+    function: Callable[[Array], Result], items: Array, wanted: Array, otherwise: Result, at_a_time: int
+) -> Result:
+    """`function` of the `wanted` items, and `otherwise` for the rest. All lie along the last axis.
+
+    Compiled code takes so many `at_a_time`, in a loop that is as long as their number needs.
+    """
+    count = xp.count(wanted)
+    if not xp.is_jax(items):
+        if count == len(wanted):
+            return function(items)
+        which = np.flatnonzero(wanted)
+        found = function(items.take(which, -1))
+        return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), otherwise, found)
+    order = xp.argsort(~wanted)
+
+    def advance(turn: Array, done: Any) -> Any:
+        found = function(items.take(lax.dynamic_slice_in_dim(order, turn * at_a_time, at_a_time), -1))
+        return jax.tree.map(partial(lax.dynamic_update_slice_in_dim, start_index=turn * at_a_time, axis=-1), done, found)
+
+    done, place = repeat(-(-count // at_a_time), advance, otherwise), xp.argsort(order)
+    return jax.tree.map(lambda own, rest: xp.where(xp.broadcast_to(wanted, own.shape), own.take(place, -1), rest), done, otherwise)
 
 
 def root(function: Callable[[Array], Array], known: Array) -> Array:

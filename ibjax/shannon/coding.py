@@ -71,7 +71,7 @@ class CodingRule(NamedTuple):
     goal: CostGoal
 
     def joint_of(self, encoder: Array) -> Array:
-        return self.rows.scan(lambda block, part: (kernel.joint_of(block, part), None), encoder)[0]
+        return self.rows.scan(lambda block, part: (block.joint(part), None), encoder)[0]
 
     def step(self, share: Array) -> tuple[Array, Tilted]:
         weights, prior = xp.log(share), xp.log((self.task_mass * share).sum(0, keepdims=True))
@@ -109,7 +109,7 @@ class CodingRule(NamedTuple):
             side = block.average(xp.eye(n_tasks, encoder))
             members = (side[:, :, None] * encoder[:, None, :]).reshape(len(side), -1)
             return (
-                kernel.joint_of(block, members),
+                block.joint(members),
                 xp.matmul(members.T * block.mass[None, :], members),
             ), None
 

@@ -31,6 +31,9 @@ class Block(Protocol):
     def gather(self, amounts: Array) -> Array:
         """Aᵀ @ amounts: [b, U] to [K, U]."""
 
+    def joint(self, encoder: Array) -> Array:
+        """The block's share of Bᵀ @ P, which is `gather` with each row weighted by its mass."""
+
     def sum_cells(self, term: Term, weights: Array, own: Array) -> Array:
         """Σ_k term(A[x,k], weights[k,u], own[x,u]): [K, U] and [b, U] to [b, U]."""
 

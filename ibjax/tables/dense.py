@@ -24,12 +24,25 @@ class DenseBlock(NamedTuple):
     index: Array  # type: ignore[assignment]
     conditional: Array
     transposed: Array | None
+    weighted: Array | None = None
+    """Bᵀ, which spares each product a pass over the encoder."""
+
+    @classmethod
+    def whole(cls, mass: Array, conditional: Array) -> "DenseBlock":
+        transposed = conditional.T if conditional.size <= TRANSPOSED_CELLS else None
+        weighted = None if transposed is None else transposed * mass[None, :]
+        return cls(mass, xp.arange(len(mass), mass), conditional, transposed, weighted)
 
     def average(self, weights: Array) -> Array:
         return xp.matmul(self.conditional, weights)
 
     def gather(self, amounts: Array) -> Array:
         return xp.matmul(self.conditional.T if self.transposed is None else self.transposed, amounts)
+
+    def joint(self, encoder: Array) -> Array:
+        if self.weighted is None:
+            return self.gather(encoder * self.mass[:, None])
+        return xp.matmul(self.weighted, encoder)
 
     def sum_cells(self, term: Term, weights: Array, own: Array) -> Array:
         return term(self.conditional[:, :, None], weights[None], own[:, None]).sum(1)
@@ -62,8 +75,7 @@ class DenseTable:
         if xp.is_jax(self.cells) and self._n_blocks() > 1:
             return self.raw_rows(self.is_valid()).normalised()
         mass, conditional = self._split(self.is_valid())
-        transposed = conditional.T if conditional.size <= TRANSPOSED_CELLS else None
-        return WholeRows(DenseBlock(mass / xp.sum(mass), xp.arange(len(mass), mass), conditional, transposed))
+        return WholeRows(DenseBlock.whole(mass / xp.sum(mass), conditional))
 
     def raw_rows(self, valid: Array) -> BlockRows:
         """The rows with their own masses; stand-ins unless `valid`."""

@@ -49,7 +49,8 @@ def softmax_with_norm(logits: Array) -> tuple[Array, Array]:
     top = xp.stop_gradient(xp.max(logits, 1, keepdims=True))
     scaled = xp.exp(logits - top)
     norm = xp.sum(scaled, 1, keepdims=True)
-    return scaled * (1 / norm), (top + xp.log(norm))[:, 0]
+    scaled *= 1 / norm
+    return scaled, (top + xp.log(norm))[:, 0]
 
 
 def log_softmax(logits: Array) -> Array:
@@ -60,11 +61,6 @@ def log_softmax(logits: Array) -> Array:
 def encode(block: Block, weights: Array) -> Array:
     """The block's rows of softmax(A @ W)."""
     return softmax_with_norm(block.average(flat(weights)))[0]
-
-
-def joint_of(block: Block, encoder: Array) -> Array:
-    """The block's share of Bᵀ @ P, as [K, U]."""
-    return block.gather(encoder * block.mass[:, None])
 
 
 def _keeps_encoder(rows: Rows, weights: Array) -> bool:
@@ -81,12 +77,11 @@ def assign(rows: Rows, weights: Array) -> Pass:
 
     def visit(block: Block) -> tuple[Any, Any]:
         encoder, log_norm = softmax_with_norm(block.average(flat(weights)))
-        variance = xp.weighted_sum(block.mass, encoder * (1 - encoder))
-        totals = joint_of(block, encoder), xp.vdot(block.mass, log_norm), variance
+        totals = block.joint(encoder), xp.vdot(block.mass, log_norm), xp.weighted_sum(block.mass, encoder**2)
         return totals, (log_norm, encoder if _keeps_encoder(rows, weights) else None)
 
-    (joint, mean_log_norm, variance), (log_norm, encoder) = rows.scan(visit)
-    return Pass(joint.reshape(weights.shape), mean_log_norm, log_norm, encoder, variance)
+    (joint, mean_log_norm, squares), (log_norm, encoder) = rows.scan(visit)
+    return Pass(joint.reshape(weights.shape), mean_log_norm, log_norm, encoder, xp.sum(joint, 0) - squares)
 
 
 def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, coupled: Any = True) -> Array:
@@ -98,10 +93,13 @@ def respond(rows: Rows, weights: Array, encoder: Array | None, change: Array, co
     def visit(block: Block, encoder: Array | None) -> Array:
         if encoder is None:
             encoder = encode(block, weights)
+        # In place for NumPy, whose time here goes on memory.
         shift = block.average(flat(change))
         if coupled is not False:
-            shift = shift - xp.where(coupled, xp.dot_rows(encoder, shift), 0)[:, None]
-        return joint_of(block, encoder * shift)
+            mean = xp.dot_rows(encoder, shift)
+            shift -= (mean if coupled is True else xp.where(coupled, mean, 0))[:, None]
+        shift *= encoder
+        return block.joint(shift)
 
     return total(rows, visit, encoder).reshape(change.shape)
 

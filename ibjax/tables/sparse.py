@@ -114,6 +114,9 @@ class SparseBlock(NamedTuple):
     def gather(self, amounts: Array) -> Array:
         return self.by_column.sum_cells(jnp.multiply, self.column_values, amounts, len(self.columns))
 
+    def joint(self, encoder: Array) -> Array:
+        return self.gather(encoder * self.mass[:, None])
+
     def sum_cells(self, term: Term, weights: Array, own: Array) -> Array:
         own = own[self.by_row.row]
         return self.by_row.sum_cells(

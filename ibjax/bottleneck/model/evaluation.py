@@ -120,7 +120,7 @@ def measure(source: Source, encode: Callable[..., Array], *per_row: Any) -> tupl
 
     def visit(block: Block, *own: Any) -> tuple[Any, None]:
         encoder = encode(block, *own)
-        return (kernel.joint_of(block, encoder), kernel.joint_of(block, entropy(encoder, 1)[:, None])), None
+        return (block.joint(encoder), block.joint(entropy(encoder, 1)[:, None])), None
 
     totals, _ = source.rows.scan(visit, *per_row)
     joint, noise = (total.reshape(*source.marginal.shape[:2], -1) for total in totals)

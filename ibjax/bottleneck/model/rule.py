@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
     def state_of(self, encode: Callable[..., Array], *own: Array) -> Array:
         """The state of the encoder `encode(block, *its rows of own)`."""
-        joint = kernel.total(self.rows, lambda block, *own: kernel.joint_of(block, encode(block, *own)), *own)
+        joint = kernel.total(self.rows, lambda block, *own: block.joint(encode(block, *own)), *own)
         return joint.reshape(*self.marginal.shape[:2], -1)
 
     def joint_of(self, encoder: Array) -> Array:
@@ -157,6 +157,11 @@ class DirectRule(NamedTuple):
 def is_live(state: Array) -> Array:
     """[1, 1, U]: the clusters that have mass."""
     return per_component(state) > floor(state.dtype)
+
+
+def growth_of(point: Point) -> Array:
+    """The largest share by which one step would add to a cluster's mass."""
+    return xp.max(safe_divide(per_component(point.image), per_component(point.state))) - 1
 
 
 def count_live(state: Array) -> Array:

@@ -1,5 +1,6 @@
 """Pricing a state: candidates ascend c from many starts, in batches, until one would improve the state."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ibjax.bottleneck.pricing.objective import PricingObjective, pricing_objecti
 from ibjax.bottleneck.pricing.starts import batch_parts, starting_shapes
 from ibjax.fixed_point.ascent import Ascent, ascend
 from ibjax.numerics import flow, xp
+from ibjax.numerics.devices import is_on_cpu
 from ibjax.numerics.safe import normalise
 
 SCREENING_STEPS, REFINING_STEPS = 6, 60
@@ -25,6 +27,8 @@ LEAST_GAIN = 1e-3
 SAME_PEAK, STEEPNESS = 0.01, 10
 """A candidate has fallen into a cluster when ρ, β times their squared Hellinger distance, is under the first
 number and log c under −ρ² times the second. A peak between the two would need a larger quartic term."""
+SCREENING_PARTS, LEAST_PART = 8, 32
+"""Compiled code on a CPU screens a batch in so many parts, and skips those whose candidates have ended."""
 LIGHT_PEAK, MOST_ADJUSTMENTS = 0.03, 3
 """The duals are adjusted to a peak, so many times at most, if that costs under this share of its height."""
 
@@ -44,6 +48,8 @@ class PricingConfig(NamedTuple):
     carried: Array | None = None
     """[Y, Z, S]: more starts for a first batch that is large; zeros are passed over."""
     refining_steps: ArrayLike = REFINING_STEPS
+    is_at_rest: Array = xp.FALSE
+    """Whether the state's own clusters are known to have log c under `resolution`."""
 
 
 class Prices(NamedTuple):
@@ -138,7 +144,7 @@ def _ascend_batches(
         is_given = (xp.sum(config.carried, (0, 1), True) > 0) & (batch == 0)
         starts = xp.concatenate([xp.where(is_given, config.carried, rule.source.marginal), starts], -1)
 
-    found, screening = ascend(objective.step, starts, SCREENING_STEPS, is_rising, config.enough)
+    found, screening = _screen(objective, clusters, starts, is_rising, config)
     # Most are falling into a cluster that exists, where log c is about minus the squared distance. The
     # promising ones are higher than their distance explains.
     hope = found.value + xp.minimum(found.gain, abs(found.value) / 2)
@@ -152,3 +158,28 @@ def _ascend_batches(
         xp.concatenate(parts, -1) for parts in zip(best, found.take(slice(n_refined, None)), strict=True)
     )
     return Ascent(*joined), screening + refining
+
+
+def _screen(
+    objective: PricingObjective,
+    clusters: Array,
+    starts: Array,
+    is_rising: Callable[[Ascent], Array],
+    config: PricingConfig,
+) -> tuple[Ascent, Array]:
+    """The first steps of every candidate. One ends on reaching a cluster, as most do at once at a large β."""
+
+    def step(shapes: Array) -> tuple[Array, Array]:
+        image, value = objective.step(shapes)
+        distance = objective.rule.beta * nearest_distance(clusters, image)
+        # No peak so near a cluster is high enough to count. An endless value ends the ascent.
+        has_arrived = (STEEPNESS * distance**2 < config.resolution) & (value < config.resolution)
+        return image, xp.where(has_arrived & config.is_at_rest, np.inf, value)
+
+    size = starts.shape[-1]
+    part = max(LEAST_PART, -(-size // SCREENING_PARTS)) if is_on_cpu(starts) else size
+    found, steps = ascend(step, starts, SCREENING_STEPS, is_rising, config.enough, part)
+    has_arrived = found.value == np.inf
+    # It is no candidate any more, so it must not seem promising.
+    value, gain = xp.where(has_arrived, -1, found.value), xp.where(has_arrived, 0, found.gain)
+    return Ascent(xp.where(has_arrived[None, None, :], found.image, found.best), value, gain, found.image), steps

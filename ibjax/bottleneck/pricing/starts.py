@@ -7,6 +7,7 @@ from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.pricing.objective import PricingObjective
 from ibjax.numerics import xp
 from ibjax.numerics.noise import fold_in, uniform
+from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
@@ -75,26 +76,37 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     """
     rows, marginal = objective.rule.source.rows, objective.rule.source.marginal
     singles, mixtures = batch_parts(rows.n_rows, width)
-    dtype, size = marginal.dtype, singles + mixtures
-    place = np.arange(count * size, dtype=np.int32)[None, :]
-    number = batch * size + place
-    first, second = _pairs(rows.n_rows, seed, number // size * singles + place % size, dtype)
+    dtype = marginal.dtype
+    place = np.arange(count * singles, dtype=np.int32)[None, :]
+    first, second = _pairs(rows.n_rows, seed, batch * singles + place, dtype)
     # Noise of scale s leaves about X / s rows in a mixture.
-    sharpness = np.tile(np.pad(np.geomspace(2, max(rows.n_rows, 4), mixtures), (singles, 0)), (1, count))
+    sharpness = np.tile(np.geomspace(2, max(rows.n_rows, 4), mixtures, dtype=dtype), (1, count))
+
+    def is_taken(block: Block) -> Array:
+        index = block.index[:, None]
+        in_pair = ((index == first) | (index == second)) & (block.mass[:, None] > 0)
+        return xp.where(batch == 0, index % singles == place, in_pair)
+
+    def draws(block: Block, number: Array) -> Array:
+        return uniform(fold_in(seed, block.index[:, None]), number, dtype)
 
     def scores(block: Block, alone: Array) -> Array:
-        index, log_mass = block.index[:, None], kernel.log_mass(block)[:, None]
-        noise, rank = uniform(fold_in(seed, index), number, dtype), log_mass
-        if singles < rows.n_rows:
-            # Each takes one row of its share: by mass, but first any that is worth a cluster alone.
-            rank = ONE_ROW * (
-                log_mass + ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise[:, :1]))
-            )
-        in_pair = ((index == first) | (index == second)) & (block.mass[:, None] > 0)
-        is_taken = xp.where(batch == 0, index % singles == place, in_pair)
-        few = xp.where(is_taken, xp.where(batch == 0, rank, noise), kernel.NEVER / 10)
-        return xp.where(sharpness == 0, few, log_mass / 2 - noise * sharpness.astype(dtype))
+        log_mass = kernel.log_mass(block)[:, None]
+        mixed = log_mass / 2 - sharpness * draws(block, batch * mixtures + np.arange(sharpness.size, dtype=np.int32)[None, :])
+        if singles == rows.n_rows:
+            return mixed
+        # Each takes one row of its share: by mass, but first any that is worth a cluster alone.
+        noise = draws(block, (-1 - batch)[None, None])
+        rank = ONE_ROW * (log_mass + ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise)))
+        few = xp.where(is_taken(block), xp.where(batch == 0, rank, noise), kernel.NEVER / 10)
+        return xp.concatenate([few, mixed], 1)
+
+    def listed(block: Block) -> Array:
+        return block.gather(is_taken(block).astype(dtype) * xp.exp(draws(block, (-1 - batch)[None, None])))
 
     drawn, _ = kernel.softmax_over_rows(rows, scores, objective.alone)
+    if singles == rows.n_rows:
+        # With no row to choose, these need no exponentials, which would cost as much as a step.
+        drawn = xp.concatenate([normalise(kernel.total(rows, listed), 0), drawn], 1)
     smoothing = SMOOTHING / objective.rule.beta
     return (drawn.reshape(*marginal.shape[:2], -1) + smoothing * marginal) / (1 + smoothing)

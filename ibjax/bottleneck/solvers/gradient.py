@@ -251,7 +251,7 @@ def _table_loss(rule: DirectRule, parameters: Parameters) -> tuple[Array, tuple[
 
     def visit(block: Block, logits: Array) -> tuple[Array, Array]:
         encoder, noise = encode_logits(logits)
-        return kernel.joint_of(block, encoder), (block.mass * noise).sum()
+        return block.joint(encoder), (block.mass * noise).sum()
 
     joint, noise = kernel.total(rule.source.rows, visit, logits)
     joint = joint.reshape(decoder_logits.shape)

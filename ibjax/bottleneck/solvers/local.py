@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from ibjax.bottleneck.model.merging import is_redundant, leaders, link
-from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.bottleneck.model.rule import DirectRule, growth_of
 from ibjax.bottleneck.pricing.price import PricingConfig, price
 from ibjax.bottleneck.pricing.starts import batch_count
 from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome
@@ -74,7 +74,7 @@ def local_outcome(rule: DirectRule, end: Ended, encoder: Array | None, options: 
     redundant = is_redundant(links, match)
     config = PricingConfig(
         width, batch_count(rule.source, width), options.seed, tol, rule.rounding, CLEAR_MISS
-    )
+    )._replace(is_at_rest=growth_of(point) < rule.rounding)
     return Outcome(
         state=point.state,
         leader=leaders(links, redundant),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jax import Array
 
 from ibjax.bottleneck.model.merging import is_redundant, leaders, link, pool, rank
-from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.bottleneck.model.rule import DirectRule, growth_of
 from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics import flow, xp
@@ -19,6 +19,8 @@ class LocalOptimum(NamedTuple):
     merit: Array
     log_norm: Array
     """log N(x), per row."""
+    growth: Array
+    """The largest log c of its own clusters."""
     converged: Array
     is_flat: Array
 
@@ -32,7 +34,7 @@ def merge_and_prune(point: Point, beta: Array, tol: Array, limit: Array) -> tupl
     redundant = is_redundant(links, tol)
     merged = redundant | (rank(links.cost) >= limit)
     leader = leaders(links, merged)
-    place = rank(xp.weighted_sum(links.mass, xp.one_hot(leader, len(leader), links.mass.dtype)))[leader]
+    place = rank(pool(links.mass[None, None], leader).ravel())[leader]
     state = pool(point.state, place, flow.fit(xp.count(~merged), len(leader)))
     return state, xp.any(leader != xp.arange(len(leader), leader)), xp.any(merged & ~redundant)
 
@@ -56,6 +58,7 @@ def local_solve(
         return (state, swapped | forced, progress, goes_on), (
             point.merit,
             point.cache.log_norm,
+            growth_of(point),
             converged,
             is_flat,
         )

@@ -50,7 +50,7 @@ def anneal(rule: DirectRule, width: int, seed: Array, max_steps: Array) -> tuple
             noise = (encoder * (log_norm[:, None] - logits)).sum(1)
             # Gumbel noise on the logits. Without it, a sparse row's own counts hold it where it first fell.
             waits = -xp.log(uniform_rows(fold_in(seed, run.steps), block.index, width, dtype))
-            return kernel.joint_of(block, normalise(encoder / waits, 1)), (block.mass * noise).sum()
+            return block.joint(normalise(encoder / waits, 1)), (block.mass * noise).sum()
 
         joint, noise = kernel.total(source.rows, visit)
         firmness, is_quick = 1 - noise / math.log(max(width, 2)), run.slow_steps == 0

@@ -97,7 +97,7 @@ def begin(
         state=state,
         demand=demand,
         tol=search.tolerance(search.is_at_limit(state)),
-        best=LocalOptimum(state, -endless, search.rule.source.row_mass(), xp.FALSE, xp.FALSE),
+        best=LocalOptimum(state, -endless, search.rule.source.row_mass(), endless, xp.FALSE, xp.FALSE),
         bound=endless,
         candidates=candidates,
         phase=phase,
@@ -162,6 +162,7 @@ def pricing_config(search: Search, width: int, run: Round) -> PricingConfig:
         resolution=resolution,
         threshold=resolution,
         enough=xp.where(run.phase == TRYING, -np.inf, enough),
+        is_at_rest=run.best.growth < resolution,
     )
     if run.candidates is None:
         return config
