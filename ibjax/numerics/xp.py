@@ -75,7 +75,12 @@ def _solve(matrix: np.ndarray, right_side: np.ndarray) -> np.ndarray:
         return np.full_like(right_side, np.nan)
 
 
-where = either(_where, jnp.where)
+def _inlined(function: Function) -> Function:
+    """Without the nested `jit` of its own, which each of a caller's transformations would have to enter."""
+    return cast(Function, jax.jit(jax.disable_jit()(function), inline=True))
+
+
+where = either(_where, _inlined(jnp.where))
 exp = either(_exp, jnp.exp)
 log, log1p, sqrt = either(np.log, jnp.log), either(np.log1p, jnp.log1p), either(np.sqrt, jnp.sqrt)
 maximum, minimum = either(np.maximum, jnp.maximum), either(np.minimum, jnp.minimum)
@@ -97,7 +102,7 @@ packed = either(np.ascontiguousarray, lambda array: array)
 barrier = either(lambda array: array, lax.optimization_barrier)
 # The TF32 and bfloat16 defaults of accelerators stall the iteration.
 matmul = either(np.matmul, partial(jnp.matmul, precision="highest"))
-at_least = either(np.maximum, lambda value, bound: jnp.where(value < bound, bound, value))
+at_least = either(np.maximum, lambda value, bound: where(value < bound, bound, value))
 """`maximum`, without its half derivative at a tie."""
 
 
@@ -171,7 +176,7 @@ def _reduction(ufunc: Any, whole: Callable[..., Array], pair: Any, identity: Any
     short = jax.custom_jvp(paired, nondiff_argnums=(1,))
     short.defjvp(lambda axes, primals, tangents: jax.jvp(partial(whole, axis=axes), primals, tangents))
 
-    @jax.jit(static_argnames=("axis", "keepdims"))
+    @jax.jit(static_argnames=("axis", "keepdims"), inline=True)
     def in_jax(array: Array, axis: Axes, keepdims: bool) -> Array:
         axes = np.lib.array_utils.normalize_axis_tuple(
             range(array.ndim) if axis is None else axis, array.ndim
