@@ -18,6 +18,7 @@ from experiments.benchmarks.memory import peak_resident_bytes
 WARMING_SECONDS = 40.0
 """ibjax is warm when it has solved a shape for this long. The peers are warm at once."""
 REPEATS = 3
+EMBO_ALPHAS = {"embo": 1, "embo, hard": 0}
 LEAST_GAINS = {"NumPy": numpy_loop.LEAST_GAIN} | {
     f"NumPy to 1e-{power}": 10.0**-power for power in range(10, 17)
 }
@@ -41,15 +42,17 @@ def sweeper(name: str, table: np.ndarray, betas: np.ndarray) -> Callable[[], Any
     """A call that gives the encoders; for embo, which returns none, rate and relevance."""
     if name in LEAST_GAINS:
         return lambda: numpy_loop.anneal(table, betas, LEAST_GAINS[name])
-    if name == "embo":
+    if name in EMBO_ALPHAS:
         from embo import InformationBottleneck
 
-        table = table[..., 0]
+        table, alpha = table[..., 0], EMBO_ALPHAS[name]
         p_x, p_y = table.sum(1), table.sum(0)
         np.random.seed(0)
         # It has bits inside its exponential, so it needs β·ln 2. Restarts and iterations are its defaults.
         return lambda: [
-            InformationBottleneck.beta_iter(1, beta * math.log(2), p_x, p_y, table.T / p_x, len(p_x), 3, 100)
+            InformationBottleneck.beta_iter(
+                alpha, beta * math.log(2), p_x, p_y, table.T / p_x, len(p_x), 3, 100
+            )
             for beta in betas
         ]
     import jax
@@ -81,7 +84,7 @@ def first_call(name: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any
         }
         betas = np.asarray(found.beta)[np.isfinite(found.beta)]
         found = (np.asarray(point.encoder) for point in found[: len(betas)])
-    rate, relevance = np.array([own[:2] if name == "embo" else figures(table, own) for own in found]).T
+    rate, relevance = np.array([own[:2] if name in EMBO_ALPHAS else figures(table, own) for own in found]).T
     objective = (betas * relevance - rate) / (1 + betas)
     return result | {"rate": list(rate), "relevance": list(relevance), "objective": list(objective)}
 

@@ -1,47 +1,20 @@
 """The deterministic bottleneck at ten β on seeded tables, beside embo and the best cut of `merge_tree`."""
 
-import json
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
 from scipy.stats import entropy
 
 import ibjax
-from experiments.benchmarks.peers import peer_python
+from experiments.benchmarks.sweeps import run
 from experiments.common import parser, print_table
 
 BETAS = np.geomspace(1.5, 30, 10)
-# embo has bits inside its exponential, so it needs β·ln 2. Restarts and iterations are its defaults.
-EMBO = """
-import json, sys, time
-import numpy as np
-from embo import InformationBottleneck
-
-table, betas = np.load(sys.argv[1]), json.loads(sys.argv[2])
-p_x, began = table.sum(1), time.perf_counter()
-np.random.seed(0)
-found = [
-    InformationBottleneck.beta_iter(0, beta * np.log(2), p_x, table.sum(0), table.T / p_x, len(p_x), 3, 100)
-    for beta in betas
-]
-print(json.dumps([time.perf_counter() - began, np.array(found)[:, :2].tolist()]))
-"""
 
 
 def objective(cost: np.ndarray, relevance: np.ndarray) -> np.ndarray:
     return (BETAS * relevance - cost) / (1 + BETAS)
-
-
-def with_embo(table: np.ndarray) -> tuple[float, np.ndarray]:
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(path := Path(folder) / "table.npy", table)
-        command = [peer_python("embo==1.1.0"), "-c", EMBO, path, str(BETAS.tolist())]
-        seconds, found = json.loads(subprocess.check_output(command))
-    return seconds, objective(*np.transpose(found))
 
 
 def best_cuts(table: np.ndarray) -> np.ndarray:
@@ -54,8 +27,8 @@ def contest(table: np.ndarray) -> tuple[float, ...]:
     """The seconds of ibjax and of embo, and ibjax's least lead over embo and over the tree."""
     began = time.perf_counter()
     ours = np.asarray(ibjax.sweep(table, beta=BETAS, alpha=0, compiled=False).objective)
-    seconds, (embo_seconds, embo) = time.perf_counter() - began, with_embo(table)
-    return seconds, embo_seconds, (ours - embo).min(), (ours - best_cuts(table)).min()
+    seconds, embo = time.perf_counter() - began, run("embo, hard", table[..., None], BETAS)
+    return seconds, embo["first"], (ours - embo["objective"]).min(), (ours - best_cuts(table)).min()
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from experiments.benchmarks.contestant import LEAST_GAINS, REPEATS
+from experiments.benchmarks.contestant import EMBO_ALPHAS, LEAST_GAINS, REPEATS
 from experiments.benchmarks.peers import peer_python
 from experiments.common import parser, print_table
 from experiments.data import datasets
@@ -27,7 +27,7 @@ HEADER = ("Table", "Solver", "First call, s", "Warm, s", "Peak, MB", "ibjax's le
 
 def run(solver: str, tables: np.ndarray, betas: np.ndarray) -> Any:
     """The first call on one table [X, Y, Z], or the warm times on a stack."""
-    python = peer_python("embo==1.1.0") if solver == "embo" else sys.executable
+    python = peer_python("embo==1.1.0") if solver in EMBO_ALPHAS else sys.executable
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder) / "work.npz"
         np.savez(work, tables=tables, betas=betas)

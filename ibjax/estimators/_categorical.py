@@ -1,8 +1,7 @@
 """What the estimators of a frame's columns share: reading X, its measurements, y and the folds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,11 +15,9 @@ from ibjax.estimators._encoders import one_hot
 from ibjax.estimators._inputs import as_columns, as_weights
 from ibjax.estimators._naive_bayes import MIXTURE_GRID, SHARP_LOSS, TaskRows, fit_mixtures, folds_of
 from ibjax.labelled.bins import FEW_VALUES, bin_edges, in_bins, numbers_of
-from ibjax.labelled.coding import Factor, factor, joined
+from ibjax.labelled.coding import Factor, check_kinds, factor, joined
 from ibjax.numerics.checks import as_count, as_masses
 
-KINDS: dict[str, Any] = {"text": str, "numbers": Real | np.bool_, "times": datetime}
-"""Types whose values can be equal. Any other type is a kind of its own."""
 SURE_REPEATS = 10
 """Where chance should give so many repeats, it gives none in under 1 of 20,000 columns."""
 
@@ -77,7 +74,7 @@ class CategoricalEstimator(TransformerMixin, BaseEstimator):
         for name, group, fitted in zip(names, self.groups_, self.categories_, strict=True):
             for at, own in zip(group, zip(*fitted, strict=True) if group[1:] else [fitted], strict=True):
                 known, examples = self._bins.get(at, (own, own))
-                _check_kinds(name, examples, coded[at].labels)
+                check_kinds(name, examples, coded[at].labels)
                 codes, labels = coded[at] = _matched(name, columns[at], coded[at], known)
                 if at in self._bins:
                     coded[at] = in_bins(numbers_of(pd.Series(labels, dtype=object))[codes], known)
@@ -156,19 +153,6 @@ def _column_groups(groups: Any, names: Sequence[str], n_columns: int) -> list[tu
     if len(set(grouped)) < len(grouped):
         raise ValueError("groups names a column twice, so its evidence would count twice")
     return found + [(column,) for column in range(n_columns) if column not in grouped]
-
-
-def _check_kinds(name: str, fitted: Sequence[Any], given: Sequence[Any]) -> None:
-    def kind(value: Any) -> str:
-        word = next((word for word, types in KINDS.items() if isinstance(value, types)), type(value).__name__)
-        return word + " in a zone" * bool(getattr(value, "tzinfo", None))
-
-    old, new = ({kind(value) for value in values if value is not None} for values in (fitted, given))
-    if old and new - old:
-        raise ValueError(
-            f"{name} was fitted as {' and '.join(sorted(old))} but now holds {min(new - old)}, so no such "
-            "value would be recognised; convert it to the type that it had"
-        )
 
 
 def _matched(name: str, column: Any, given: Factor, fitted: Any) -> Factor:

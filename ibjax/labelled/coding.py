@@ -1,13 +1,18 @@
 """Labels of any kind as integer codes. pandas is imported only when there are labels to code."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.frames import as_pandas, is_pandas
+
+KINDS: dict[str, Any] = {"text": str, "numbers": Real | np.bool_, "times": datetime}
+"""Types whose values can be equal. Any other type is a kind of its own."""
 
 
 class Factor(NamedTuple):
@@ -43,6 +48,21 @@ def factor(values: Any, key: Callable | None = None, *, keep_missing: bool = Fal
     if keep_missing and (codes < 0).any():
         return Factor(codes % (len(labels) + 1), (*labels, None))
     return Factor(codes, tuple(labels))
+
+
+def check_kinds(name: str, fitted: Iterable[Any], given: Iterable[Any]) -> None:
+    """Refuse new labels of a kind that none of the fitted ones has, such as numbers that come as text."""
+
+    def kind(value: Any) -> str:
+        word = next((word for word, types in KINDS.items() if isinstance(value, types)), type(value).__name__)
+        return word + " in a zone" * bool(getattr(value, "tzinfo", None))
+
+    old, new = ({kind(value) for value in values if value is not None} for values in (fitted, given))
+    if old and new - old:
+        raise ValueError(
+            f"{name} was fitted as {' and '.join(sorted(old))} but now holds {min(new - old)}, so no such "
+            "value would be recognised; convert it to the type that it had"
+        )
 
 
 def joined(factors: Sequence[Factor]) -> Factor:

@@ -131,11 +131,15 @@ def on_some(
     order = xp.argsort(~wanted)
 
     def advance(turn: Array, done: Any) -> Any:
-        found = function(items.take(lax.dynamic_slice_in_dim(order, turn * at_a_time, at_a_time), -1))
-        return jax.tree.map(partial(lax.dynamic_update_slice_in_dim, start_index=turn * at_a_time, axis=-1), done, found)
+        start = turn * at_a_time
+        found = function(items.take(lax.dynamic_slice_in_dim(order, start, at_a_time), -1))
+        return jax.tree.map(partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=-1), done, found)
 
-    done, place = repeat(-(-count // at_a_time), advance, otherwise), xp.argsort(order)
-    return jax.tree.map(lambda own, rest: xp.where(xp.broadcast_to(wanted, own.shape), own.take(place, -1), rest), done, otherwise)
+    def in_place(done: Array, rest: Array) -> Array:
+        return xp.where(xp.broadcast_to(wanted, rest.shape), done.take(place, -1), rest)
+
+    place = xp.argsort(order)
+    return jax.tree.map(in_place, repeat(-(-count // at_a_time), advance, otherwise), otherwise)
 
 
 def root(function: Callable[[Array], Array], known: Array) -> Array:

@@ -18,7 +18,7 @@ from ibjax.labelled.bins import (
     numbers_of,
     seldom_repeat,
 )
-from ibjax.labelled.coding import combinations, factor
+from ibjax.labelled.coding import check_kinds, combinations, factor
 from ibjax.labelled.text import quoted
 
 BLOCK_ROWS, TILE_ROWS = 4096, 256
@@ -48,12 +48,8 @@ class Column(NamedTuple):
         """Each value's level, or −1 if it has none."""
         if self.edges is None:
             given = factor(values, keep_missing=True)
-            old, new = (
-                {isinstance(own, str) for own in {*both} - {None, RARE}}
-                for both in (self.levels, given.labels)
-            )
-            if old and new - old:
-                raise ValueError(f"column {quoted(self.name)} has changed between text and numbers")
+            fitted, new = ({*labels} - {RARE} for labels in (self.levels, given.labels))
+            check_kinds(f"column {quoted(self.name)}", fitted, new)
             codes = given.codes_in(self.levels)
             return np.where(codes < 0, self.levels.index(RARE), codes) if RARE in self.levels else codes
         if (numbers := numbers_of(values)) is None:

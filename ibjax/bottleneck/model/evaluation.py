@@ -17,7 +17,6 @@ from ibjax.numerics.safe import LN2, entropy, epsilon, normalise, safe_divide, w
 from ibjax.runtime import engine
 from ibjax.runtime.packed import unpacked
 from ibjax.runtime.points import stacked
-from ibjax.tables import kernel
 from ibjax.tables.base import Block, Table
 
 

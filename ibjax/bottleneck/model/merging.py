@@ -56,22 +56,15 @@ def outranks(score: Array) -> Array:
 
 def rank(score: Array) -> Array:
     """[n]: each entry's place by falling score."""
-    if _suits_matrices(score):
-        return xp.count(outranks(score), 0)
-    return xp.argsort(xp.argsort(-score)).astype(np.int32)
-
-
-def _suits_matrices(entries: Array) -> bool:
-    """For a few, a matrix compiles to one kernel, where a sort takes several."""
-    return xp.is_jax(entries) and len(entries) ** 2 <= xp.SMALL_ARRAY
+    # The matrix compiles to one kernel, where sorting takes several.
+    return xp.count(outranks(score), 0) if xp.is_jax(score) else xp.argsort(xp.argsort(-score))
 
 
 def link(state: Array, beta: Array, image: Array, tol: Array) -> Links:
     """`image` is the state one step on, which shows the clusters that are dying."""
     mass, roots = per_component(state).ravel(), unit_roots(state)
     live, own = mass > floor(mass.dtype), xp.arange(len(mass), mass)
-    place = rank(mass)
-    parent = xp.argmax(xp.where(place[:, None] > place[None, :], overlaps(roots, roots), -1), 1)
+    parent = xp.argmax(xp.where(outranks(mass), overlaps(roots, roots), -1))
     # The overlaps are too coarse for near-duplicates, so the chosen distance is taken again.
     cost = beta * mass * xp.sum((roots - roots[:, parent]) ** 2, 0)
     # A solve stops once a dying cluster is lighter than the tolerance, before it is empty.
@@ -95,10 +88,5 @@ def leaders(links: Links, merged: Array) -> Array:
 
 def pool(state: Array, target: Array, width: int | None = None) -> Array:
     """Add each cluster to the slot `target` names for it."""
-    width, rows = width or len(target), flat(state)
-    if xp.is_jax([state, target]):
-        # A scatter would add in no fixed order on a GPU.
-        return xp.matmul(rows, xp.one_hot(target, width, state.dtype)).reshape(*state.shape[:2], -1)
-    places = np.where((target >= 0) & (target < width), target, width) + (width + 1) * np.arange(len(rows))[:, None]
-    sums = np.bincount(places.ravel(), rows.ravel(), len(rows) * (width + 1))
-    return sums.reshape(*state.shape[:2], -1)[..., :width].astype(state.dtype)
+    membership = xp.one_hot(target, width or len(target), state.dtype)
+    return xp.matmul(flat(state), membership).reshape(*state.shape[:2], -1)

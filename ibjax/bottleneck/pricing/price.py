@@ -180,6 +180,10 @@ def _screen(
     part = max(LEAST_PART, -(-size // SCREENING_PARTS)) if is_on_cpu(starts) else size
     found, steps = ascend(step, starts, SCREENING_STEPS, is_rising, config.enough, part)
     has_arrived = found.value == np.inf
-    # It is no candidate any more, so it must not seem promising.
-    value, gain = xp.where(has_arrived, -1, found.value), xp.where(has_arrived, 0, found.gain)
-    return Ascent(xp.where(has_arrived[None, None, :], found.image, found.best), value, gain, found.image), steps
+    # One that has arrived must not seem promising, or it would keep a better one from being refined.
+    ended = found._replace(
+        best=xp.where(has_arrived[None, None, :], found.image, found.best),
+        value=xp.where(has_arrived, -1, found.value),
+        gain=xp.where(has_arrived, 0, found.gain),
+    )
+    return ended, steps

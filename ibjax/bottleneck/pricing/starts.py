@@ -76,33 +76,33 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     """
     rows, marginal = objective.rule.source.rows, objective.rule.source.marginal
     singles, mixtures = batch_parts(rows.n_rows, width)
-    dtype = marginal.dtype
-    place = np.arange(count * singles, dtype=np.int32)[None, :]
+    dtype, place = marginal.dtype, np.arange(count * singles, dtype=np.int32)[None, :]
     first, second = _pairs(rows.n_rows, seed, batch * singles + place, dtype)
     # Noise of scale s leaves about X / s rows in a mixture.
     sharpness = np.tile(np.geomspace(2, max(rows.n_rows, 4), mixtures, dtype=dtype), (1, count))
+    mixture = batch * mixtures + np.arange(count * mixtures, dtype=np.int32)[None, :]
 
     def is_taken(block: Block) -> Array:
         index = block.index[:, None]
         in_pair = ((index == first) | (index == second)) & (block.mass[:, None] > 0)
         return xp.where(batch == 0, index % singles == place, in_pair)
 
-    def draws(block: Block, number: Array) -> Array:
-        return uniform(fold_in(seed, block.index[:, None]), number, dtype)
+    def row_noise(block: Block) -> Array:
+        return uniform(fold_in(seed, -4 - batch), block.index[:, None], dtype)
 
     def scores(block: Block, alone: Array) -> Array:
         log_mass = kernel.log_mass(block)[:, None]
-        mixed = log_mass / 2 - sharpness * draws(block, batch * mixtures + np.arange(sharpness.size, dtype=np.int32)[None, :])
+        mixed = log_mass / 2 - sharpness * uniform(fold_in(seed, block.index[:, None]), mixture, dtype)
         if singles == rows.n_rows:
             return mixed
         # Each takes one row of its share: by mass, but first any that is worth a cluster alone.
-        noise = draws(block, (-1 - batch)[None, None])
+        noise = row_noise(block)
         rank = ONE_ROW * (log_mass + ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise)))
         few = xp.where(is_taken(block), xp.where(batch == 0, rank, noise), kernel.NEVER / 10)
         return xp.concatenate([few, mixed], 1)
 
     def listed(block: Block) -> Array:
-        return block.gather(is_taken(block).astype(dtype) * xp.exp(draws(block, (-1 - batch)[None, None])))
+        return block.gather(xp.where(is_taken(block), xp.exp(row_noise(block)), 0))
 
     drawn, _ = kernel.softmax_over_rows(rows, scores, objective.alone)
     if singles == rows.n_rows:

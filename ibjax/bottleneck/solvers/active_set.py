@@ -23,26 +23,27 @@ LEAST_CELLS, MOST_ACTIVE = 2**12, 0.9
 
 
 def active_newton_step(rule: DirectRule, point: Point, *options: Any) -> NewtonStep:
-    """`newton_step`. Compiled code cannot change its shapes, so it takes the whole one."""
-    encoder, rows = point.cache.encoder, rule.source.rows
-    if not isinstance(encoder, np.ndarray) or encoder.size < LEAST_CELLS or not isinstance(rows, WholeRows):
+    """`newton_step`, on what is uncertain. Compiled code cannot change its shapes, so it takes everything."""
+    encoder: Any = point.cache.encoder
+    rows = rule.source.rows
+    if type(encoder) is not np.ndarray or encoder.size < LEAST_CELLS or not isinstance(rows, WholeRows):
         return newton_step(rule, point, *options)
     least = NEGLIGIBLE / rule.beta * per_component(point.image).ravel()
-    clusters = np.flatnonzero(point.own_response > least)
+    clusters = np.flatnonzero(np.asarray(point.own_response) > least)
     if len(clusters) > MOST_ACTIVE * len(least):
         return newton_step(rule, point, *options)
     plain = NewtonStep(point.image, length=0 * rule.beta, error=residual_of(point), steps=xp.int32(0))
     if not len(clusters):
         return plain
 
-    def of_active(array: Array) -> Array:
+    def active(array: Any) -> Array:
         return array.take(clusters, -1)
 
-    mass, encoder = rows.block.mass, of_active(encoder)
-    is_active = (mass[:, None] * encoder * (1 - encoder) > rule.alpha * least[clusters] / len(mass)).any(1)
+    mass, encoder = rows.block.mass, active(encoder)
+    is_active = (mass[:, None] * encoder * (1 - encoder) > rule.alpha * active(least) / len(mass)).any(1)
     block = DenseBlock.whole(mass[is_active], rows.block.conditional[is_active])
-    cache = point.cache._replace(label_gain=of_active(point.cache.label_gain), encoder=encoder[is_active])
-    own = Point(*map(of_active, point[:2]), point.merit, cache, of_active(point.own_response))
-    step = newton_step(rule._replace(source=rule.source._replace(rows=WholeRows(block))), own, *options)
+    cache = point.cache._replace(label_gain=active(point.cache.label_gain), encoder=encoder[is_active])
+    part = Point(active(point.state), active(point.image), point.merit, cache, active(point.own_response))
+    step = newton_step(rule._replace(source=rule.source._replace(rows=WholeRows(block))), part, *options)
     proposal = xp.set_at(point.image, (..., clusters), step.proposal)
-    return step._replace(proposal=proposal, error=max(step.error, plain.error))
+    return step._replace(proposal=proposal, error=xp.maximum(step.error, plain.error))

@@ -35,7 +35,7 @@ def merge_and_prune(point: Point, beta: Array, tol: Array, limit: Array) -> tupl
     redundant = is_redundant(links, tol)
     merged = redundant | (rank(links.cost) >= limit)
     leader = leaders(links, merged)
-    place = rank(pool(links.mass[None, None], leader).ravel())[leader]
+    place = rank(xp.weighted_sum(links.mass, xp.one_hot(leader, len(leader), links.mass.dtype)))[leader]
     state = pool(point.state, place, flow.fit(xp.count(~merged), len(leader)))
     return state, xp.any(leader != xp.arange(len(leader), leader)), xp.any(merged & ~redundant)
 
@@ -50,7 +50,9 @@ def local_solve(
 
     def advance(carry: tuple) -> tuple[tuple, tuple]:
         state, swapped, progress, _ = carry
-        point, converged, progress, is_flat = accelerate(rule, state, limits, progress, MERGE_EVERY, active_newton_step)
+        point, converged, progress, is_flat = accelerate(
+            rule, state, limits, progress, MERGE_EVERY, active_newton_step
+        )
         is_final = converged | (progress.steps >= limits.max_steps)
         allowed = xp.where(is_final, limit, state.shape[-1])
         state, merged, forced = merge_and_prune(point, rule.beta, limits.tol, allowed)

@@ -155,7 +155,7 @@ def test_tasks_side_information_and_new_levels_in_predictions():
     assert chances[..., 1] == pytest.approx(np.array([[0, 1], [1, 0], [0.5, 0]]), abs=0.02)
     with pytest.raises(ValueError, match="out of 'p', 'q'"):
         found.predict_proba([[1, 1]], ["r"])
-    with pytest.raises(ValueError, match="between text and numbers"):
+    with pytest.raises(ValueError, match="fitted as numbers but now holds text"):
         found.predict_proba([["1", 1]], ["p"])
 
 

@@ -84,7 +84,7 @@ class ClusterSearch(Solver):
         if n_clusters <= USUAL_CLUSTERS:
             return work
         can_repay = work.cells <= IDLE_CELLS and n_columns * n_clusters <= IDLE_STATE
-        program = TWO_WIDTHS_PROGRAM if n_rows * n_columns * n_clusters >= NARROW_WORK else 1
+        program = TWO_WIDTHS_PROGRAM if _starts_narrow(n_rows * n_columns, n_clusters) else 1
         cells = (n_rows + n_columns) * USUAL_CLUSTERS
         return work._replace(cells=cells, can_repay=can_repay, program=program)
 
@@ -162,7 +162,7 @@ def _search(
 ) -> tuple[Trial, WarmCandidates | None]:
     """Rounds from `state`, until no cluster is worth adding or swapping in."""
     run = rounds.begin(search, state, phase, progress, candidates)
-    if search.work >= NARROW_WORK and search.capacity > 2 * USUAL_CLUSTERS:
+    if _starts_narrow(search.work // search.capacity, search.n_clusters):
         run = _narrow_rounds(search, run)
     run = flow.while_loop(lambda run: ~run.done, partial(rounds.advance, search, search.capacity), run)
     ran_out = (run.phase >= rounds.CLOSING) & (run.progress.steps >= search.limits.max_steps)
@@ -171,6 +171,10 @@ def _search(
     has_room = run.bound - run.best.merit > search.rule.rounding + search.limits.tol
     trial = Trial(state, run.best.merit, run.best.converged & ~ran_out, run.bound, run.progress)
     return trial._replace(limit_active=is_full & has_room & search.can_bind), run.candidates
+
+
+def _starts_narrow(table_cells: int, n_clusters: int) -> bool:
+    return n_clusters > 2 * USUAL_CLUSTERS and table_cells * n_clusters >= NARROW_WORK
 
 
 def _narrow_rounds(search: Search, run: Round) -> Round:
