@@ -4,7 +4,6 @@ In Python an array may change its shape from one turn of a loop to the next, whi
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -121,25 +120,23 @@ def on_some(
 
     Compiled code takes so many `at_a_time`, in a loop that is as long as their number needs.
     """
-    count = xp.count(wanted)
-    if not xp.is_jax(items):
-        if count == len(wanted):
-            return function(items)
-        which = np.flatnonzero(wanted)
+    count, order = xp.count(wanted), xp.argsort(~wanted)
+
+    def with_results(done: Any, which: Array) -> Any:
         found = function(items.take(which, -1))
-        return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), otherwise, found)
-    order = xp.argsort(~wanted)
+        return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), done, found)
+
+    if not xp.is_jax(items):
+        return function(items) if count == len(wanted) else with_results(otherwise, order[:count])
 
     def advance(turn: Array, done: Any) -> Any:
-        start = turn * at_a_time
-        found = function(items.take(lax.dynamic_slice_in_dim(order, start, at_a_time), -1))
-        return jax.tree.map(partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=-1), done, found)
+        return with_results(done, lax.dynamic_slice_in_dim(order, turn * at_a_time, at_a_time))
 
-    def in_place(done: Array, rest: Array) -> Array:
-        return xp.where(xp.broadcast_to(wanted, rest.shape), done.take(place, -1), rest)
-
-    place = xp.argsort(order)
-    return jax.tree.map(in_place, repeat(-(-count // at_a_time), advance, otherwise), otherwise)
+    # The last turn may take some that are not wanted.
+    done = repeat(-(-count // at_a_time), advance, otherwise)
+    return jax.tree.map(
+        lambda own, rest: xp.where(xp.broadcast_to(wanted, own.shape), own, rest), done, otherwise
+    )
 
 
 def root(function: Callable[[Array], Array], known: Array) -> Array:

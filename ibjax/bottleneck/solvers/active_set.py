@@ -33,12 +33,13 @@ def active_newton_step(rule: DirectRule, point: Point, *options: Any) -> NewtonS
     if len(clusters) > MOST_ACTIVE * len(least):
         return newton_step(rule, point, *options)
     plain = NewtonStep(point.image, length=0 * rule.beta, error=residual_of(point), steps=xp.int32(0))
-    if not len(clusters):
-        return plain
 
     def active(array: Any) -> Array:
         return array.take(clusters, -1)
 
+    # Between duplicates, whose shares are free, Newton's method would follow mere rounding a long way.
+    if abs(active(point.image - point.state)).sum() <= rule.rounding * active(point.image).sum():
+        return plain
     mass, encoder = rows.block.mass, active(encoder)
     is_active = (mass[:, None] * encoder * (1 - encoder) > rule.alpha * active(least) / len(mass)).any(1)
     block = DenseBlock.whole(mass[is_active], rows.block.conditional[is_active])
