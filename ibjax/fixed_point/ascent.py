@@ -49,9 +49,9 @@ def ascend(
     """Iterate while any start `is_rising`; also returns the steps. One whose value is `enough` stays there.
 
     `step` gives the next distributions, which are no worse, and the values [S] of the present ones. With
-    `at_a_time` it is not given the starts that have ended; see `flow.on_some`.
+    `at_a_time` it is spared the starts that have ended, or are zeros; see `flow.on_some`.
     """
-    leading = (None,) * (starts.ndim - 1)
+    leading, axes = (None,) * (starts.ndim - 1), tuple(range(starts.ndim - 1))
 
     def advance(run: _Momentum) -> _Momentum:
         before, streak = run.ascent, run.streak
@@ -69,13 +69,14 @@ def ascend(
         )
         momentum = (rose.astype(streak.dtype) * streak / (streak + 3))[leading]
         ahead = xp.maximum(after.image + momentum * (after.image - before.image), LEAST_KEPT * after.image)
-        trial = ahead / xp.sum(ahead, tuple(range(len(leading))), True)
+        trial = ahead / xp.sum(ahead, axes, True)
         return _Momentum(after, trial, xp.where(rose, streak + 1, 0), run.steps + 1)
 
     def running(run: _Momentum) -> Array:
         return xp.any((run.ascent.value < enough) & is_rising(run.ascent)) & (run.steps < max_steps)
 
     endless = xp.full_like(starts, np.inf, shape=starts.shape[-1])
-    first = _Momentum(Ascent(starts, -endless, endless, starts), starts, xp.zeros_like(endless), xp.int32(0))
+    gain = endless if at_a_time is None else xp.where(xp.any(starts > 0, axes), endless, 0)
+    first = _Momentum(Ascent(starts, -endless, gain, starts), starts, xp.zeros_like(endless), xp.int32(0))
     end = flow.while_loop(running, advance, first)
     return end.ascent, end.steps

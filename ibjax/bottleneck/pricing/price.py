@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from ibjax.bottleneck.model.merging import nearest_distance, unit_roots
 from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.pricing.objective import PricingObjective, pricing_objective
-from ibjax.bottleneck.pricing.starts import batch_parts, starting_shapes
+from ibjax.bottleneck.pricing.starts import batch_parts, midpoints, starting_shapes
 from ibjax.fixed_point.ascent import Ascent, ascend
 from ibjax.numerics import flow, xp
 from ibjax.numerics.devices import is_on_cpu
@@ -140,11 +140,12 @@ def _ascend_batches(
         return ascend(
             objective.step, starts, SCREENING_STEPS + REFINING_STEPS, is_rising_apart, config.enough
         )
-    if config.carried is not None:
-        is_given = (xp.sum(config.carried, (0, 1), True) > 0) & (batch == 0)
-        starts = xp.concatenate([xp.where(is_given, config.carried, rule.source.marginal), starts], -1)
+    more = [midpoints(clusters, rule.beta).reshape(*starts.shape[:2], -1)]
+    more += [] if config.carried is None else [config.carried]
+    starts = xp.concatenate([*(xp.where(batch == 0, own, 0) for own in more), starts], -1)
 
-    found, screening = _screen(objective, clusters, starts, is_rising, config)
+    part = max(LEAST_PART, size // SCREENING_PARTS) if is_on_cpu(starts) else starts.shape[-1]
+    found, screening = _screen(objective, clusters, starts, is_rising, config, part)
     # Most are falling into a cluster that exists, where log c is about minus the squared distance. The
     # promising ones are higher than their distance explains.
     hope = found.value + xp.minimum(found.gain, abs(found.value) / 2)
@@ -166,6 +167,7 @@ def _screen(
     starts: Array,
     is_rising: Callable[[Ascent], Array],
     config: PricingConfig,
+    part: int,
 ) -> tuple[Ascent, Array]:
     """The first steps of every candidate. One ends on reaching a cluster, as most do at once at a large β."""
 
@@ -176,14 +178,11 @@ def _screen(
         has_arrived = (STEEPNESS * distance**2 < config.resolution) & (value < config.resolution)
         return image, xp.where(has_arrived & config.is_at_rest, np.inf, value)
 
-    size = starts.shape[-1]
-    part = max(LEAST_PART, -(-size // SCREENING_PARTS)) if is_on_cpu(starts) else size
     found, steps = ascend(step, starts, SCREENING_STEPS, is_rising, config.enough, part)
-    has_arrived = found.value == np.inf
-    # One that has arrived must not seem promising, or it would keep a better one from being refined.
-    ended = found._replace(
-        best=xp.where(has_arrived[None, None, :], found.image, found.best),
-        value=xp.where(has_arrived, -1, found.value),
-        gain=xp.where(has_arrived, 0, found.gain),
-    )
-    return ended, steps
+    has_ended = ~xp.isfinite(found.value)
+    # These must not seem promising, or they would keep better ones from being refined.
+    image = xp.where(found.value[None, None, :] == -np.inf, objective.rule.source.marginal, found.image)
+    best = xp.where(has_ended[None, None, :], image, found.best)
+    return Ascent(
+        best, xp.where(has_ended, -1, found.value), xp.where(has_ended, 0, found.gain), image
+    ), steps

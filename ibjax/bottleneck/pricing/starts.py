@@ -3,6 +3,7 @@
 import numpy as np
 from jax import Array
 
+from ibjax.bottleneck.model.merging import overlaps
 from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.pricing.objective import PricingObjective
 from ibjax.numerics import xp
@@ -30,6 +31,8 @@ BATCH_WORK = 3e7
 FAINT, RUGGED = 0.01, 0.1
 """A cell is faint under this share of p(y,z). Pairs begin at this share of faint cells, and all are tried at
 twice that. The reliability study finds no miss on tables with fewer."""
+NEIGHBOURS = 4
+"""β times the squared Hellinger distance. A peak between two clusters that are farther apart is too low."""
 
 
 def batch_parts(n_rows: int, width: int) -> tuple[int, int]:
@@ -110,3 +113,16 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
         drawn = xp.concatenate([normalise(kernel.total(rows, listed), 0), drawn], 1)
     smoothing = SMOOTHING / objective.rule.beta
     return (drawn.reshape(*marginal.shape[:2], -1) + smoothing * marginal) / (1 + smoothing)
+
+
+def midpoints(clusters: Array, beta: Array) -> Array:
+    """[K, S]: between each of `clusters`, as unit roots, and its nearest neighbour; zeros where it has none.
+
+    Rows lead back to the clusters that they are in, so they can all miss a peak between two of those.
+    """
+    own = xp.arange(clusters.shape[-1], clusters)
+    overlap = xp.where(own[:, None] == own[None, :], 0, overlaps(clusters, clusters))
+    nearest, closeness = xp.argmax(overlap, 1), xp.max(overlap, 1)
+    is_repeat = (nearest[nearest] == own) & (nearest < own)
+    wanted = (beta * (2 - 2 * closeness) < NEIGHBOURS) & (closeness > 0) & ~is_repeat
+    return xp.where(wanted[None, :], normalise((clusters + clusters[:, nearest]) ** 2, 0), 0)
