@@ -1,4 +1,6 @@
-"""Whether sweeps find the very light clusters that a table with many faint cells can hide."""
+"""Whether sweeps find the light clusters that no single row leads to."""
+
+from typing import Any
 
 import jax
 import numpy as np
@@ -6,7 +8,7 @@ import numpy as np
 import ibjax
 from experiments.common import parser, print_table
 
-BETAS = np.geomspace(1.2, 30, 36)
+BETAS, RUGGED_BETAS = np.geomspace(1.2, 30, 36), np.geomspace(5, 18, 40)
 MISS = 1e-8
 
 
@@ -18,21 +20,44 @@ def faint_table(seed: int) -> np.ndarray:
     return rng.dirichlet(np.full(np.prod(shape), [0.05, 0.1, 0.2][seed % 3])).reshape(shape)
 
 
-def shortfalls(table: np.ndarray) -> np.ndarray:
-    """How far the default sweep lies under the best of itself, a sweep with another key, and cold solves."""
-    sweeps = [ibjax.sweep(table, beta=BETAS, key=key, compiled=False).objective for key in (None, 1)]
+def plain_table(seed: int) -> np.ndarray:
+    """Of 24 to 100 rows, from a Dirichlet law of concentration 0.5."""
+    rng = np.random.default_rng([8, seed])
+    shape = (int(rng.integers(24, 101)), *[(4, 2), (6, 1), (3, 3)][seed % 3])
+    return rng.dirichlet(np.full(np.prod(shape), 0.5)).reshape(shape)
+
+
+class ManyPairs(ibjax.ClusterSearch):
+    """Ends only when five more batches of pairs of rows have found nothing."""
+
+    def _n_batches(self, *given: Any) -> Any:
+        return super()._n_batches(*given) + 5
+
+
+def curve(table: np.ndarray, betas: np.ndarray, **options: Any) -> np.ndarray:
+    return np.asarray(ibjax.sweep(table, beta=betas, compiled=False, **options).objective)
+
+
+def faint_shortfalls(seed: int) -> np.ndarray:
+    """How far the default sweep lies under a sweep with another key, or a cold solve."""
+    table = faint_table(seed)
     cold = [ibjax.solve(table, beta=beta, compiled=False).objective for beta in BETAS]
-    return np.max([*sweeps, cold], 0) - np.asarray(sweeps[0])
+    return np.maximum(curve(table, BETAS, key=1), cold) - curve(table, BETAS)
+
+
+def plain_shortfalls(seed: int) -> np.ndarray:
+    """How far it lies under a longer search."""
+    table = plain_table(seed)
+    return curve(table, RUGGED_BETAS, key=1, solver=ManyPairs()) - curve(table, RUGGED_BETAS)
 
 
 def main() -> None:
-    given = parser(__doc__).parse_args()
+    given, rows = parser(__doc__).parse_args(), []
     jax.config.update("jax_enable_x64", True)
-    seeds = range(given.seed, given.seed + (1 if given.quick else 12))
-    found = np.array([shortfalls(faint_table(seed)) for seed in seeds])
-    print_table(
-        ("Points", "Misses", "Worst, bits"), [(found.size, (found > MISS).sum(), f"{found.max():.0e}")]
-    )
+    for name, shortfalls, count in [("Faint cells", faint_shortfalls, 12), ("Plain", plain_shortfalls, 45)]:
+        found = np.array([shortfalls(given.seed + index) for index in range(1 if given.quick else count)])
+        rows.append((name, found.size, (found > MISS).sum(), f"{found.max():.0e}"))
+    print_table(("Tables", "Points", "Misses", "Worst, bits"), rows)
 
 
 if __name__ == "__main__":

@@ -134,15 +134,15 @@ def _ascend_batches(
         is_inside = (distance < SAME_PEAK) & (found.value < -STEEPNESS * distance**2) & (found.gain < np.inf)
         return is_rising(found) & ~is_inside
 
-    size = sum(batch_parts(rule.source.rows.n_rows, config.width))
-    starts = starting_shapes(objective, config.width, config.seed, batch, count)
+    singles, mixtures = batch_parts(rule.source.rows.n_rows, config.width)
+    size, starts = singles + mixtures, starting_shapes(objective, config.width, config.seed, batch, count)
+    between = midpoints(clusters, rule.beta, batch == 0, singles).reshape(*starts.shape[:2], -1)
     if size <= SMALL_BATCH:
-        return ascend(
-            objective.step, starts, SCREENING_STEPS + REFINING_STEPS, is_rising_apart, config.enough
-        )
-    more = [midpoints(clusters, rule.beta).reshape(*starts.shape[:2], -1)]
-    more += [] if config.carried is None else [config.carried]
-    starts = xp.concatenate([*(xp.where(batch == 0, own, 0) for own in more), starts], -1)
+        between = xp.where(xp.any(between > 0, (0, 1), True), between, starts[..., -1:])
+        starts, most = xp.concatenate([starts, between], -1), SCREENING_STEPS + REFINING_STEPS
+        return ascend(objective.step, starts, most, is_rising_apart, config.enough)
+    carried = [] if config.carried is None else [xp.where(batch == 0, config.carried, 0)]
+    starts = xp.concatenate([*carried, starts, between], -1)
 
     part = max(LEAST_PART, size // SCREENING_PARTS) if is_on_cpu(starts) else starts.shape[-1]
     found, screening = _screen(objective, clusters, starts, is_rising, config, part)
@@ -152,7 +152,9 @@ def _ascend_batches(
     distance = abs(nearest_distance(clusters, found.best)) + resolution / 16
     promise = xp.where(hope > resolution, hope, (hope - resolution) / distance)
     n_refined = max(LEAST_REFINED, size // REFINED_SHARE) * count
-    found = found.take(xp.argsort(-promise)[: flow.fit(n_refined + xp.count(hope > resolution), len(hope))])
+    found = found.take(
+        xp.argsort(-promise)[: flow.fit(n_refined + xp.count(hope > resolution), size * count)]
+    )
     starts = normalise(found.image[..., :n_refined], (0, 1))
     best, refining = ascend(objective.step, starts, config.refining_steps, is_rising_apart, config.enough)
     joined = (

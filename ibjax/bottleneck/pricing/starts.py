@@ -6,9 +6,8 @@ from jax import Array
 from ibjax.bottleneck.model.merging import overlaps
 from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.pricing.objective import PricingObjective
-from ibjax.numerics import xp
+from ibjax.numerics import flow, xp
 from ibjax.numerics.noise import fold_in, uniform
-from ibjax.numerics.safe import normalise
 from ibjax.tables import kernel
 from ibjax.tables.base import Block
 
@@ -24,6 +23,8 @@ ONE_ROW, ALONE_FIRST = 20, 30
 
 MOST_PAIRS, PAIRS_A_ROW = 4000, 48
 """What a rugged table gets. A light cluster that single rows miss is reached from about one pair in 400."""
+LEAD = 0.55
+"""The share of the first row of a pair. An even mixture of two rows can be a saddle."""
 MOST_PAIRED_ROWS = 160
 """Up to here it gets every pair, at up to three times the cost: some clusters are reached from just one."""
 BATCH_WORK = 3e7
@@ -31,8 +32,9 @@ BATCH_WORK = 3e7
 FAINT, RUGGED = 0.01, 0.1
 """A cell is faint under this share of p(y,z). Pairs begin at this share of faint cells, and all are tried at
 twice that. The reliability study finds no miss on tables with fewer."""
-NEIGHBOURS = 4
-"""β times the squared Hellinger distance. A peak between two clusters that are farther apart is too low."""
+NEIGHBOURS, FARTHEST = 2, 4
+"""A cluster is paired with so many others, within this β times their squared Hellinger distance. The nearest
+alone leads to five in six of the peaks that single rows miss. Clusters farther apart hardly share a row."""
 
 
 def batch_parts(n_rows: int, width: int) -> tuple[int, int]:
@@ -85,44 +87,47 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     sharpness = np.tile(np.geomspace(2, max(rows.n_rows, 4), mixtures, dtype=dtype), (1, count))
     mixture = batch * mixtures + np.arange(count * mixtures, dtype=np.int32)[None, :]
 
-    def is_taken(block: Block) -> Array:
+    def few_rows(block: Block) -> Array:
+        """The weight of each row in each start."""
         index = block.index[:, None]
-        in_pair = ((index == first) | (index == second)) & (block.mass[:, None] > 0)
-        return xp.where(batch == 0, index % singles == place, in_pair)
-
-    def row_noise(block: Block) -> Array:
-        return uniform(fold_in(seed, -4 - batch), block.index[:, None], dtype)
+        in_pair = xp.where(index == first, LEAD, xp.where(index == second, 1 - LEAD, 0))
+        return xp.where(batch == 0, index % singles == place, in_pair).astype(dtype)
 
     def scores(block: Block, alone: Array) -> Array:
         log_mass = kernel.log_mass(block)[:, None]
-        mixed = log_mass / 2 - sharpness * uniform(fold_in(seed, block.index[:, None]), mixture, dtype)
+        noise = uniform(fold_in(seed, block.index[:, None]), mixture, dtype)
+        mixed = log_mass / 2 - sharpness * noise
         if singles == rows.n_rows:
             return mixed
         # Each takes one row of its share: by mass, but first any that is worth a cluster alone.
-        noise = row_noise(block)
-        rank = ONE_ROW * (log_mass + ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise)))
-        few = xp.where(is_taken(block), xp.where(batch == 0, rank, noise), kernel.NEVER / 10)
+        rank = log_mass + ALONE_FIRST * alone[:, None].astype(dtype) - xp.log(-xp.log(noise[:, :1]))
+        is_taken = (few_rows(block) > 0) & ((block.mass[:, None] > 0) | (batch == 0))
+        few = xp.where(is_taken, xp.where(batch == 0, ONE_ROW * rank, noise[:, :1]), kernel.NEVER / 10)
         return xp.concatenate([few, mixed], 1)
-
-    def listed(block: Block) -> Array:
-        return block.gather(xp.where(is_taken(block), xp.exp(row_noise(block)), 0))
 
     drawn, _ = kernel.softmax_over_rows(rows, scores, objective.alone)
     if singles == rows.n_rows:
         # With no row to choose, these need no exponentials, which would cost as much as a step.
-        drawn = xp.concatenate([normalise(kernel.total(rows, listed), 0), drawn], 1)
+        drawn = xp.concatenate([kernel.total(rows, lambda block: block.gather(few_rows(block))), drawn], 1)
     smoothing = SMOOTHING / objective.rule.beta
     return (drawn.reshape(*marginal.shape[:2], -1) + smoothing * marginal) / (1 + smoothing)
 
 
-def midpoints(clusters: Array, beta: Array) -> Array:
-    """[K, S]: between each of `clusters`, as unit roots, and its nearest neighbour; zeros where it has none.
+def midpoints(clusters: Array, beta: Array, is_wanted: Array, most: int) -> Array:
+    """[K, S]: between `clusters`, as unit roots, and their nearest neighbours, the closest first; then zeros.
 
     Rows lead back to the clusters that they are in, so they can all miss a peak between two of those.
     """
-    own = xp.arange(clusters.shape[-1], clusters)
-    overlap = xp.where(own[:, None] == own[None, :], 0, overlaps(clusters, clusters))
-    nearest, closeness = xp.argmax(overlap, 1), xp.max(overlap, 1)
-    is_repeat = (nearest[nearest] == own) & (nearest < own)
-    wanted = (beta * (2 - 2 * closeness) < NEIGHBOURS) & (closeness > 0) & ~is_repeat
-    return xp.where(wanted[None, :], normalise((clusters + clusters[:, nearest]) ** 2, 0), 0)
+    own, overlap = xp.arange(clusters.shape[-1], clusters), overlaps(clusters, clusters)
+    nearest, others = [own], overlap
+    for _ in range(NEIGHBOURS):
+        others = xp.where(nearest[-1][:, None] == own[None, :], -1, others)
+        nearest.append(xp.argmax(others, 1))
+    first, second = xp.tile(own, NEIGHBOURS), xp.concatenate(nearest[1:])
+    is_repeat = (second <= first) & xp.any(xp.stack(nearest)[:, second] == first[None, :], 0)
+    close = overlap[first, second]
+    close = xp.where(is_wanted & ~is_repeat & (beta * (2 - 2 * close) < FARTHEST), close, 0)
+    best = xp.argsort(-close)[: flow.fit(xp.count(close > 0), most)]
+    chosen = xp.one_hot(first[best], len(own), close.dtype) + xp.one_hot(second[best], len(own), close.dtype)
+    close = close[best][None, :]
+    return xp.where(close > 0, xp.matmul(clusters, chosen.T) ** 2 / (2 + 2 * close), 0)

@@ -8,6 +8,7 @@ import pytest
 import ibjax
 from experiments.data import datasets
 from experiments.studies import light_clusters
+from ibjax.bottleneck.pricing import starts
 from ibjax.bottleneck.solvers.search import solver
 from tests.bottleneck.test_known_answers import SEEDED, SEEDED_LAMBDAS
 from tests.oracles import objective, padded, seeded
@@ -115,6 +116,22 @@ def test_one_rare_row_among_many_gets_the_cluster_that_it_is_worth():
     table = np.vstack([np.tile([[9.0, 1, 0], [1, 9, 0]], (1500, 1)), [0, 0, 1]])
     found = ibjax.solve(table, beta=5, n_clusters=8, compiled=False)
     assert found.n_active == 3 and found.encoder[-1, 2] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("seed", "shape", "betas", "place"),
+    [
+        (209, (32, 4, 2), (5, 20), 24),
+        (210, (32, 4, 2), (5, 20), 22),
+        (201, (64, 4, 2), (5, 16), 38),
+    ],
+)
+def test_a_sweep_finds_the_cluster_that_lies_between_two_others(seed, shape, betas, place, monkeypatch):
+    table, betas = seeded(seed, shape), np.geomspace(*betas, 40)[place : place + 3]
+    found = light_clusters.curve(table, betas)
+    assert np.all(found > light_clusters.curve(table, betas, solver=light_clusters.ManyPairs()) - 1e-9)
+    monkeypatch.setattr(starts, "FARTHEST", 0)
+    assert max(found[0] - light_clusters.curve(table, betas, key=key)[0] for key in range(4)) > 1e-6
 
 
 def test_a_sweep_finds_the_light_cluster_that_no_single_row_leads_to():
