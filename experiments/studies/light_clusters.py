@@ -22,7 +22,7 @@ def faint_table(seed: int) -> np.ndarray:
 
 def plain_table(seed: int) -> np.ndarray:
     """Of 24 to 100 rows, from a Dirichlet law of concentration 0.5."""
-    rng = np.random.default_rng([8, seed])
+    rng = np.random.default_rng([9, seed])
     shape = (int(rng.integers(24, 101)), *[(4, 2), (6, 1), (3, 3)][seed % 3])
     return rng.dirichlet(np.full(np.prod(shape), 0.5)).reshape(shape)
 

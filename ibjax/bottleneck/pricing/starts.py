@@ -32,7 +32,7 @@ BATCH_WORK = 3e7
 FAINT, RUGGED = 0.01, 0.1
 """A cell is faint under this share of p(y,z). Pairs begin at this share of faint cells, and all are tried at
 twice that. The reliability study finds no miss on tables with fewer."""
-NEIGHBOURS, FARTHEST = 2, 4
+NEIGHBOURS, FARTHEST = 2, 6
 """A cluster is paired with so many others, within this β times their squared Hellinger distance. The nearest
 alone leads to five in six of the peaks that single rows miss. Clusters farther apart hardly share a row."""
 
