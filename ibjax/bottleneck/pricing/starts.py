@@ -90,8 +90,11 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     def few_rows(block: Block) -> Array:
         """The weight of each row in each start."""
         index = block.index[:, None]
-        in_pair = xp.where(index == first, LEAD, xp.where(index == second, 1 - LEAD, 0))
-        return xp.where(batch == 0, index % singles == place, in_pair).astype(dtype)
+        return flow.branch(
+            batch == 0,
+            lambda: (index % singles == place).astype(dtype),
+            lambda: LEAD * (index == first).astype(dtype) + (1 - LEAD) * (index == second).astype(dtype),
+        )
 
     def scores(block: Block, alone: Array) -> Array:
         log_mass = kernel.log_mass(block)[:, None]
