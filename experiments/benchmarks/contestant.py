@@ -15,8 +15,8 @@ import numpy as np
 from experiments.benchmarks import numpy_loop
 from experiments.benchmarks.memory import peak_resident_bytes
 
-WARMING_SECONDS = 40.0
-"""ibjax is warm when it has solved a shape for this long. The peers are warm at once."""
+WARMING_SECONDS, WARMING_CALLS = 40.0, 20
+"""ibjax is warm when it has solved a shape for this long, and this often. The peers are warm at once."""
 REPEATS = 3
 EMBO_ALPHAS = {"embo": 1, "embo, hard": 0}
 LEAST_GAINS = {"NumPy": numpy_loop.LEAST_GAIN} | {
@@ -91,7 +91,8 @@ def first_call(name: str, table: np.ndarray, betas: np.ndarray) -> dict[str, Any
 
 def warm_calls(name: str, tables: np.ndarray, betas: np.ndarray) -> list[float]:
     """The best time for each table."""
-    timed(sweeper(name, tables[0], betas), WARMING_SECONDS if name == "ibjax" else 0, 0)
+    if name == "ibjax":
+        timed(sweeper(name, tables[0], betas), WARMING_SECONDS, WARMING_CALLS)
     return [min(timed(sweeper(name, table, betas), 0, REPEATS)[0]) for table in tables]
 
 
