@@ -31,10 +31,10 @@ BATCH_WORK = 3e7
 """The most multiplications in one step of all the batches together: about 10 ms."""
 FAINT, RUGGED = 0.01, 0.1
 """A cell is faint under this share of p(y,z). Pairs begin at this share of faint cells, and all are tried at
-twice that. The reliability study finds no miss on tables with fewer."""
+twice that. Tables with fewer rely on the midpoints, which still miss a few light clusters."""
 NEIGHBOURS, FARTHEST = 2, 6
 """A cluster is paired with so many others, within this β times their squared Hellinger distance. The nearest
-alone leads to five in six of the peaks that single rows miss. Clusters farther apart hardly share a row."""
+alone leads to five in six of the peaks that single rows miss. The limit keeps a large β cheap."""
 
 
 def batch_parts(n_rows: int, width: int) -> tuple[int, int]:
