@@ -4,6 +4,7 @@ In Python an array may change its shape from one turn of a loop to the next, whi
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import jax
@@ -118,7 +119,7 @@ def on_some(
 ) -> Result:
     """`function` of the `wanted` items, and `otherwise` for the rest. All lie along the last axis.
 
-    Compiled code takes so many `at_a_time`, in a loop that is as long as their number needs.
+    It takes so many `at_a_time`, in a loop that is as long as their number needs.
     """
     count, order = xp.count(wanted), xp.argsort(~wanted)
 
@@ -127,7 +128,8 @@ def on_some(
         return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), done, found)
 
     if not xp.is_jax(items):
-        return function(items) if count == len(wanted) else with_results(otherwise, order[:count])
+        parts = np.split(order[:count], range(at_a_time, count, at_a_time))
+        return reduce(with_results, parts, otherwise)
 
     def advance(turn: Array, done: Any) -> Any:
         return with_results(done, lax.dynamic_slice_in_dim(order, turn * at_a_time, at_a_time))

@@ -93,6 +93,11 @@ class DirectRule(NamedTuple):
     def of(cls, table: Table, tradeoff: Tradeoff) -> "DirectRule":
         return cls(Source.of(table), tradeoff.working_beta, tradeoff.working_alpha)
 
+    @property
+    def plain(self) -> "DirectRule":
+        """At α = 1, as a constant that the compiler can fold away."""
+        return self._replace(alpha=self.beta.dtype.type(1))
+
     def log_factors(self, state: Array, task_mass: Array | None = None) -> tuple[Array, Array]:
         """log q(u|z) and log[q(y|u,z) / p(y|z)]. The p(z) that divides is the state's own unless given."""
         state = floored(state)

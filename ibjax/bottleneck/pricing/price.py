@@ -46,7 +46,7 @@ class PricingConfig(NamedTuple):
     enough: ArrayLike = np.inf
     """A candidate stops at this log c."""
     carried: Array | None = None
-    """[Y, Z, S]: more starts for a first batch that is large; zeros are passed over."""
+    """[Y, Z, S]: more starts for the first batch; zeros where there are none."""
     refining_steps: ArrayLike = REFINING_STEPS
     is_at_rest: Array = xp.FALSE
     """Whether the state's own clusters are known to have log c under `resolution`."""
@@ -79,16 +79,21 @@ class _Batches(NamedTuple):
 def price(rule: DirectRule, state: Array, log_norm: Array, config: PricingConfig) -> Prices:
     """Look for the clusters that `state` lacks. `log_norm` is its log N(x), per row."""
     first, clusters = pricing_objective(rule, log_norm, config.tol), unit_roots(state)
+    between = midpoints(clusters, rule.beta, batch_parts(rule.source.rows.n_rows, config.width)[0])
+    carried = [] if config.carried is None else [config.carried]
+    extra = xp.concatenate([*carried, between.reshape(*state.shape[:2], -1)], -1)
+    n_extra = extra.shape[-1]
 
     def objective_of(run: _Batches) -> PricingObjective:
         return first._replace(log_norm=run.log_norm, allowance=run.allowance)
 
     def advance(run: _Batches) -> tuple[_Batches, Ascent]:
-        objective, count = (
-            objective_of(run),
-            flow.at_once(xp.where(run.batch == 0, 1, config.n_batches - run.batch)),
-        )
-        found, steps = _ascend_batches(objective, clusters, config, run.batch, count)
+        objective, is_first = objective_of(run), run.batch == 0
+        count = flow.at_once(xp.where(is_first, 1, config.n_batches - run.batch))
+        starts = starting_shapes(objective, config.width, config.seed, run.batch, count)
+        more = xp.where(is_first, extra, 0)[..., : flow.fit(xp.where(is_first, n_extra, 0), n_extra)]
+        starts = xp.concatenate([starts, more], -1)
+        found, steps = _ascend_batches(objective, clusters, config, starts, count)
         top, run = xp.max(found.value), run._replace(steps=run.steps + steps)
         improves, batch = top > config.threshold, run.batch + count
         onward = run._replace(
@@ -121,7 +126,7 @@ def price(rule: DirectRule, state: Array, log_norm: Array, config: PricingConfig
 
 
 def _ascend_batches(
-    objective: PricingObjective, clusters: Array, config: PricingConfig, batch: Array, count: int
+    objective: PricingObjective, clusters: Array, config: PricingConfig, starts: Array, count: int
 ) -> tuple[Ascent, Array]:
     """The candidates of `count` batches, and the steps taken. `clusters` are the state's, as unit roots."""
     rule, resolution = objective.rule, config.resolution
@@ -134,17 +139,13 @@ def _ascend_batches(
         is_inside = (distance < SAME_PEAK) & (found.value < -STEEPNESS * distance**2) & (found.gain < np.inf)
         return is_rising(found) & ~is_inside
 
-    singles, mixtures = batch_parts(rule.source.rows.n_rows, config.width)
-    size, starts = singles + mixtures, starting_shapes(objective, config.width, config.seed, batch, count)
-    between = midpoints(clusters, rule.beta, batch == 0, singles).reshape(*starts.shape[:2], -1)
+    size = sum(batch_parts(rule.source.rows.n_rows, config.width))
     if size <= SMALL_BATCH:
-        between = xp.where(xp.any(between > 0, (0, 1), True), between, starts[..., -1:])
-        starts, most = xp.concatenate([starts, between], -1), SCREENING_STEPS + REFINING_STEPS
+        most = SCREENING_STEPS + REFINING_STEPS
         return ascend(objective.step, starts, most, is_rising_apart, config.enough)
-    carried = [] if config.carried is None else [xp.where(batch == 0, config.carried, 0)]
-    starts = xp.concatenate([*carried, starts, between], -1)
-
-    part = max(LEAST_PART, size // SCREENING_PARTS) if is_on_cpu(starts) else starts.shape[-1]
+    # No more than a batch at a time, so that the first one's extra starts make no array larger.
+    is_parted = xp.is_jax(starts) and is_on_cpu(starts)
+    part = max(LEAST_PART, size // SCREENING_PARTS) if is_parted else size * count
     found, screening = _screen(objective, clusters, starts, is_rising, config, part)
     # Most are falling into a cluster that exists, where log c is about minus the squared distance. The
     # promising ones are higher than their distance explains.

@@ -31,10 +31,12 @@ BATCH_WORK = 3e7
 """The most multiplications in one step of all the batches together: about 10 ms."""
 FAINT, RUGGED = 0.01, 0.1
 """A cell is faint under this share of p(y,z). Pairs begin at this share of faint cells, and all are tried at
-twice that. Tables with fewer rely on the midpoints, which still miss a few light clusters."""
-NEIGHBOURS, FARTHEST = 2, 6
-"""A cluster is paired with so many others, within this β times their squared Hellinger distance. The nearest
-alone leads to five in six of the peaks that single rows miss. The limit keeps a large β cheap."""
+twice that. Tables with fewer rely on the midpoints."""
+NEIGHBOURS, FARTHEST = 3, 6
+"""A cluster is paired with so many others, within this β times their squared Hellinger distance. With two
+it misses ten times as often, and a fourth adds little. The limit keeps a large β cheap."""
+MIDPOINTS_A_SINGLE = 2
+"""Neighbours are often mutual, so this is room for nearly all the pairs."""
 
 
 def batch_parts(n_rows: int, width: int) -> tuple[int, int]:
@@ -116,7 +118,7 @@ def starting_shapes(objective: PricingObjective, width: int, seed: Array, batch:
     return (drawn.reshape(*marginal.shape[:2], -1) + smoothing * marginal) / (1 + smoothing)
 
 
-def midpoints(clusters: Array, beta: Array, is_wanted: Array, most: int) -> Array:
+def midpoints(clusters: Array, beta: Array, singles: int) -> Array:
     """[K, S]: between `clusters`, as unit roots, and their nearest neighbours, the closest first; then zeros.
 
     Rows lead back to the clusters that they are in, so they can all miss a peak between two of those.
@@ -129,8 +131,8 @@ def midpoints(clusters: Array, beta: Array, is_wanted: Array, most: int) -> Arra
     first, second = xp.tile(own, NEIGHBOURS), xp.concatenate(nearest[1:])
     is_repeat = (second <= first) & xp.any(xp.stack(nearest)[:, second] == first[None, :], 0)
     close = overlap[first, second]
-    close = xp.where(is_wanted & ~is_repeat & (beta * (2 - 2 * close) < FARTHEST), close, 0)
-    best = xp.argsort(-close)[: flow.fit(xp.count(close > 0), most)]
+    close = xp.where(~is_repeat & (beta * (2 - 2 * close) < FARTHEST), close, 0)
+    best = xp.argsort(-close)[: flow.fit(xp.count(close > 0), MIDPOINTS_A_SINGLE * singles)]
     chosen = xp.one_hot(first[best], len(own), close.dtype) + xp.one_hot(second[best], len(own), close.dtype)
     close = close[best][None, :]
     return xp.where(close > 0, xp.matmul(clusters, chosen.T) ** 2 / (2 + 2 * close), 0)

@@ -48,22 +48,19 @@ class _GeneralisedSearch(ClusterSearch):
 
     def _run(self, rule: DirectRule, options: Options, warm: WarmStart | None, progress: Progress) -> Outcome:
         limits, is_plain = options.limits, rule.alpha == 1
-        plain_rule = rule._replace(alpha=0 * rule.alpha + 1)
         rough = limits._replace(tol=xp.maximum(limits.tol, START_TOL), max_steps=limits.max_steps // 3)
         share = flow.select(is_plain, limits, rough)
-        plain = super()._run(plain_rule, replace(options, limits=share), warm, progress)
+        plain = super()._run(rule, replace(options, limits=share), warm, progress)
         rest = replace(options, limits=limits._replace(max_steps=xp.where(is_plain, 0, limits.max_steps)))
-        return flow.branch(is_plain, lambda: plain, lambda: _harden(rule, plain_rule, rest, warm, plain))
+        return flow.branch(is_plain, lambda: plain, lambda: _harden(rule, rest, warm, plain))
 
 
-def _harden(
-    rule: DirectRule, plain_rule: DirectRule, options: Options, warm: WarmStart | None, plain: Outcome
-) -> Outcome:
+def _harden(rule: DirectRule, options: Options, warm: WarmStart | None, plain: Outcome) -> Outcome:
     limits, width, is_soft = options.limits, options.n_clusters, rule.alpha > TINY_ALPHA
     given = [own for own in (options.init_state(rule), warm.state if warm else None) if own is not None]
     starts = [rule.source.constant_state(width), xp.resized(plain.state, width), *given]
     spent = Progress(plain.progress.steps, plain.progress.history[:0])
-    hard = best_partition(plain_rule, starts, limits, spent, options.seed, Moves(joins=True))
+    hard = best_partition(rule.plain, starts, limits, spent, options.seed, Moves(joins=True))
     soft_limits = limits._replace(max_steps=xp.where(is_soft, limits.max_steps, 0))
 
     def solve(state: Array, progress: Progress, _: Array) -> Trial:

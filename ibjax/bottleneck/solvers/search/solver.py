@@ -102,7 +102,7 @@ class ClusterSearch(Solver):
         return batch_count(rule.source, width)
 
     def _run(self, rule: DirectRule, options: Options, warm: WarmStart | None, progress: Progress) -> Outcome:
-        limits, width = options.limits, options.n_clusters
+        rule, limits, width = rule.plain, options.limits, options.n_clusters
         cold = partial(_cold_state, rule, options)
         state = flow.when(~xp.any(warm.state > 0), cold, warm.state) if warm else cold()
         search = Search(rule, limits, width, options.seed, self._n_batches(rule, width), count_live(state))
