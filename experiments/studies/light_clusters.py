@@ -1,15 +1,19 @@
 """Whether sweeps find the light clusters that no single row leads to."""
 
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
 
 import ibjax
 from experiments.common import parser, print_table
+from ibjax.bottleneck.pricing import starts
 
 BETAS, RUGGED_BETAS = np.geomspace(1.2, 30, 36), np.geomspace(5, 18, 40)
 MISS = 1e-8
+BLUR = 2.5
+"""The longer search's smoothing of a start. Rows this blurred lead to other peaks than the default's do."""
 
 
 def faint_table(seed: int) -> np.ndarray:
@@ -46,15 +50,17 @@ def faint_shortfalls(seed: int) -> np.ndarray:
 
 
 def plain_shortfalls(seed: int) -> np.ndarray:
-    """How far it lies under a longer search."""
+    """How far it lies under a longer search from other starts."""
     table = plain_table(seed)
-    return curve(table, RUGGED_BETAS, key=1, solver=ManyPairs()) - curve(table, RUGGED_BETAS)
+    with mock.patch.object(starts, "SMOOTHING", BLUR):
+        longer = curve(table, RUGGED_BETAS, key=1, solver=ManyPairs())
+    return longer - curve(table, RUGGED_BETAS)
 
 
 def main() -> None:
     given, rows = parser(__doc__).parse_args(), []
     jax.config.update("jax_enable_x64", True)
-    for name, shortfalls, count in [("Faint cells", faint_shortfalls, 12), ("Plain", plain_shortfalls, 45)]:
+    for name, shortfalls, count in [("Faint cells", faint_shortfalls, 12), ("Plain", plain_shortfalls, 90)]:
         found = np.array([shortfalls(given.seed + index) for index in range(1 if given.quick else count)])
         rows.append((name, found.size, (found > MISS).sum(), f"{found.max():.0e}"))
     print_table(("Tables", "Points", "Misses", "Worst, bits"), rows)

@@ -71,7 +71,7 @@ class CodingRule(NamedTuple):
     goal: CostGoal
 
     def joint_of(self, encoder: Array) -> Array:
-        return self.rows.scan(lambda block, part: (block.joint(part), None), encoder)[0]
+        return kernel.total(self.rows, lambda block, part: block.joint(part), encoder)
 
     def step(self, share: Array) -> tuple[Array, Tilted]:
         weights, prior = xp.log(share), xp.log((self.task_mass * share).sum(0, keepdims=True))

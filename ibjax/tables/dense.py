@@ -23,15 +23,9 @@ class DenseBlock(NamedTuple):
     mass: Array
     index: Array  # type: ignore[assignment]
     conditional: Array
-    transposed: Array | None
+    transposed: Array | None = None
     weighted: Array | None = None
     """Bᵀ, which spares each product a pass over the encoder."""
-
-    @classmethod
-    def whole(cls, mass: Array, conditional: Array) -> "DenseBlock":
-        transposed = conditional.T if conditional.size <= TRANSPOSED_CELLS else None
-        weighted = None if transposed is None else transposed * mass[None, :]
-        return cls(mass, xp.arange(len(mass), mass), conditional, transposed, weighted)
 
     def average(self, weights: Array) -> Array:
         return xp.matmul(self.conditional, weights)
@@ -75,7 +69,10 @@ class DenseTable:
         if xp.is_jax(self.cells) and self._n_blocks() > 1:
             return self.raw_rows(self.is_valid()).normalised()
         mass, conditional = self._split(self.is_valid())
-        return WholeRows(DenseBlock.whole(mass / xp.sum(mass), conditional))
+        block = DenseBlock(mass / xp.sum(mass), xp.arange(len(mass), mass), conditional)
+        if conditional.size <= TRANSPOSED_CELLS:
+            block = block._replace(transposed=conditional.T, weighted=conditional.T * block.mass[None, :])
+        return WholeRows(block)
 
     def raw_rows(self, valid: Array) -> BlockRows:
         """The rows with their own masses; stand-ins unless `valid`."""

@@ -6,7 +6,7 @@ import pytest
 
 from ibjax.bottleneck.drivers import point, schedule, sweep
 from ibjax.bottleneck.pricing import price, starts
-from ibjax.bottleneck.solvers import active_set, continuation, protocol
+from ibjax.bottleneck.solvers import continuation, protocol
 from ibjax.bottleneck.solvers.hard import exact, lossless
 from ibjax.bottleneck.solvers.search import solver as search
 from ibjax.fixed_point import implicit
@@ -104,7 +104,6 @@ def test_the_cases_lie_on_both_sides_of_each_threshold():
         (width, [xp.SMALL_ARRAY, 2 * search.USUAL_CLUSTERS]),
         (labels * width, [implicit.DIRECT_SIZE, search.IDLE_STATE]),
         (rows * width, [xp.SMALL_ARRAY, schedule.CALL_CELLS, kernel.CACHED_CELLS, engine.MOST_CELLS]),
-        (rows * width, [active_set.LEAST_CELLS]),
         (rows * labels * width, [search.NARROW_WORK]),
         ([np.size(lams) for lams in LAMBDAS.values()], [continuation.FINE_GRID, schedule.MOST_TURNS]),
     ]:

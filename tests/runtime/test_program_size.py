@@ -36,7 +36,7 @@ def test_the_search_is_within_its_budget_and_right_just_past_a_transition():
         jax.jit(lambda table, beta: ibjax.solve(table, beta=beta)),
     )
     with jax.enable_x64(True):
-        program = compiled_within(530, solve, table, np.float64(2))
+        program = compiled_within(525, solve, table, np.float64(2))
         for beta in np.array([1.0001, 1.01, 2]) / 0.8**2:
             # The encoder flips the bit with chance (1 − m) / 2, where the two slopes balance.
             m = brentq(lambda m: np.arctanh(m) - 0.8 * beta * np.arctanh(0.8 * m), 1e-4, 1 - 1e-9, xtol=1e-15)  # noqa: B023

@@ -6,7 +6,6 @@ from jax import Array
 
 from ibjax.bottleneck.model.merging import is_redundant, leaders, link, pool, rank
 from ibjax.bottleneck.model.rule import DirectRule, growth_of
-from ibjax.bottleneck.solvers.active_set import active_newton_step
 from ibjax.fixed_point.trust_region import accelerate
 from ibjax.fixed_point.update import Limits, Point, Progress
 from ibjax.numerics import flow, xp
@@ -50,9 +49,7 @@ def local_solve(
 
     def advance(carry: tuple) -> tuple[tuple, tuple]:
         state, swapped, progress, _ = carry
-        point, converged, progress, is_flat = accelerate(
-            rule, state, limits, progress, MERGE_EVERY, active_newton_step
-        )
+        point, converged, progress, is_flat = accelerate(rule, state, limits, progress, MERGE_EVERY)
         is_final = converged | (progress.steps >= limits.max_steps)
         allowed = xp.where(is_final, limit, state.shape[-1])
         state, merged, forced = merge_and_prune(point, rule.beta, limits.tol, allowed)

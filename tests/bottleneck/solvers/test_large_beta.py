@@ -8,9 +8,6 @@ import ibjax
 from ibjax.bottleneck.pricing.objective import PricingObjective
 from ibjax.bottleneck.pricing.price import PricingConfig, price
 from ibjax.bottleneck.solvers import local_solve
-from ibjax.bottleneck.solvers.active_set import active_newton_step
-from ibjax.fixed_point.newton import newton_step
-from ibjax.tables import kernel
 from tests.oracles import iterated, objective, rate_and_relevance
 from tests.pieces import rule_of
 
@@ -31,21 +28,6 @@ def with_close_pairs(n_tasks):
 def fixed_point(table, beta):
     encoder = iterated(table, 0.99 * np.eye(len(table))[None] + 0.01 / len(table), beta, 1, 400)[0]
     return encoder, np.einsum("xyz,xu->yzu", table, encoder)
-
-
-@pytest.mark.parametrize("n_tasks", [1, 2])
-def test_a_newton_step_on_the_uncertain_rows_is_as_good_as_the_whole(n_tasks, monkeypatch):
-    table, heights, respond = with_close_pairs(n_tasks), [], kernel.respond
-    rule, (_, fixed) = rule_of(table, 80), fixed_point(table, 80)
-    point = rule(rule(fixed * (1 + 1e-4 * np.random.default_rng(1).normal(size=fixed.shape))).image)
-    whole = newton_step(rule, point, 1.0, np.float64(1e-10), 100)
-    monkeypatch.setattr(
-        kernel, "respond", lambda rows, *rest: heights.append(rows.n_rows) or respond(rows, *rest)
-    )
-    active = active_newton_step(rule, point, 1.0, np.float64(1e-10), 100)
-    assert 2 <= min(heights) <= max(heights) < 40
-    assert abs(active.proposal - fixed).sum() < 0.05 * abs(point.image - fixed).sum()
-    assert active.error == pytest.approx(whole.error, rel=0.05)
 
 
 @pytest.mark.parametrize("beta", [40, 80, 1e4, 1e9])

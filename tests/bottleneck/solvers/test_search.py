@@ -134,6 +134,17 @@ def test_a_sweep_finds_the_cluster_that_lies_between_two_others(seed, shape, bet
     assert max(found[0] - light_clusters.curve(table, betas, key=key)[0] for key in range(4)) > 1e-6
 
 
+@pytest.mark.parametrize(("seed", "place"), [(3, 34), (39, 24)])
+def test_a_sweep_finds_the_cluster_that_only_a_third_neighbour_leads_to(seed, place, monkeypatch):
+    rng = np.random.default_rng([8, seed])
+    shape = (int(rng.integers(24, 101)), 4, 2)
+    table, betas = rng.dirichlet(np.full(np.prod(shape), 0.5)).reshape(shape), light_clusters.RUGGED_BETAS
+    encoder = np.asarray(ibjax.sweep(table, beta=betas[place : place + 3], compiled=False)[0].encoder)
+    monkeypatch.setattr(starts, "NEIGHBOURS", 2)
+    without = min(light_clusters.curve(table, betas[place : place + 3], key=key)[0] for key in range(4))
+    assert objective(table, encoder, betas[place] / (1 + betas[place])) > without + 1e-6
+
+
 def test_a_sweep_finds_the_light_cluster_that_no_single_row_leads_to():
     table = light_clusters.faint_table(2)
     found = ibjax.sweep(table, beta=light_clusters.BETAS[30:], compiled=False)[2]
