@@ -21,7 +21,7 @@ from ibjax.bottleneck.solvers.protocol import Options, Solver
 from ibjax.bottleneck.solvers.search.solver import ClusterSearch
 from ibjax.fixed_point.update import Progress
 from ibjax.numerics import xp
-from ibjax.runtime import engine
+from ibjax.runtime import engine, forks
 from ibjax.tables.base import Table
 
 Entrant = Solver | Callable[[Any], Any]
@@ -139,6 +139,7 @@ def _iterate(setting: _Setting) -> tuple:
 
 def _descend(setting: _Setting, entrant: Entrant, work: engine.Work) -> tuple:
     """As `GradientDescent` runs: its steps compiled, but its verdicts on the host and off the clock."""
+    forks.require_compiler("an optax optimiser")
     (run, memory), seconds = _timed(_begin, setting, entrant)
     way = engine.choose(_review, (setting, run), work)
     taken = way.take(setting)

@@ -128,7 +128,7 @@ def on_some(
         return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), done, found)
 
     if not xp.is_jax(items):
-        parts = np.split(order[:count], range(at_a_time, count, at_a_time))
+        parts: Any = np.split(order[:count], range(at_a_time, count, at_a_time))
         return reduce(with_results, parts, otherwise)
 
     def advance(turn: Array, done: Any) -> Any:

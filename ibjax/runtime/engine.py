@@ -6,8 +6,6 @@ Passes are counted and never timed, so a script chooses alike on every run.
 """
 
 import math
-import multiprocessing
-import os
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
@@ -21,7 +19,7 @@ from jax.typing import DTypeLike
 
 from ibjax.numerics.checks import is_traced
 from ibjax.numerics.devices import device_of, on_callers_mesh, platform_of
-from ibjax.runtime import heap
+from ibjax.runtime import forks, heap
 from ibjax.runtime.batching import by_turns_on_cpu
 from ibjax.runtime.progress import announced
 from ibjax.tables.dense import DenseTable
@@ -42,7 +40,6 @@ KEPT_SHAPES = 12
 """For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
 CPU_THREADS = 2
 """Fixed, so that the numbers do not depend on the machine. XLA spreads a large step over the other cores."""
-_IMPORTED_IN = os.getpid()
 
 
 class Work(NamedTuple):
@@ -214,8 +211,9 @@ def choose(
         shape, work, dtype, traced, platform, device, jax.config.values["jax_enable_x64"], refines
     )
     if compiled or obstacle:
+        forks.require_compiler(obstacle or "compiled=True")
         return chosen
-    if compiled is not None or _is_forked():
+    if compiled is not None or forks.is_forked():
         return replace(chosen, on_host=True, patience=math.inf)
     if max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * min(work.program, 1):
         return chosen
@@ -257,11 +255,6 @@ def under_transformation(*values: Any) -> bool:
 def has_float64(table: Any) -> bool:
     """Whether a plain call can work on this table in float64, whatever its dtype."""
     return not isinstance(table, ShardedTable) and "tpu" not in map(platform_of, jax.tree.leaves(table))
-
-
-def _is_forked() -> bool:
-    """The compiler's threads do not survive a fork, so it would wait for them for good."""
-    return os.getpid() != _IMPORTED_IN or type(multiprocessing.current_process()).__name__ == "ForkProcess"
 
 
 def _is_host_float(leaf: Any) -> bool:

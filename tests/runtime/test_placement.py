@@ -82,3 +82,37 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     assert set(pool.map_async(rate, [2] * 100).get(60)) == {expected}
 """
     subprocess.run([sys.executable, "-W", "ignore", "-c", program], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_worker_that_must_compile_does_so_or_says_why_not():
+    program = """
+import multiprocessing, ibjax, scipy.sparse
+from ibjax.runtime import forks
+
+table = [[45, 5], [5, 45]]
+calls = [
+    lambda: ibjax.solve(table, 0.4, solver=ibjax.BlahutArimoto(accelerate=False), compiled=True),
+    lambda: ibjax.solve(scipy.sparse.eye_array(600), 0.9, n_clusters=2),
+    lambda: ibjax.sweep(table, [0.8, 0.9], lanes=2),
+    lambda: ibjax.compare(table, 0.9, starts=1, max_steps=5),
+    lambda: ibjax.train_encoder(lambda w, x: x @ w, [[1.0, 0.0]], [[0.0], [1.0]], [0, 1], 0.9),
+    lambda: ibjax.solve(table, 0.4),
+]
+
+def outcome(at):
+    try:
+        return float(calls[at]().rate)
+    except RuntimeError as error:
+        return "spawn" in str(error)
+
+def in_worker(places):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return str(pool.map_async(outcome, places).get(60))
+
+assert in_worker([0]) == "[0.0]"
+forks.PROBE_SECONDS = 0.5
+ibjax.solve(table, 0.9)
+assert in_worker(range(6)) == str([True] * 5 + [0.0])
+"""
+    subprocess.run([sys.executable, "-W", "ignore", "-c", program], check=True)

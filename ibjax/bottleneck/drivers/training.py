@@ -22,6 +22,7 @@ from ibjax.labelled.bins import bin_edges, binned, refuse_measurements
 from ibjax.labelled.coding import as_frame, factor
 from ibjax.numerics.checks import as_count, as_masses, as_numbers, float_dtype, is_traced
 from ibjax.numerics.frames import as_pandas
+from ibjax.runtime import forks
 from ibjax.runtime.progress import Report, reporting
 
 Encode = Callable[[Any, Any], Array]
@@ -146,6 +147,7 @@ def train_encoder(
     >>> trained.predict([[-0.5], [0.5]]).tolist()
     [False, True]
     """
+    forks.require_compiler("train_encoder")
     steps, batch_size = as_count("steps", steps), as_count("batch_size", batch_size)
     gradient.check_optimizer(optimizer := _default_optimizer(steps) if optimizer is None else optimizer)
     if is_traced(parameters, x, lam, beta, sample_weight, key):
