@@ -32,6 +32,8 @@ def pytest_configure(config):
     # The tests' tables are too small to repay an optimising compiler.
     jax.config.update("jax_disable_most_optimizations", True)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    # A traceback for each operation makes a program slower to lower and to compile.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     passes = "while-loop-invariant-code-motion,simplify-while-loops,while-loop-constant-sinking"
     flags = [os.environ.get("XLA_FLAGS", ""), f"--xla_disable_hlo_passes={passes},constant_folding"]
     if jax.__version_info__ < (0, 11):
@@ -42,6 +44,14 @@ def pytest_configure(config):
     # Most of the tests' time is compilation, which the workers can share.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(config.rootpath / ".pytest_cache" / "jax"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """JAX's caches grow to gigabytes, which every full collection would walk again."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -240,11 +240,11 @@ def in_its_way(case, call, cells):
         return lambda: (jax.disable_jit()(call)(cells), None)
     if case.way in MESHES:
         stack = np.stack([cells] * jax.device_count())
-        return lambda: (
-            jax.tree.map(
-                lambda leaf: jax.reshard(leaf, jax.NamedSharding(mesh(), jax.P()))[0],
-                on_mesh(case.way, call, stack),
-            ),
-            None,
-        )
+
+        # One program gathers all the leaves: many that run at once can deadlock on the CPU's devices.
+        @jax.jit
+        def first_of(found):
+            return jax.tree.map(lambda leaf: jax.reshard(leaf, jax.NamedSharding(mesh(), jax.P()))[0], found)
+
+        return lambda: (jax.block_until_ready(first_of(on_mesh(case.way, call, stack))), None)
     return lambda: ((jax.jit(call) if case.way == "jit" else call)(cells), None)
