@@ -34,6 +34,7 @@ def pytest_configure(config):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     # A traceback for each operation makes a program slower to lower and to compile.
     jax.config.update("jax_traceback_in_locations_limit", 0)
+    os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
     passes = "while-loop-invariant-code-motion,simplify-while-loops,while-loop-constant-sinking"
     flags = [os.environ.get("XLA_FLAGS", ""), f"--xla_disable_hlo_passes={passes},constant_folding"]
     if jax.__version_info__ < (0, 11):

@@ -241,10 +241,10 @@ def in_its_way(case, call, cells):
     if case.way in MESHES:
         stack = np.stack([cells] * jax.device_count())
 
-        # One program gathers all the leaves: many that run at once can deadlock on the CPU's devices.
         @jax.jit
         def first_of(found):
             return jax.tree.map(lambda leaf: jax.reshard(leaf, jax.NamedSharding(mesh(), jax.P()))[0], found)
 
-        return lambda: (jax.block_until_ready(first_of(on_mesh(case.way, call, stack))), None)
+        # A gather aborts the process if it must wait 40 s for the slowest device.
+        return lambda: (first_of(jax.block_until_ready(on_mesh(case.way, call, stack))), None)
     return lambda: ((jax.jit(call) if case.way == "jit" else call)(cells), None)

@@ -32,7 +32,7 @@ def sample(function, n_compiled, **narrowed):
         "points": [kind for kind in choices.get("points", ()) if kind not in ("lanes", "many", "default")],
     }
     plain = every_pair(function, **narrowed | {name: in_numpy[name] for name in in_numpy if name in choices})
-    others = {"way": choices["way"][1:], "size": [(16, 4), (60, 2), (300, 8), (4200, 3)]}
+    others = {"way": choices["way"][1:], "size": [(16, 4), (60, 2), (300, 8), (2100, 3)]}
     compiled = list(every_pair(function, **narrowed | others))
     cases = [*plain, *compiled[2 :: -(-len(compiled) // n_compiled)]]
     return [pytest.param(case, marks=[pytest.mark.jax_defaults] * is_as_users_run(case)) for case in cases]

@@ -130,9 +130,10 @@ def midpoints(clusters: Array, beta: Array, singles: int) -> Array:
         nearest.append(xp.argmax(others, 1))
     first, second = xp.tile(own, NEIGHBOURS), xp.concatenate(nearest[1:])
     is_repeat = (second <= first) & xp.any(xp.stack(nearest)[:, second] == first[None, :], 0)
-    close = overlap[first, second]
-    close = xp.where(~is_repeat & (beta * (2 - 2 * close) < FARTHEST), close, 0)
-    best = xp.argsort(-close)[: flow.fit(xp.count(close > 0), MIDPOINTS_A_SINGLE * singles)]
-    chosen = xp.one_hot(first[best], len(own), close.dtype) + xp.one_hot(second[best], len(own), close.dtype)
-    close = close[best][None, :]
-    return xp.where(close > 0, xp.matmul(clusters, chosen.T) ** 2 / (2 + 2 * close), 0)
+    distance = 2 - 2 * overlap[first, second]
+    # An empty slot lies at 2, as far as any can.
+    distance = xp.where(~is_repeat & (beta * distance < FARTHEST), distance, 2)
+    best = xp.argsort(distance)[: flow.fit(xp.count(distance < 2), MIDPOINTS_A_SINGLE * singles)]
+    one, other = (xp.one_hot(end, len(own), distance.dtype) for end in (best % len(own), second[best]))
+    distance = distance[best][None, :]
+    return xp.where(distance < 2, xp.matmul(clusters, (one + other).T) ** 2 / (4 - distance), 0)
