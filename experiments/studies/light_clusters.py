@@ -24,9 +24,9 @@ def faint_table(seed: int) -> np.ndarray:
     return rng.dirichlet(np.full(np.prod(shape), [0.05, 0.1, 0.2][seed % 3])).reshape(shape)
 
 
-def plain_table(seed: int) -> np.ndarray:
+def plain_table(seed: int, family: int = 9) -> np.ndarray:
     """Of 24 to 100 rows, from a Dirichlet law of concentration 0.5."""
-    rng = np.random.default_rng([9, seed])
+    rng = np.random.default_rng([family, seed])
     shape = (int(rng.integers(24, 101)), *[(4, 2), (6, 1), (3, 3)][seed % 3])
     return rng.dirichlet(np.full(np.prod(shape), 0.5)).reshape(shape)
 

@@ -4,7 +4,6 @@ In Python an array may change its shape from one turn of a loop to the next, whi
 """
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, TypeVar
 
 import jax
@@ -121,18 +120,19 @@ def on_some(
 
     It takes so many `at_a_time`, in a loop that is as long as their number needs.
     """
-    count, order = xp.count(wanted), xp.argsort(~wanted)
-
-    def with_results(done: Any, which: Array) -> Any:
-        found = function(items.take(which, -1))
-        return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), done, found)
-
     if not xp.is_jax(items):
-        parts: Any = np.split(order[:count], range(at_a_time, count, at_a_time))
-        return reduce(with_results, parts, otherwise)
+        which = np.flatnonzero(wanted)
+        parts = [function(items.take(part, -1)) for part in np.split(which, range(at_a_time, len(which), at_a_time))]
+        found = jax.tree.map(lambda *own: np.concatenate(own, -1), *parts)
+        if len(which) == len(wanted):
+            return found
+        return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), otherwise, found)
+    count, (order,) = xp.count(wanted), jax.numpy.nonzero(wanted, size=len(wanted))
 
     def advance(turn: Array, done: Any) -> Any:
-        return with_results(done, lax.dynamic_slice_in_dim(order, turn * at_a_time, at_a_time))
+        which = lax.dynamic_slice_in_dim(order, turn * at_a_time, at_a_time)
+        found = function(items.take(which, -1))
+        return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), done, found)
 
     # The last turn may take some that are not wanted.
     done = repeat(-(-count // at_a_time), advance, otherwise)

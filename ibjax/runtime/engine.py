@@ -7,8 +7,8 @@ Passes are counted and never timed, so a script chooses alike on every run.
 
 import math
 import threading
-from collections.abc import Callable, Hashable
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from ibjax.numerics.devices import device_of, on_callers_mesh, platform_of
 from ibjax.runtime import forks, heap
 from ibjax.runtime.batching import by_turns_on_cpu
 from ibjax.runtime.progress import announced
+from ibjax.runtime.threads import cores_spared_by_blas
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sharded import ShardedTable, apart_from_ambient_mesh
 from ibjax.tables.sparse import SparseTable
@@ -40,6 +41,8 @@ KEPT_SHAPES = 12
 """For each function. A program holds hundreds of memory maps, and Linux allows a process 65,530."""
 CPU_THREADS = 2
 """Fixed, so that the numbers do not depend on the machine. XLA spreads a large step over the other cores."""
+THREADED_CELLS = 2**14
+"""With a smaller pass, NumPy's threads mostly wait for the interpreter, and one alone is faster."""
 
 
 class Work(NamedTuple):
@@ -66,12 +69,17 @@ class Work(NamedTuple):
 
 
 @dataclass
+class _Account:
+    spent: float = 0
+    """In NumPy, in the unit of `COMPILING`."""
+
+
+@dataclass
 class _Shape:
     """What is kept for a function and one shape of its arguments."""
 
     function: Callable[..., Any]
-    spent: float = 0
-    """In NumPy, in the unit of `COMPILING`."""
+    account: _Account = field(default_factory=_Account)
     is_compiled: bool = False
     lock: Any = field(default_factory=threading.Lock)
 
@@ -111,15 +119,26 @@ class Engine:
     """Whether it takes and returns NumPy arrays, in float64, even if it compiles."""
     patience: float = 0
     """What it may spend in NumPy. It may pass that in the middle of a sweep."""
+    account: _Account = field(default_factory=_Account)
 
     @property
     def in_numpy(self) -> bool:
-        return self.shape.spent < self.patience
+        return self.account.spent < self.patience
 
     @property
     def threads(self) -> int:
         """How many calls are worth making at once."""
-        return CPU_THREADS if self.platform == "cpu" and not (self.is_traced or self.in_numpy) else 1
+        if self.in_numpy:
+            return CPU_THREADS if self.work.cells >= THREADED_CELLS else 1
+        return CPU_THREADS if self.platform == "cpu" and not self.is_traced else 1
+
+    @contextmanager
+    def for_threads(self, count: int) -> Iterator[list["Engine"]]:
+        """One for each. They count their passes apart, or a race would decide which calls are compiled."""
+        engines = [replace(self, account=replace(self.account)) for _ in range(count)]
+        with cores_spared_by_blas(count - 1 if self.in_numpy else 0):
+            yield engines
+        self.account.spent = max(engine.account.spent for engine in (self, *engines))
 
     def take(self, arguments: Any) -> Any:
         if not self.on_host:
@@ -168,7 +187,7 @@ class Engine:
     def count(self, passes: Any) -> None:
         """Record the passes that a call made."""
         if self.patience == COMPILING and self.in_numpy:
-            self.shape.spent += self.work.cost(float(np.sum(passes)))
+            self.account.spent += self.work.cost(float(np.sum(passes)))
 
     def give(self, results: Any, to_device: bool = True) -> Any:
         """In the caller's precision."""
@@ -218,13 +237,13 @@ def choose(
     if max(work.cells, work.peak, *(leaf.size for leaf in leaves)) > MOST_CELLS * min(work.program, 1):
         return chosen
     # One call cannot change its way, so it compiles if it alone would take longer than that.
-    if max(shape.spent, work.cost(work.passes)) >= COMPILING:
-        shape.spent = COMPILING
+    if max(shape.account.spent, work.cost(work.passes)) >= COMPILING:
+        shape.account.spent = COMPILING
         # A solver keeps to dense float64, so that its answers stay the same. A single pass need not.
         is_same = dtype == np.float64 and all(type(table) is DenseTable for table in tables)
         if is_same or work.program == ONE_PASS or not has_float64(leaves[0]):
             return chosen
-    return replace(chosen, on_host=True, patience=COMPILING)
+    return replace(chosen, on_host=True, patience=COMPILING, account=shape.account)
 
 
 def run(function: Callable[..., Any], *arguments: Any, work: Work, **static: Hashable) -> Any:

@@ -9,6 +9,7 @@ from jax import Array
 from ibjax.bottleneck.model.encoder import EncoderWeights, LazyEncoder
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
+from ibjax.runtime import forks
 from ibjax.tables import kernel
 from ibjax.tables.sharded import ShardedTable
 
@@ -31,6 +32,7 @@ def local_encoder(problem: Problem, solution: Solution) -> np.ndarray:
     if not isinstance(table, ShardedTable) or len(table.heights) == 1:
         return np.asarray(solution.encoder)
     if isinstance(stored, LazyEncoder):
+        forks.require_compiler("a sharded problem")
         shards = _by_shard(table, stored.own).addressable_shards
         runs = {shard.index[0].start: np.asarray(shard.data)[0] for shard in shards}
     else:

@@ -2,13 +2,12 @@
 
 Points are dealt, by falling λ, to chains. Each point of a chain starts from the one before it, so that
 clusters mostly have only to merge. Chains run side by side: as lanes on an accelerator or a sharded table,
-and in threads for compiled code on a CPU, where a `vmap` would make every lane wait for the slowest.
+and in threads on a CPU, where a `vmap` would make every lane wait for the slowest.
 """
 
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +26,7 @@ from ibjax.numerics import xp
 from ibjax.numerics.checks import is_traced, without_derivatives
 from ibjax.runtime import engine, packed
 from ibjax.runtime.engine import Engine, Work
+from ibjax.runtime.threads import side_by_side
 from ibjax.tables.base import Table
 from ibjax.tables.sharded import ShardedTable, apart_from_ambient_mesh, gathered
 
@@ -98,7 +98,7 @@ def solve_points(
         solution, outcome = way(table, tradeoff, options, _at_full_width(warm))
         return solution._shaped(problem.has_side), outcome
 
-    def solve_call(points: Tradeoff, warm: Any) -> Any:
+    def solve_call(way: Engine, points: Tradeoff, warm: Any) -> Any:
         solved = way(table, points, options, warm if way.in_numpy else _at_full_width(warm))
         warm, (solution, outcome) = jax.tree.map(np.asarray, gathered(table, solved))
         way.count(solution.steps)
@@ -107,10 +107,8 @@ def solve_points(
         return warm, kept if keeps_outcomes else (_packed(kept[0], n_points), None)
 
     is_long = n_points >= LEAST_TURNS * way.threads * math.prod(call[1:])
-    chains = (way.threads if is_long and not is_sharded else 1, *call[1:])
-    places, parts = _from_host(
-        solve_call, tradeoff, warm, chains, lambda: 1 if way.in_numpy else call[0], report
-    )
+    with way.for_threads(way.threads if is_long and not is_sharded else 1) as ways:
+        places, parts = _from_host(solve_call, ways, tradeoff, warm, call, report)
     return packed.joined(parts, np.argsort(places, kind="stable")[:n_points], way.device)
 
 
@@ -154,39 +152,32 @@ def _solve_all(
 
 
 def _from_host(
-    solve: Callable[[Tradeoff, Any], Any],
+    solve: Callable[[Engine, Tradeoff, Any], Any],
+    ways: list[Engine],
     tradeoff: Tradeoff,
     first: WarmStart | None,
-    chains: tuple[int, ...],
-    stride: Callable[[], int],
+    call: tuple[int, ...],
     report: Callable[[int], None],
 ) -> tuple[np.ndarray, list[Any]]:
-    """In short calls, so that progress shows and Ctrl-C is heard. `chains` is [threads] or [threads, lanes].
+    """In short calls, so that progress shows and Ctrl-C is heard. Each of the `ways` gets a thread.
 
-    Returns the index of each point that was solved, and the calls' results.
+    A compiled `call` is [turns] or [turns, lanes]. Returns the index of each point, and the calls' results.
     """
-    n_points, (dealt, order) = len(tradeoff.lam), _deal(tradeoff, chains, MOST_TURNS)
+    n_points, (dealt, order) = len(tradeoff.lam), _deal(tradeoff, (len(ways), *call[1:]), MOST_TURNS)
     calls: list[tuple[np.ndarray, Any]] = []
-    finished, stop = [0] * chains[0], threading.Event()
+    finished = [0] * len(ways)
 
-    def run_thread(thread: int) -> None:
-        warm, start = first, 0
+    def run_thread(thread: int, stop: threading.Event) -> None:
+        way, warm, start = ways[thread], first, 0
         while not stop.is_set() and order[start, thread].min() < n_points:
-            turns = slice(start, start := start + stride())
-            warm, results = solve(Tradeoff(*(part[turns, thread] for part in dealt)), warm)
+            turns = slice(start, start := start + (1 if way.in_numpy else call[0]))
+            warm, results = solve(way, Tradeoff(*(part[turns, thread] for part in dealt)), warm)
             calls.append((order[turns, thread].ravel(), results))
             finished[thread] += int((order[turns, thread] < n_points).sum())
             if thread == 0:
                 report(sum(finished))
 
-    pool = ThreadPoolExecutor()
-    try:
-        others = [pool.submit(run_thread, thread) for thread in range(1, chains[0])]
-        run_thread(0)
-        for other in others:
-            other.result()
-            report(sum(finished))
-    finally:
-        stop.set()
-        pool.shutdown(wait=False)
+    side_by_side(run_thread, len(ways))
+    if len(ways) > 1:
+        report(n_points)
     return np.concatenate([places for places, _ in calls]), [results for _, results in calls]

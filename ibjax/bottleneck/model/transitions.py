@@ -40,6 +40,8 @@ def transitions(curve: Solution) -> np.ndarray:
     >>> transitions(ibjax.sweep([[45, 5], [5, 45]], beta=[1.2, 1.5, 1.6, 3])).tolist()
     [2]
     """
+    if not isinstance(curve, Solution):
+        raise ValueError(f"transitions needs the result of sweep, not a {type(curve).__name__}")
     if curve.lam.ndim != 1:
         raise ValueError(f"transitions needs one sweep, but lam has shape {curve.lam.shape}")
     order, n_active = np.argsort(np.asarray(curve.beta), kind="stable"), np.asarray(curve.n_active)

@@ -91,8 +91,8 @@ def price(rule: DirectRule, state: Array, log_norm: Array, config: PricingConfig
         objective, is_first = objective_of(run), run.batch == 0
         count = flow.at_once(xp.where(is_first, 1, config.n_batches - run.batch))
         starts = starting_shapes(objective, config.width, config.seed, run.batch, count)
-        more = xp.where(is_first, extra, 0)[..., : flow.fit(xp.where(is_first, n_extra, 0), n_extra)]
-        starts = xp.concatenate([starts, more], -1)
+        more = extra[..., : flow.fit(xp.where(is_first, n_extra, 0), n_extra)]
+        starts = xp.concatenate([starts, xp.where(is_first, more, 0)], -1)
         found, steps = _ascend_batches(objective, clusters, config, starts, count)
         top, run = xp.max(found.value), run._replace(steps=run.steps + steps)
         improves, batch = top > config.threshold, run.batch + count
@@ -143,7 +143,7 @@ def _ascend_batches(
     if size <= SMALL_BATCH:
         most = SCREENING_STEPS + REFINING_STEPS
         return ascend(objective.step, starts, most, is_rising_apart, config.enough)
-    # No more than a batch at a time, so that the first one's extra starts make no array larger.
+    # No more than a batch at a time, so that the first one's extra starts add nothing to a pass over the rows.
     is_parted = xp.is_jax(starts) and is_on_cpu(starts)
     part = max(LEAST_PART, size // SCREENING_PARTS) if is_parted else size * count
     found, screening = _screen(objective, clusters, starts, is_rising, config, part)

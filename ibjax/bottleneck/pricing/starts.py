@@ -134,6 +134,6 @@ def midpoints(clusters: Array, beta: Array, singles: int) -> Array:
     # An empty slot lies at 2, as far as any can.
     distance = xp.where(~is_repeat & (beta * distance < FARTHEST), distance, 2)
     best = xp.argsort(distance)[: flow.fit(xp.count(distance < 2), MIDPOINTS_A_SINGLE * singles)]
-    one, other = (xp.one_hot(end, len(own), distance.dtype) for end in (best % len(own), second[best]))
+    between = clusters.take(best % len(own), 1) + clusters.take(second[best], 1)
     distance = distance[best][None, :]
-    return xp.where(distance < 2, xp.matmul(clusters, (one + other).T) ** 2 / (4 - distance), 0)
+    return xp.where(distance < 2, between**2 / (4 - distance), 0)

@@ -125,16 +125,19 @@ def merged(rule: DirectRule, now: Partition) -> tuple[Partition, Array]:
     state, own = now.state, xp.arange(now.state.shape[-1], now.state)
     alone, live = worth(state, rule.beta), is_live(state).ravel()
 
-    def pair_with(cluster: Array, together: Array) -> Array:
-        return xp.set_at(together, cluster, worth(state + state[..., cluster, None], rule.beta))
+    def pair_with(cluster: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Each pair is priced once, so that its two clusters agree on the gain to the last digit.
+        others = state[..., : flow.fit(cluster, len(own))]
+        together = xp.resized(worth(others + state[..., cluster, None], rule.beta), len(own))
+        apart = alone + alone[cluster]
+        gains = together - apart - 8 * epsilon(state.dtype) * abs(apart)
+        gains = xp.where(live & live[cluster] & (own < cluster), gains, 0)
+        offer = xp.where(own == cluster, xp.max(gains), gains)
+        partner = xp.where(own == cluster, xp.argmax(gains), cluster)
+        return xp.maximum(offer, best[0]), xp.where(offer > best[0], partner, best[1])
 
-    blank = xp.zeros_like(state, shape=(len(own), len(own)))
-    together = flow.repeat(slots_in_use(state), pair_with, blank)
-    apart = alone[:, None] + alone[None, :]
-    gains = (together + together.T) / 2 - apart - 8 * epsilon(state.dtype) * abs(apart)
-    gains = xp.where(live[:, None] & live[None, :] & (own[:, None] != own[None, :]), gains, -np.inf)
-    partner = gains.argmax(1).astype(np.int32)
-    joins = (gains.max(1) > 0) & (partner[partner] == own) & (partner < own)
+    _, partner = flow.repeat(slots_in_use(state), pair_with, (xp.zeros_like(alone), own))
+    joins = (partner[partner] == own) & (partner < own)
     target = xp.where(joins, partner, own)
     return now.pooled(target), joins.any()
 
@@ -175,7 +178,11 @@ def local_search(
         if moves.joins:
             # Rows that would rather be alone go to different empty slots.
             n_live = count_live(now.state)
-            target = xp.where(target < n_live, target, n_live + index % xp.maximum(width - n_live, 1))
+            # One that is alone already seems to gain by rounding, and would take another's slot.
+            is_alone = now.mass[now.labels] * (1 - 8 * epsilon(gain.dtype)) <= rule.source.row_mass()
+            gain = xp.where(is_alone & (target >= n_live), 0, gain)
+            place = rows.pad(rows.unpad((target >= n_live) & (gain > 0)).cumsum(dtype=np.int32))
+            target = xp.where(target < n_live, target, n_live + place % xp.maximum(width - n_live, 1))
         gain = xp.where(index < rows.n_rows // 2, gain, 0) if moves.mirrors else gain
         draw = uniform(fold_in(seed, run.steps), index, gain.dtype)
         draw = xp.where(gain > 0, xp.set_at(draw, gain.argmax(), -1), 2)
