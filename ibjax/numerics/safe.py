@@ -81,6 +81,11 @@ entropy = xp.either(_entropy, _traced_entropy)
 """Of distributions along an axis, in nats."""
 
 
-def with_value(traced: Array, value: Array) -> Array:
-    """`value`, with the derivatives of `traced`: clips rounding error without zeroing a gradient."""
-    return xp.stop_gradient(value) + (traced - xp.stop_gradient(traced))
+@jax.custom_jvp
+def _traced_with_value(traced: Array, value: Array) -> Array:
+    return value
+
+
+_traced_with_value.defjvp(lambda own, changes: (_traced_with_value(*own), changes[0]))
+with_value = xp.either(lambda traced, value: value, _traced_with_value)
+"""`value`, with the derivatives of `traced`: clips rounding error without zeroing a gradient."""

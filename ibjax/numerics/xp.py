@@ -174,7 +174,10 @@ def _reduction(ufunc: Any, whole: Callable[..., Array], pair: Any, identity: Any
         return lax.optimization_barrier(both)[0]
 
     short = jax.custom_jvp(paired, nondiff_argnums=(1,))
-    short.defjvp(lambda axes, primals, tangents: jax.jvp(partial(whole, axis=axes), primals, tangents))
+
+    @short.defjvp
+    def with_change(axes: Sequence[int], primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        return short(*primals, axes), jax.jvp(partial(whole, axis=axes), primals, tangents)[1]
 
     @jax.jit(static_argnames=("axis", "keepdims"), inline=True)
     def in_jax(array: Array, axis: Axes, keepdims: bool) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from ibjax.numerics import xp
 from ibjax.numerics.checks import MASS_RULE, as_masses, describe_cell, float_dtype, is_traced
 from ibjax.numerics.devices import replicated
+from ibjax.numerics.safe import divide
 from ibjax.tables.base import Table
 from ibjax.tables.dense import DenseTable
 from ibjax.tables.sparse import lay_out
@@ -60,7 +61,7 @@ def share_of_total(name: str, masses: Any, dtype: np.dtype) -> Any:
         largest = xp.max(xp.stop_gradient(masses))
         # A largest cell of zero or infinity makes every share NaN, and every derivative.
         scaled = masses / largest
-        return scaled / xp.sum(scaled)
+        return divide(scaled, xp.sum(scaled))
     top = float(masses.max(initial=0))
     if top == 0:
         raise ValueError(f"{name} is all zero")

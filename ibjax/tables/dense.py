@@ -9,7 +9,7 @@ from jax import Array
 
 from ibjax.numerics import xp
 from ibjax.numerics.devices import is_on_cpu
-from ibjax.numerics.safe import entropy, safe_divide
+from ibjax.numerics.safe import divide, entropy, safe_divide
 from ibjax.tables.base import Rows, Term
 from ibjax.tables.blocks import ACCELERATOR_ROWS, BlockRows, WholeRows, are_masses, pad_rows
 
@@ -69,9 +69,9 @@ class DenseTable:
         if xp.is_jax(self.cells) and self._n_blocks() > 1:
             return self.raw_rows(self.is_valid()).normalised()
         mass, conditional = self._split(self.is_valid())
-        block = DenseBlock(mass / xp.sum(mass), xp.arange(len(mass), mass), conditional)
+        block = DenseBlock(divide(mass, xp.sum(mass)), xp.arange(len(mass), mass), conditional)
         if conditional.size <= TRANSPOSED_CELLS:
-            block = block._replace(transposed=conditional.T, weighted=conditional.T * block.mass[None, :])
+            block = block._replace(transposed=conditional.T, weighted=(conditional * block.mass[:, None]).T)
         return WholeRows(block)
 
     def raw_rows(self, valid: Array) -> BlockRows:

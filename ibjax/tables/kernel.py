@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jax import Array
 
 from ibjax.numerics import xp
-from ibjax.numerics.safe import safe_divide, safe_log
+from ibjax.numerics.safe import divide, safe_divide, safe_log
 from ibjax.tables.base import Block, Rows
 
 CACHED_CELLS = 2**22
@@ -49,7 +49,7 @@ def softmax_with_norm(logits: Array) -> tuple[Array, Array]:
     top = xp.stop_gradient(xp.max(logits, 1, keepdims=True))
     scaled = xp.exp(logits - top)
     norm = xp.sum(scaled, 1, keepdims=True)
-    scaled *= 1 / norm
+    scaled *= divide(1.0, norm)
     return scaled, (top + xp.log(norm))[:, 0]
 
 

@@ -5,6 +5,7 @@ The solver runs on inputs whose derivatives are stopped. So JAX never transforms
 """
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,7 +21,7 @@ from ibjax.bottleneck.solvers.protocol import Outcome
 from ibjax.fixed_point.implicit import implicit_state
 from ibjax.numerics import xp
 from ibjax.numerics.devices import on_callers_mesh
-from ibjax.numerics.safe import safe_divide
+from ibjax.numerics.safe import safe_divide, with_value
 from ibjax.tables.base import Table
 
 Fields = dict[str, Any]
@@ -62,7 +63,7 @@ def _changes(inputs: Any, changes: Any, outcome: Outcome, converged: Array, deco
         )
 
     # With the checkpoint, reverse mode compiles one program and not two.
-    @jax.checkpoint
+    @partial(jax.checkpoint, prevent_cse=False)
     def of_all(inputs: Any, changes: Any) -> Fields:
         if not converged.ndim:
             return of_point(inputs, changes, outcome, converged)
@@ -124,4 +125,4 @@ def _moving_state(rule: DirectRule, outcome: Outcome) -> Array:
     membership = xp.one_hot(outcome.leader, len(outcome.leader), outcome.state.dtype)
     merged = xp.matmul(outcome.state, membership)
     growth = safe_divide(implicit_state(rule, merged) - merged, merged)
-    return outcome.state * (1 + xp.matmul(growth, membership.T))
+    return with_value(outcome.state * xp.matmul(growth, membership.T), outcome.state)

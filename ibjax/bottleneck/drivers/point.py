@@ -14,7 +14,7 @@ from ibjax.bottleneck.model.rule import DirectRule
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
 from ibjax.bottleneck.solvers.continuation import WarmStart
-from ibjax.bottleneck.solvers.protocol import ClosedForm, Options, Outcome
+from ibjax.bottleneck.solvers.protocol import Options, Outcome
 from ibjax.numerics import flow, xp
 from ibjax.numerics.safe import entropy, epsilon, normalise, with_value
 from ibjax.numerics.status import Status, status_of
@@ -35,18 +35,38 @@ class Setting(NamedTuple):
     valid: Array
 
 
+class Found(NamedTuple):
+    outcome: Outcome
+    lossless_entropy: Array | None
+    """That of `ClosedForm`."""
+
+
 def solve_point(
     table: Table, tradeoff: Tradeoff, options: Options, warm: WarmStart | None = None
 ) -> tuple[Solution, Outcome]:
     """The solution has no labels or derivatives yet, and its decoder has an axis for Z."""
     setting = check(table, tradeoff, options)
-    known = options.solver._closed_form(setting.rule, setting.tradeoff, setting.options, warm)
-    outcome = flow.branch(known.applies, lambda: known.outcome, lambda: run(setting, known, warm))
+    return _describe(setting, tradeoff, _find(setting, warm))
+
+
+def find_point(table: Table, tradeoff: Tradeoff, options: Options, warm: WarmStart | None) -> Found:
+    """The first half of `solve_point`, which has all its loops."""
+    return _find(check(table, tradeoff, options), warm)
+
+
+def describe_point(table: Table, tradeoff: Tradeoff, options: Options, found: Found) -> tuple[Solution, Outcome]:
+    """The second half."""
+    return _describe(check(table, tradeoff, options), tradeoff, found)
+
+
+def _describe(setting: Setting, tradeoff: Tradeoff, found: Found) -> tuple[Solution, Outcome]:
+    """`tradeoff` is the caller's, even if it is invalid."""
+    options, outcome = setting.options, found.outcome
     figures, noise = report(setting.rule, setting.tradeoff, outcome)
     figures["history"] = options.history and _filled(outcome.progress.history)
     if not isinstance(figures["_encoder"], EncoderWeights):
         figures["_row_mass"] = setting.rule.source.rows.unpad(setting.rule.source.row_mass())
-    figures["gap"], status, limit_binds = diagnose(setting, known, outcome, figures, noise)
+    figures["gap"], status, limit_binds = diagnose(setting, found, figures, noise)
     solution = Solution(
         **flow.branch(setting.valid, lambda: figures, lambda: jax.tree.map(_blanked, figures)),
         **tradeoff._asdict(),
@@ -63,18 +83,24 @@ def check(table: Table, tradeoff: Tradeoff, options: Options) -> Setting:
     valid = table.is_valid() & tradeoff.is_valid & (options.limits.tol > 0)
     valid &= options.init is None or xp.isfinite(xp.sum(options.init))
     zero = tradeoff.lam.dtype.type(0)
-    tradeoff = flow.select(valid, tradeoff, Tradeoff(zero, zero, zero + 1))
+    # Apart from the table's check, so that the compiler can fold a constant trade-off into the program.
+    tradeoff = flow.select(tradeoff.is_valid, tradeoff, Tradeoff(zero, zero, zero + 1))
     options = replace(options, limits=options.solver._limits(options))
     return Setting(DirectRule.of(table, tradeoff), tradeoff, options, valid)
 
 
-def run(setting: Setting, known: ClosedForm, warm: WarmStart | None) -> Outcome:
-    """The solver's outcome. Compiled code comes here even if the closed form applies, but takes no step."""
-    options, progress = setting.options, known.outcome.progress
-    limits = options.limits._replace(max_steps=xp.where(known.applies, 0, options.limits.max_steps))
-    progress = progress._replace(history=xp.full_like(progress.history, np.nan))
-    found = options.solver._run(setting.rule, replace(options, limits=limits), warm, progress)
-    return found.filled(known.outcome)
+def _find(setting: Setting, warm: WarmStart | None) -> Found:
+    rule, tradeoff, options, valid = setting
+    known = options.solver._closed_form(rule, tradeoff, options, warm)
+    is_known, progress = known.applies | ~valid, known.outcome.progress
+
+    def run() -> Outcome:
+        # Compiled code comes here even if the closed form applies, but takes no step.
+        limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
+        unfilled = progress._replace(history=xp.full_like(progress.history, np.nan))
+        return options.solver._run(rule, replace(options, limits=limits), warm, unfilled).filled(known.outcome)
+
+    return Found(flow.branch(is_known, lambda: known.outcome, run), known.lossless_entropy)
 
 
 def report(
@@ -112,12 +138,10 @@ def report(
     return {**vars(figures), "objective": objective, "_encoder": stored}, noise
 
 
-def diagnose(
-    setting: Setting, known: ClosedForm, outcome: Outcome, figures: dict[str, Any], noise: Array
-) -> tuple[Array, Array, Array]:
+def diagnose(setting: Setting, found: Found, figures: dict[str, Any], noise: Array) -> tuple[Array, Array, Array]:
     """The gap, the status, and whether the limit on clusters binds. `noise` is H(U|X)."""
     rule, tradeoff, options, valid = setting
-    tol = options.limits.tol
+    outcome, tol = found.outcome, options.limits.tol
     # Rate is at least relevance, which is at most I(X;Y|Z).
     simple = xp.maximum(tradeoff.lam - tradeoff.cost, 0) * rule.source.information()
     upper = xp.where(tradeoff.is_capped, simple, xp.minimum(rule.in_bits(outcome.bound), simple))
@@ -130,8 +154,8 @@ def diagnose(
     binds = binds if options.n_clusters < rule.source.rows.n_rows else xp.FALSE
     too_few = binds & outcome.limit_active if options.may_widen else xp.FALSE
     imprecise = loses_precision(rule, tradeoff, tol, figures["rate"], noise)
-    if known.lossless_entropy is not None:
-        shortfall = known.lossless_entropy - entropy(figures["cluster_mass"], 0)
+    if found.lossless_entropy is not None:
+        shortfall = found.lossless_entropy - entropy(figures["cluster_mass"], 0)
         imprecise |= ~binds & (shortfall > xp.maximum(tol, NOTICEABLE))
     finite = xp.isfinite(figures["objective"] + xp.sum(outcome.state))
     return gap, status_of(valid, finite, outcome.converged, imprecise, too_few), binds & (gap < np.inf)

@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from ibjax.bottleneck.drivers.chain import n_copies, solve_chain
-from ibjax.bottleneck.drivers.point import solve_point
+from ibjax.bottleneck.drivers.point import describe_point, find_point, solve_point
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
@@ -47,8 +47,14 @@ def solve_one(
     warm: WarmStart | None = None,
 ) -> tuple[Solution, Outcome]:
     """`solve_point`, as JAX arrays with no derivatives."""
-    arguments = without_derivatives(problem.table), without_derivatives(tradeoff), options, warm
-    way = engine.choose(solve_point, arguments, _work(problem.table, options), compiled)
+    given = without_derivatives(problem.table), without_derivatives(tradeoff), options
+    arguments, work = (*given, warm), _work(problem.table, options)
+    if engine.under_transformation(arguments):
+        # Only the loops go by turns under `vmap`. The compiler can then share the rest with a derivative.
+        way = engine.choose(find_point, arguments, work, compiled)
+        solution, outcome = engine.run(describe_point, *given, way(*way.take(arguments)), work=work._replace(is_uneven=False))
+        return solution._shaped(problem.has_side), outcome
+    way = engine.choose(solve_point, arguments, work, compiled)
     solution, outcome = way(*way.take(arguments))
     way.count(solution.steps)
     return way.give(solution._shaped(problem.has_side)), way.give(outcome, to_device=False)
