@@ -15,7 +15,7 @@ import numpy as np
 from experiments.benchmarks import numpy_loop
 from experiments.benchmarks.memory import peak_resident_bytes
 
-WARMING_SECONDS, WARMING_CALLS = 40.0, 20
+WARMING_SECONDS, WARMING_CALLS = 40.0, 30
 """ibjax is warm when it has solved a shape for this long, and this often. The peers are warm at once."""
 REPEATS = 3
 EMBO_ALPHAS = {"embo": 1, "embo, hard": 0}

@@ -80,14 +80,15 @@ def training_step(layer: Callable[..., Any], seed: int) -> tuple[Any, tuple[np.n
 
 
 def measure(name: str, seed: int) -> list[float]:
-    """The seconds to trace and compile, the mean milliseconds of a step, and the last loss."""
+    """The seconds to the end of the first step, the mean milliseconds of a later one, and the last loss."""
     jax.config.update("jax_enable_compilation_cache", False)
     step, state = training_step(LAYERS[name], seed)
     began = time.perf_counter()
-    compiled = step.lower(*state).compile()
+    # XLA leaves some of its setting up to the first call.
+    *state, loss = jax.block_until_ready(step(*state))
     ready = time.perf_counter()
     for _ in range(STEPS):
-        *state, loss = jax.block_until_ready(compiled(*state))
+        *state, loss = jax.block_until_ready(step(*state))
     return [ready - began, 1e3 * (time.perf_counter() - ready) / STEPS, float(loss)]
 
 
@@ -106,7 +107,7 @@ def main() -> None:
         for _ in range(1 if given.quick else 3)
     ]
     rows = [(name, *best) for name, best in zip(LAYERS, np.min(runs, 0).tolist(), strict=True)]
-    print_table(("Layer", "Tracing and compiling, s", "A step, ms", f"Loss after {STEPS} steps"), rows)
+    print_table(("Layer", "Compiling and the first step, s", "A later step, ms", "Last loss"), rows)
 
 
 if __name__ == "__main__":

@@ -122,7 +122,10 @@ def on_some(
     """
     if not xp.is_jax(items):
         which = np.flatnonzero(wanted)
-        parts = [function(items.take(part, -1)) for part in np.split(which, range(at_a_time, len(which), at_a_time))]
+        parts = [
+            function(items.take(part, -1))
+            for part in np.split(which, range(at_a_time, len(which), at_a_time))
+        ]
         found = jax.tree.map(lambda *own: np.concatenate(own, -1), *parts)
         if len(which) == len(wanted):
             return found

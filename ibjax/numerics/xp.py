@@ -177,6 +177,7 @@ def _reduction(ufunc: Any, whole: Callable[..., Array], pair: Any, identity: Any
 
     @short.defjvp
     def with_change(axes: Sequence[int], primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        # The same value as without a derivative, so that XLA computes what follows from it once.
         return short(*primals, axes), jax.jvp(partial(whole, axis=axes), primals, tangents)[1]
 
     @jax.jit(static_argnames=("axis", "keepdims"), inline=True)

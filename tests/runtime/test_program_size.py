@@ -24,7 +24,7 @@ def compiled_within(budget, function, *arguments):
 
 def test_a_layer_is_small_and_trains_as_one_written_by_hand():
     step, state = layer.training_step(layer.with_ibjax, 0)
-    logits, _, loss = compiled_within(330, step, *state)(*state)
+    logits, _, loss = compiled_within(275, step, *state)(*state)
     expected, _, expected_loss = layer.training_step(layer.by_hand, 0)[0](*state)
     assert_allclose(loss, expected_loss, atol=1e-4)
     assert_allclose(logits, expected, atol=1e-3)

@@ -62,7 +62,8 @@ def _changes(inputs: Any, changes: Any, outcome: Outcome, converged: Array, deco
             converged, jax.tree.map(lambda leaf: leaf + tie if _is_float(leaf) else leaf, found)
         )
 
-    # With the checkpoint, reverse mode compiles one program and not two.
+    # With the checkpoint, reverse mode compiles one program and not two. Under a caller's `jit`, XLA may
+    # still share its values with the solution's.
     @partial(jax.checkpoint, prevent_cse=False)
     def of_all(inputs: Any, changes: Any) -> Fields:
         if not converged.ndim:

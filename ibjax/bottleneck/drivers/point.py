@@ -54,7 +54,9 @@ def find_point(table: Table, tradeoff: Tradeoff, options: Options, warm: WarmSta
     return _find(check(table, tradeoff, options), warm)
 
 
-def describe_point(table: Table, tradeoff: Tradeoff, options: Options, found: Found) -> tuple[Solution, Outcome]:
+def describe_point(
+    table: Table, tradeoff: Tradeoff, options: Options, found: Found
+) -> tuple[Solution, Outcome]:
     """The second half."""
     return _describe(check(table, tradeoff, options), tradeoff, found)
 
@@ -98,7 +100,9 @@ def _find(setting: Setting, warm: WarmStart | None) -> Found:
         # Compiled code comes here even if the closed form applies, but takes no step.
         limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
         unfilled = progress._replace(history=xp.full_like(progress.history, np.nan))
-        return options.solver._run(rule, replace(options, limits=limits), warm, unfilled).filled(known.outcome)
+        return options.solver._run(rule, replace(options, limits=limits), warm, unfilled).filled(
+            known.outcome
+        )
 
     return Found(flow.branch(is_known, lambda: known.outcome, run), known.lossless_entropy)
 
@@ -138,7 +142,9 @@ def report(
     return {**vars(figures), "objective": objective, "_encoder": stored}, noise
 
 
-def diagnose(setting: Setting, found: Found, figures: dict[str, Any], noise: Array) -> tuple[Array, Array, Array]:
+def diagnose(
+    setting: Setting, found: Found, figures: dict[str, Any], noise: Array
+) -> tuple[Array, Array, Array]:
     """The gap, the status, and whether the limit on clusters binds. `noise` is H(U|X)."""
     rule, tradeoff, options, valid = setting
     outcome, tol = found.outcome, options.limits.tol

@@ -52,7 +52,9 @@ def solve_one(
     if engine.under_transformation(arguments):
         # Only the loops go by turns under `vmap`. The compiler can then share the rest with a derivative.
         way = engine.choose(find_point, arguments, work, compiled)
-        solution, outcome = engine.run(describe_point, *given, way(*way.take(arguments)), work=work._replace(is_uneven=False))
+        solution, outcome = engine.run(
+            describe_point, *given, way(*way.take(arguments)), work=work._replace(is_uneven=False)
+        )
         return solution._shaped(problem.has_side), outcome
     way = engine.choose(solve_point, arguments, work, compiled)
     solution, outcome = way(*way.take(arguments))

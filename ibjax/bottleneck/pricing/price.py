@@ -31,6 +31,8 @@ SCREENING_PARTS, LEAST_PART = 8, 32
 """Compiled code on a CPU screens a batch in so many parts, and skips those whose candidates have ended."""
 LIGHT_PEAK, MOST_ADJUSTMENTS = 0.03, 3
 """The duals are adjusted to a peak, so many times at most, if that costs under this share of its height."""
+ARRIVED = np.inf
+"""Stands for the value of a candidate that has reached a cluster, since no ascent goes on from it."""
 
 
 class PricingConfig(NamedTuple):
@@ -143,7 +145,7 @@ def _ascend_batches(
     if size <= SMALL_BATCH:
         most = SCREENING_STEPS + REFINING_STEPS
         return ascend(objective.step, starts, most, is_rising_apart, config.enough)
-    # No more than a batch at a time, so that the first one's extra starts add nothing to a pass over the rows.
+    # No more than a batch at a time, so that the first one's extra starts widen no array over the rows.
     is_parted = xp.is_jax(starts) and is_on_cpu(starts)
     part = max(LEAST_PART, size // SCREENING_PARTS) if is_parted else size * count
     found, screening = _screen(objective, clusters, starts, is_rising, config, part)
@@ -177,13 +179,13 @@ def _screen(
     def step(shapes: Array) -> tuple[Array, Array]:
         image, value = objective.step(shapes)
         distance = objective.rule.beta * nearest_distance(clusters, image)
-        # No peak so near a cluster is high enough to count. An endless value ends the ascent.
+        # No peak so near a cluster is high enough to count.
         has_arrived = (STEEPNESS * distance**2 < config.resolution) & (value < config.resolution)
-        return image, xp.where(has_arrived & config.is_at_rest, np.inf, value)
+        return image, xp.where(has_arrived & config.is_at_rest, ARRIVED, value)
 
     found, steps = ascend(step, starts, SCREENING_STEPS, is_rising, config.enough, part)
     has_ended = ~xp.isfinite(found.value)
-    # These must not seem promising, or they would keep better ones from being refined.
+    # Those that arrived or never started must not seem promising, or they would crowd out better ones.
     image = xp.where(found.value[None, None, :] == -np.inf, objective.rule.source.marginal, found.image)
     best = xp.where(has_ended[None, None, :], image, found.best)
     return Ascent(

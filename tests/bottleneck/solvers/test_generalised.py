@@ -1,8 +1,14 @@
+import jax
 import numpy as np
 import pytest
 
 import ibjax
 from experiments.benchmarks import deterministic
+from ibjax.bottleneck.model.rule import DirectRule
+from ibjax.bottleneck.model.tradeoff import as_tradeoff
+from ibjax.bottleneck.solvers.hard import partition
+from ibjax.fixed_point.update import as_limits
+from ibjax.tables.dense import DenseTable
 from tests.bottleneck.solvers.hard.brute_force import best_hard_objective
 from tests.oracles import binary_entropy, generalised, iterated, padded, seeded
 
@@ -67,3 +73,32 @@ def test_on_a_large_table_the_deterministic_bottleneck_is_over_the_best_cut_of_t
     table = np.random.default_rng(0).dirichlet(np.full(32, 0.3), 256) / 256
     curve = ibjax.sweep(table, beta=deterministic.BETAS[::3], alpha=0, compiled=False)
     assert curve.converged.all() and np.all(curve.objective >= deterministic.best_cuts(table)[::3] - 1e-12)
+
+
+def plain_rule(table, beta):
+    return DirectRule.of(DenseTable(table[:, :, None]), as_tradeoff(None, beta, table.dtype, rank=0))
+
+
+@np.errstate(over="ignore")
+def test_rows_that_are_alone_leave_the_empty_slots_to_those_that_are_not():
+    rule = plain_rule(np.random.default_rng(100).dirichlet(np.full(30, 0.3), 240) / 240, 7.9)
+    start, limits = (
+        partition.Partition.of(rule, np.zeros(240, np.int32), 240),
+        as_limits(None, None, 999, float),
+    )
+    end = partition.local_search(rule, start, limits, np.int32(0), np.uint32(0), partition.Moves(joins=True))
+    # Where they compete for them, one row leaves in each pass, and it takes over 100 steps.
+    assert end.done and end.steps < 30 and (end.partition.mass > 0).sum() == 239
+
+
+def joined_rows(table):
+    rule = plain_rule(table, 50.0)
+    return partition.merged(
+        rule, partition.Partition.of(rule, np.arange(len(table), dtype=np.int32), len(table))
+    )
+
+
+@pytest.mark.parametrize("join", [joined_rows, jax.jit(joined_rows)], ids=["plain", "compiled"])
+def test_clusters_join_in_pairs_even_where_their_gains_tie(join):
+    joined, changed = join(np.array([[9, 1], [1, 9], [9, 1], [0, 0], [9, 1], [1, 9], [9, 1.0]]))
+    assert changed and joined.labels.tolist() == [0, 1, 0, 3, 4, 1, 6]

@@ -90,6 +90,8 @@ def test_every_key_finds_a_cluster_that_only_one_pair_of_rows_leads_to():
 def test_transitions_are_where_the_clusters_change():
     curve = ibjax.sweep([[45, 5], [5, 45]], beta=[3, 1.5, 1.6, 1.2])
     assert ibjax.transitions(curve).tolist() == [2]
+    with pytest.raises(ValueError, match="the result of sweep"):
+        ibjax.transitions(np.eye(2))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -136,9 +138,7 @@ def test_a_sweep_finds_the_cluster_that_lies_between_two_others(seed, shape, bet
 
 @pytest.mark.parametrize(("seed", "place"), [(3, 34), (39, 24)])
 def test_a_sweep_finds_the_cluster_that_only_a_third_neighbour_leads_to(seed, place, monkeypatch):
-    rng = np.random.default_rng([8, seed])
-    shape = (int(rng.integers(24, 101)), 4, 2)
-    table, betas = rng.dirichlet(np.full(np.prod(shape), 0.5)).reshape(shape), light_clusters.RUGGED_BETAS
+    table, betas = light_clusters.plain_table(seed, family=8), light_clusters.RUGGED_BETAS
     encoder = np.asarray(ibjax.sweep(table, beta=betas[place : place + 3], compiled=False)[0].encoder)
     monkeypatch.setattr(starts, "NEIGHBOURS", 2)
     without = min(light_clusters.curve(table, betas[place : place + 3], key=key)[0] for key in range(4))
