@@ -122,11 +122,9 @@ def on_some(
     """
     if not xp.is_jax(items):
         which = np.flatnonzero(wanted)
-        parts = [
-            function(items.take(part, -1))
-            for part in np.split(which, range(at_a_time, len(which), at_a_time))
-        ]
-        found = jax.tree.map(lambda *own: np.concatenate(own, -1), *parts)
+        parts = np.split(which, range(at_a_time, len(which), at_a_time))
+        results = [function(items.take(part, -1)) for part in parts]
+        found = jax.tree.map(lambda *own: np.concatenate(own, -1), *results)
         if len(which) == len(wanted):
             return found
         return jax.tree.map(lambda rest, own: xp.set_at(rest, (..., which), own), otherwise, found)

@@ -27,7 +27,7 @@ about as small as the weights that give it."""
 
 
 class Setting(NamedTuple):
-    """A point's inputs. Invalid ones are replaced by harmless ones, so that their lane ends at once."""
+    """A point's inputs. Invalid ones are replaced by harmless ones, and their lane takes no step."""
 
     rule: DirectRule
     tradeoff: Tradeoff
@@ -50,14 +50,14 @@ def solve_point(
 
 
 def find_point(table: Table, tradeoff: Tradeoff, options: Options, warm: WarmStart | None) -> Found:
-    """The first half of `solve_point`, which has all its loops."""
+    """The first half of `solve_point`: the solver's work."""
     return _find(check(table, tradeoff, options), warm)
 
 
 def describe_point(
     table: Table, tradeoff: Tradeoff, options: Options, found: Found
 ) -> tuple[Solution, Outcome]:
-    """The second half."""
+    """The second half: the figures and the status."""
     return _describe(check(table, tradeoff, options), tradeoff, found)
 
 
@@ -100,9 +100,8 @@ def _find(setting: Setting, warm: WarmStart | None) -> Found:
         # Compiled code comes here even if the closed form applies, but takes no step.
         limits = options.limits._replace(max_steps=xp.where(is_known, 0, options.limits.max_steps))
         unfilled = progress._replace(history=xp.full_like(progress.history, np.nan))
-        return options.solver._run(rule, replace(options, limits=limits), warm, unfilled).filled(
-            known.outcome
-        )
+        found = options.solver._run(rule, replace(options, limits=limits), warm, unfilled)
+        return found.filled(known.outcome)
 
     return Found(flow.branch(is_known, lambda: known.outcome, run), known.lossless_entropy)
 

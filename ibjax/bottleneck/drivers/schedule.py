@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from ibjax.bottleneck.drivers.chain import n_copies, solve_chain
-from ibjax.bottleneck.drivers.point import describe_point, find_point, solve_point
+from ibjax.bottleneck.drivers.point import SHORT_TABLE, describe_point, find_point, solve_point
 from ibjax.bottleneck.model.problem import Problem
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.bottleneck.model.tradeoff import Tradeoff
@@ -49,12 +49,12 @@ def solve_one(
     """`solve_point`, as JAX arrays with no derivatives."""
     given = without_derivatives(problem.table), without_derivatives(tradeoff), options
     arguments, work = (*given, warm), _work(problem.table, options)
-    if engine.under_transformation(arguments):
-        # Only the loops go by turns under `vmap`. The compiler can then share the rest with a derivative.
+    if problem.shape[0] <= SHORT_TABLE and engine.under_transformation(arguments):
+        # Only the loops take turns under `vmap`, so that XLA can share the rest with a derivative. For a
+        # taller table, all the lanes' encoders at once could take far more memory than the results.
         way = engine.choose(find_point, arguments, work, compiled)
-        solution, outcome = engine.run(
-            describe_point, *given, way(*way.take(arguments)), work=work._replace(is_uneven=False)
-        )
+        found = way(*way.take(arguments))
+        solution, outcome = engine.run(describe_point, *given, found, work=engine.Work(work.cells))
         return solution._shaped(problem.has_side), outcome
     way = engine.choose(solve_point, arguments, work, compiled)
     solution, outcome = way(*way.take(arguments))

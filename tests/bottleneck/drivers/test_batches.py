@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import jax
 import numpy as np
@@ -7,6 +8,7 @@ from matplotlib.figure import Figure
 
 import ibjax
 import ibjax.plot
+from ibjax.bottleneck.drivers.point import SHORT_TABLE
 from ibjax.runtime import batching
 
 TABLES = np.random.default_rng(0).gamma(0.5, size=(2, 5, 3))
@@ -40,11 +42,14 @@ def test_every_solver_gets_the_same_grid_and_reaches_the_curve(solver):
 @pytest.mark.parametrize("has_lanes", [False, True])
 def test_vmap_is_a_loop_on_a_cpu_and_has_lanes_elsewhere(has_lanes, monkeypatch):
     monkeypatch.setattr(batching, "is_on_cpu", lambda: not has_lanes)
+    # Of a short table only the solver's loops take turns. No product of this one may hold all the lanes.
+    table = np.random.default_rng(0).gamma(0.5, size=(SHORT_TABLE + 1, 3))
     lams = np.linspace(0.7, 0.95, 7 + has_lanes)
-    batched = jax.jit(jax.vmap(lambda lam: ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto())))
+    solve = partial(ibjax.solve, table, solver=ibjax.BlahutArimoto(), n_clusters=4)
+    batched = jax.jit(jax.vmap(solve))
     products = re.findall(r"dot_general.*", batched.lower(lams).as_text())
     assert any(f"<{len(lams)}x" in line for line in products) == has_lanes
-    alone = [ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto()).rate for lam in lams]
+    alone = [solve(lam).rate for lam in lams]
     np.testing.assert_allclose(batched(lams).rate, alone, atol=1e-7)
 
 
