@@ -117,6 +117,12 @@ def as_stochastic(name: str, value: Any, dtype: np.dtype, needed: Any = True) ->
     return array.astype(dtype)
 
 
+def expect(result: Any, kind: type, function: str) -> Any:
+    if not isinstance(result, kind):
+        raise ValueError(f"expected the result of {function}, not a {type(result).__name__}")
+    return result
+
+
 def as_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
         fixed = "; it fixes a shape, so it cannot be traced" if is_traced(value) else ""

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ibjax import DistributedSolution
-from ibjax.plot.style import GUIDE, PLAIN, axes_or_new, expect, finish, short
+from ibjax.numerics.checks import expect
+from ibjax.plot.style import GUIDE, PLAIN, axes_or_new, finish, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,8 @@ import numpy as np
 from ibjax import Efficiency, Estimate, Problem, Solution, transitions
 from ibjax.bottleneck.model.evaluation import information
 from ibjax.bottleneck.model.problem import as_problem
-from ibjax.plot.style import GUIDE, PLAIN, axes_or_new, expect, finish, points_of, short
+from ibjax.numerics.checks import expect
+from ibjax.plot.style import GUIDE, PLAIN, axes_or_new, finish, points_of, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

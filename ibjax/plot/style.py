@@ -12,6 +12,7 @@ import numpy as np
 from ibjax import Solution
 from ibjax.io.limits import require
 from ibjax.labelled.text import printable
+from ibjax.numerics.checks import expect
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,12 +102,6 @@ def short(label: Hashable, width: int = 80) -> str:
 
 def evenly(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
-def expect(result: Any, kind: type, function: str) -> Any:
-    if not isinstance(result, kind):
-        raise ValueError(f"expected the result of {function}, not a {type(result).__name__}")
-    return result
 
 
 def points_of(solutions: Solution) -> tuple[Any, np.ndarray]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ibjax import MergeTree, Solution
-from ibjax.plot.style import COLOURS, MOST_ROWS, axes_or_new, evenly, expect, name_rows, points_of, short
+from ibjax.numerics.checks import expect
+from ibjax.plot.style import COLOURS, MOST_ROWS, axes_or_new, evenly, name_rows, points_of, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

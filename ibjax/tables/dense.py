@@ -71,6 +71,7 @@ class DenseTable:
         mass, conditional = self._split(self.is_valid())
         block = DenseBlock(divide(mass, xp.sum(mass)), xp.arange(len(mass), mass), conditional)
         if conditional.size <= TRANSPOSED_CELLS:
+            # Transposed last, so that XLA sees the same product in a solution and in its derivative.
             block = block._replace(transposed=conditional.T, weighted=(conditional * block.mass[:, None]).T)
         return WholeRows(block)
 

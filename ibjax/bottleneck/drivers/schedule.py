@@ -49,14 +49,14 @@ def solve_one(
     """`solve_point`, as JAX arrays with no derivatives."""
     given = without_derivatives(problem.table), without_derivatives(tradeoff), options
     arguments, work = (*given, warm), _work(problem.table, options)
-    if problem.shape[0] <= SHORT_TABLE and engine.under_transformation(arguments):
+    way = engine.choose(solve_point, arguments, work, compiled)
+    if way.is_traced and problem.shape[0] <= SHORT_TABLE:
         # Only the loops take turns under `vmap`, so that XLA can share the rest with a derivative. For a
         # taller table, all the lanes' encoders at once could take far more memory than the results.
         way = engine.choose(find_point, arguments, work, compiled)
         found = way(*way.take(arguments))
         solution, outcome = engine.run(describe_point, *given, found, work=engine.Work(work.cells))
         return solution._shaped(problem.has_side), outcome
-    way = engine.choose(solve_point, arguments, work, compiled)
     solution, outcome = way(*way.take(arguments))
     way.count(solution.steps)
     return way.give(solution._shaped(problem.has_side)), way.give(outcome, to_device=False)

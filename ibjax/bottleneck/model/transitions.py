@@ -10,6 +10,7 @@ from ibjax.bottleneck.model.problem import as_problem
 from ibjax.bottleneck.model.rule import Source
 from ibjax.bottleneck.model.solution import Solution
 from ibjax.numerics import flow, xp
+from ibjax.numerics.checks import expect
 from ibjax.numerics.noise import uniform
 from ibjax.numerics.safe import epsilon, safe_divide
 from ibjax.runtime import engine
@@ -40,9 +41,7 @@ def transitions(curve: Solution) -> np.ndarray:
     >>> transitions(ibjax.sweep([[45, 5], [5, 45]], beta=[1.2, 1.5, 1.6, 3])).tolist()
     [2]
     """
-    if not isinstance(curve, Solution):
-        raise ValueError(f"transitions needs the result of sweep, not a {type(curve).__name__}")
-    if curve.lam.ndim != 1:
+    if expect(curve, Solution, "sweep").lam.ndim != 1:
         raise ValueError(f"transitions needs one sweep, but lam has shape {curve.lam.shape}")
     order, n_active = np.argsort(np.asarray(curve.beta), kind="stable"), np.asarray(curve.n_active)
     order = order[n_active[order] > 0]

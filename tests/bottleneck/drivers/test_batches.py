@@ -49,6 +49,10 @@ def test_vmap_is_a_loop_on_a_cpu_and_has_lanes_elsewhere(has_lanes, monkeypatch)
     batched = jax.jit(jax.vmap(solve))
     products = re.findall(r"dot_general.*", batched.lower(lams).as_text())
     assert any(f"<{len(lams)}x" in line for line in products) == has_lanes
+    # Reading only `steps` leaves a short table's report out of the program.
+    loops = jax.jit(jax.vmap(lambda lam: ibjax.solve(TABLES[0], lam, solver=ibjax.BlahutArimoto()).steps))
+    products = re.findall(r"dot_general.*", loops.lower(lams).as_text())
+    assert products and any(f"<{len(lams)}x" in line for line in products) == has_lanes
     alone = [solve(lam).rate for lam in lams]
     np.testing.assert_allclose(batched(lams).rate, alone, atol=1e-7)
 
